@@ -1,0 +1,1 @@
+"""Agents, and the jobs, cases and steps that they report."""

@@ -1,0 +1,120 @@
+"""Registering agents, and keeping their parameters and webhook secrets."""
+
+import base64
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from cases.models import Agent, Transport
+from supervaize.protocol import exact_json
+from supervaize.protocol.agents import AgentSpec
+from supervaize.protocol.errors import Conflict, Invalid, NotFound
+from supervaize.workspaces import audit, encryption
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.members import check_slug
+
+_SEEN_GRANULARITY = timedelta(seconds=10)
+
+
+def find_agent(actor: Actor, slug: str) -> Agent:
+    try:
+        return Agent.objects.visible_to(actor).get(slug=slug)
+    except Agent.DoesNotExist:
+        raise NotFound(f"There is no agent {slug!r}.") from None
+
+
+def ensure_agent(actor: Actor, slug: str) -> Agent:
+    actor.require_control(slug, "register an agent")
+    check_slug(slug, "agent")
+    return actor.workspace.agents.get_or_create(slug=slug, defaults={"name": slug})[0]
+
+
+@transaction.atomic
+def declare(actor: Actor, slug: str, spec: AgentSpec, transport: Transport) -> Agent:
+    actor.workspace.lock()
+    agent = ensure_agent(actor, slug)
+    if transport != agent.transport == Transport.HOSTED and agent.online:
+        raise Conflict(
+            f"The server hosts {slug!r}. Remove it from SUPERVAIZE_AGENTS to run it elsewhere.",
+            code="agent_hosted",
+        )
+    declaration = spec.as_json()
+    if agent.transport != transport or not exact_json.same(agent.declaration, declaration):
+        agent.name, agent.transport, agent.declaration = spec.name or slug, transport, declaration
+        agent.save(update_fields=["name", "transport", "declaration"])
+        audit.record(actor, "agent.registered", slug, transport=transport, version=spec.version)
+    return agent
+
+
+def mark_seen(agent_pks: Iterable[int]) -> None:
+    now = timezone.now()
+    stale = Q(last_seen_at=None) | Q(last_seen_at__lt=now - _SEEN_GRANULARITY)
+    if due := list(Agent.objects.filter(stale, pk__in=agent_pks).values_list("pk", flat=True)):
+        Agent.objects.filter(pk__in=due).update(last_seen_at=now)
+
+
+def webhook_secret(agent: Agent) -> str:
+    """The Standard Webhooks secret for calls and callbacks to this agent, made on first use."""
+    if not agent.encrypted_webhook_secret:
+        unset = Agent.objects.filter(pk=agent.pk, encrypted_webhook_secret="")
+        unset.update(encrypted_webhook_secret=_new_webhook_secret())
+        agent.refresh_from_db(fields=["encrypted_webhook_secret"])
+    return encryption.decrypt(agent.encrypted_webhook_secret)
+
+
+@transaction.atomic
+def replace_webhook_secret(actor: Actor, agent: Agent) -> str:
+    actor.require_control(agent.slug, "replace a webhook secret")
+    audit.record(actor, "agent.webhook_secret_replaced", agent.slug)
+    agent.encrypted_webhook_secret = _new_webhook_secret()
+    agent.save(update_fields=["encrypted_webhook_secret"])
+    return webhook_secret(agent)
+
+
+def parameter_values(agent: Agent) -> dict[str, str]:
+    """The values of the parameters that the agent declares now."""
+    stored = _stored_parameters(agent)
+    names = [parameter.name for parameter in agent.spec.parameters]
+    return {name: stored[name]["value"] for name in names if name in stored}
+
+
+def secret_parameter_names(agent: Agent) -> set[str]:
+    """A value entered as a secret stays one, even if the agent later declares it otherwise."""
+    entered = {name for name, entry in _stored_parameters(agent).items() if entry["secret"]}
+    return entered | {parameter.name for parameter in agent.spec.parameters if parameter.is_secret}
+
+
+@transaction.atomic
+def set_parameters(actor: Actor, agent: Agent, values: Mapping[str, str | None]) -> None:
+    """Set the given parameters; None clears one."""
+    actor.require_manager("set an agent's parameters")
+    actor.workspace.lock()
+    agent = Agent.objects.get(pk=agent.pk)
+    declared = {parameter.name: parameter for parameter in agent.spec.parameters}
+    before = _stored_parameters(agent)
+    stored = dict(before)
+    for name, value in values.items():
+        if name not in declared:
+            raise Invalid.at(name, f"{agent.slug} declares no such parameter.")
+        if value is None:
+            stored.pop(name, None)
+        else:
+            stored[name] = {"value": value, "secret": "yes" if declared[name].is_secret else ""}
+    if changed := [name for name in values if stored.get(name) != before.get(name)]:
+        agent.encrypted_parameters = encryption.encrypt(exact_json.dumps(stored))
+        agent.save(update_fields=["encrypted_parameters"])
+        audit.record(actor, "agent.parameters_changed", agent.slug, names=changed)
+
+
+def _stored_parameters(agent: Agent) -> dict[str, dict[str, str]]:
+    if not agent.encrypted_parameters:
+        return {}
+    return dict(exact_json.loads(encryption.decrypt(agent.encrypted_parameters)))
+
+
+def _new_webhook_secret() -> str:
+    return encryption.encrypt("whsec_" + base64.b64encode(secrets.token_bytes(32)).decode())

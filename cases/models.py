@@ -1,0 +1,239 @@
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from supervaize.protocol import limits
+from supervaize.protocol.agents import AgentSpec
+from supervaize.protocol.jobs import JobInstructions
+from supervaize.protocol.statuses import ENDED, EntityStatus
+from supervaize.workspaces.access import ScopedQuerySet
+from supervaize.workspaces.fields import ExactDecimalField, ExactJSONField, choices_of
+from supervaize.workspaces.models import Workspace
+
+ONLINE_FOR = timedelta(seconds=45)
+_KNOWN_STATUS = models.Q(status__in=[status.value for status in EntityStatus])
+
+
+class Transport(models.TextChoices):
+    NONE = "none", _("Reports only")
+    HOSTED = "hosted", _("Hosted")
+    PULL = "pull", _("Pull")
+    WEBHOOK = "webhook", _("Webhook")
+    SUPERVAIZER = "supervaizer", _("Supervaizer controller")
+    AGENTFIELD = "agentfield", _("AgentField node")
+
+
+class AgentQuerySet(ScopedQuerySet["Agent"]):
+    agent_slug_path = "slug"
+
+
+class Agent(models.Model):
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="agents")
+    slug = models.CharField(max_length=100)
+    name = models.CharField(max_length=limits.ID_LENGTH)
+    transport = models.CharField(max_length=20, choices=Transport, default=Transport.NONE)
+    declaration = ExactJSONField(default=dict)
+    encrypted_parameters = models.TextField(blank=True)
+    encrypted_webhook_secret = models.TextField(blank=True)
+    last_seen_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = AgentQuerySet.as_manager()
+
+    class Meta:
+        ordering = ("slug",)
+        constraints = (models.UniqueConstraint(fields=("workspace", "slug"), name="agent_slug_once"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def spec(self) -> AgentSpec:
+        return AgentSpec.model_validate(self.declaration)
+
+    @property
+    def online(self) -> bool | None:
+        """None for an agent that keeps no connection, of which we cannot tell."""
+        if self.transport not in (Transport.HOSTED, Transport.PULL, Transport.AGENTFIELD):
+            return None
+        return self.last_seen_at is not None and timezone.now() - self.last_seen_at < ONLINE_FOR
+
+
+class JobQuerySet(ScopedQuerySet["Job"]):
+    pass
+
+
+class Job(models.Model):
+    """Its row is the lock for everything below it: cases, steps, questions and calls."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="jobs", db_index=False)
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="jobs")
+    job_id = models.CharField(max_length=limits.ID_LENGTH)
+    name = models.TextField(blank=True)
+    status = models.CharField(max_length=20, choices=choices_of(EntityStatus))
+    # What the agent last said. It becomes `status` once nothing is outstanding.
+    reported_status = models.CharField(max_length=20, blank=True)
+    message = models.TextField(blank=True)
+    payload = ExactJSONField(null=True)
+    error_message = models.TextField(blank=True)
+    error_traceback = models.TextField(blank=True)
+    total_cost = ExactDecimalField(default=Decimal(0))
+    fields = ExactJSONField(null=True)
+    job_instructions = ExactJSONField(default=dict)
+    requested_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    started_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    # The server made it to hold one request, and it ends with that request.
+    implicit = models.BooleanField(default=False)
+    fingerprint = models.CharField(max_length=64, blank=True)
+    stop_reason = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_news_at = models.DateTimeField(default=timezone.now)
+    deadline = models.DateTimeField(null=True)
+    stopped_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "job_id"), name="job_id_once"),
+            models.CheckConstraint(condition=_KNOWN_STATUS, name="job_status_known"),
+            models.CheckConstraint(
+                condition=models.Q(stopped_at=None)
+                | models.Q(status__in=["cancelling", "cancelled"]),
+                name="stopped_job_stays_stopped",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["workspace", "id"]),
+            models.Index(fields=["workspace", "status", "id"]),
+        )
+
+    def __str__(self) -> str:
+        return self.name or self.job_id
+
+    @property
+    def is_open(self) -> bool:
+        return self.status not in ENDED and self.stopped_at is None
+
+    @property
+    def instructions(self) -> JobInstructions:
+        return JobInstructions.model_validate(self.job_instructions)
+
+
+class CaseQuerySet(ScopedQuerySet["Case"]):
+    agent_slug_path = "job__agent__slug"
+
+
+class Case(models.Model):
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="cases", db_index=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="cases", db_index=False)
+    case_id = models.CharField(max_length=limits.ID_LENGTH)
+    name = models.TextField()
+    description = models.TextField(blank=True)
+    metadata = ExactJSONField(null=True)
+    status = models.CharField(
+        max_length=20, choices=choices_of(EntityStatus), default=EntityStatus.IN_PROGRESS.value
+    )
+    last_index = models.PositiveIntegerField(default=0)
+    steps_cost = ExactDecimalField(default=Decimal(0))
+    final_cost = ExactDecimalField(null=True)
+    # None on a closed case means that it closed with its job, not by its agent.
+    case_result = ExactJSONField(null=True)
+    implicit = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    closed_at = models.DateTimeField(null=True)
+
+    objects = CaseQuerySet.as_manager()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("job", "case_id"), name="case_id_once"),
+            models.CheckConstraint(condition=_KNOWN_STATUS, name="case_status_known"),
+        )
+        indexes = (
+            models.Index(fields=["workspace", "id"]),
+            models.Index(fields=["workspace", "status", "id"]),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def total_cost(self) -> Decimal:
+        return self.steps_cost if self.final_cost is None else self.final_cost
+
+
+class StepType(models.TextChoices):
+    REPORT = "report", _("Report")
+    QUESTION = "question", _("Question")
+    SCHEDULED = "scheduled", _("Scheduled")
+    DECISION = "decision", _("Decision")
+    OUTCOME = "outcome", _("Outcome")
+
+
+class StepContent(models.Model):
+    """What a patch replaces."""
+
+    CONTENT = ("name", "message", "cost", "payload", "is_final", "error")
+
+    name = models.TextField(null=True)
+    message = models.TextField(null=True)
+    cost = ExactDecimalField(default=Decimal(0))
+    payload = ExactJSONField(null=True)
+    is_final = models.BooleanField(default=False)
+    error = models.TextField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        abstract = True
+
+    def content(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.CONTENT}
+
+
+class Step(StepContent):
+    case = models.ForeignKey(Case, models.CASCADE, related_name="steps", db_index=False)
+    index = models.PositiveIntegerField()
+    step_type = models.CharField(max_length=20, choices=StepType, default=StepType.REPORT)
+    step_id = models.CharField(max_length=limits.ID_LENGTH, null=True)
+    replay_key = models.CharField(max_length=limits.ID_LENGTH, null=True)
+    # Of the content first sent, so that a repeat is still recognised after a patch.
+    fingerprint = models.CharField(max_length=64, blank=True)
+    late = models.BooleanField(default=False)
+    patched_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("case", "index"), name="step_index_once"),
+            models.UniqueConstraint(
+                fields=("case", "step_id"),
+                condition=models.Q(step_id__isnull=False),
+                name="step_id_once",
+            ),
+            models.UniqueConstraint(
+                fields=("case", "replay_key"),
+                condition=models.Q(replay_key__isnull=False),
+                name="step_replay_key_once",
+            ),
+            models.CheckConstraint(condition=models.Q(index__gte=1), name="step_index_from_one"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.index}. {self.name or ''}"
+
+
+class StepVersion(StepContent):
+    """What a step held before a patch."""
+
+    step = models.ForeignKey(Step, models.CASCADE, related_name="earlier_versions")
+
+    class Meta:
+        ordering = ("pk",)
+
+    def __str__(self) -> str:
+        return f"earlier version of step {self.step_id}"

@@ -1,0 +1,1 @@
+"""Owed work, the django-q2 broker that claims it, and the ways of reaching an agent."""

@@ -1,0 +1,145 @@
+"""A django-q2 broker whose queue is the table of owed work.
+
+Packages are built when a row is claimed, so nothing signed or pickled is ever stored, and a
+change of secret key loses no work.
+"""
+
+import logging
+import os
+import time
+import uuid
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.utils import timezone
+from django.utils.module_loading import import_string
+from django_q.brokers.orm import ORM
+from django_q.conf import Conf
+from django_q.models import OrmQ
+from django_q.signing import SignedPackage
+
+from scheduling import wakeups
+from scheduling.dispatch import LOOK_AHEAD, Dispatcher
+from scheduling.models import Queue
+
+logger = logging.getLogger(__name__)
+
+PULSE_SECONDS = 2.0
+_Package = tuple[int | None, str]
+
+
+class OwedWorkBroker(ORM):  # type: ignore[misc]
+    """Serves the queue that the cluster is named for, or both, and ordinary `async_task`s too."""
+
+    def __init__(self, list_key: str | None = None) -> None:
+        super().__init__(Conf.PREFIX)
+        self._queues = [Queue(list_key)] if list_key in Queue.values else list(Queue)
+        self._feed = wakeups.Feed()
+        self._pulsed_at = self._ordinary_at = 0.0
+        self._ordinary: list[int] = []
+        self._database_was_up = True
+        # Made before the cluster forks, so that its workers and its pusher share it.
+        _freed_pipe()
+
+    def enqueue(self, task: str) -> int:
+        task_id: int = super().enqueue(task)
+        wakeups.wake(Queue.SLOW)
+        return task_id
+
+    def dequeue(self) -> list[_Package]:
+        packages = []
+        if time.monotonic() - self._pulsed_at >= PULSE_SECONDS:
+            self._pulsed_at = time.monotonic()
+            names = [name.value for name in self._queues]
+            packages.append(_package(settings.SUPERVAIZE_PULSE_RUNNER, names))
+        timeout = LOOK_AHEAD.total_seconds()
+        try:
+            for dispatcher in self._dispatchers:
+                packages += self._take(dispatcher)
+                timeout = min(timeout, dispatcher.seconds_to_next())
+            self._database_was_up = True
+        except DatabaseError as error:
+            # Left to django-q2, this would pause the cluster for ten seconds.
+            if self._database_was_up:
+                logger.warning("The database is unavailable; waiting for it: %s", error)
+            self._database_was_up = False
+            connection.close()
+        if not packages:
+            self._sleep(timeout)
+        return packages
+
+    @cached_property
+    def _dispatchers(self) -> list[Dispatcher]:
+        return [Dispatcher(name) for name in self._queues]
+
+    def _take(self, dispatcher: Dispatcher) -> list[_Package]:
+        packages, reserved = [], 0
+        if dispatcher.name == Queue.SLOW:
+            packages, reserved = self._take_ordinary(dispatcher), len(self._ordinary)
+        rows = dispatcher.claim(reserved=reserved)
+        return packages + [_package(f"{__name__}.run", pk, attempt) for pk, attempt in rows]
+
+    def _take_ordinary(self, dispatcher: Dispatcher) -> list[_Package]:
+        if self._ordinary:
+            unacknowledged = OrmQ.objects.filter(pk__in=self._ordinary)
+            self._ordinary = list(unacknowledged.values_list("pk", flat=True))
+        if time.monotonic() - self._ordinary_at < LOOK_AHEAD.total_seconds():
+            return []
+        if self.queue_size() and dispatcher.busy().total() + len(self._ordinary) < dispatcher.slots:
+            packages: list[_Package] = super().dequeue() or []
+            self._ordinary += [pk for pk, _ in packages if pk]
+            return packages
+        self._ordinary_at = time.monotonic()
+        return []
+
+    def _sleep(self, timeout: float) -> None:
+        """Until a worker is freed, one of our queues gets work, or the time is up."""
+        freed, deadline = _freed_pipe()[0], time.monotonic() + timeout
+        while True:
+            topics = self._feed.wait(deadline - time.monotonic(), or_readable=freed)
+            woken = not topics.isdisjoint([*self._queues, wakeups.EVERYTHING])
+            if woken:
+                self._ordinary_at = 0.0
+                for dispatcher in self._dispatchers:
+                    dispatcher.look_again()
+            with suppress(BlockingIOError):
+                woken = bool(os.read(freed, 4096))
+            if woken or time.monotonic() >= deadline:
+                return
+
+
+def run(pk: int, attempt: int) -> None:
+    try:
+        import_string(settings.SUPERVAIZE_WORK_RUNNER)(pk, attempt)
+    finally:
+        # A full pipe means that the pusher has wakeups enough already.
+        with suppress(BlockingIOError):
+            os.write(_freed_pipe()[1], b".")
+
+
+@cache
+def _freed_pipe() -> tuple[int, int]:
+    ends = os.pipe()
+    for end in ends:
+        os.set_blocking(end, False)
+    return ends
+
+
+def _package(function: str, *arguments: Any) -> _Package:
+    task_id = uuid.uuid4().hex
+    task = {
+        "id": task_id,
+        "name": task_id,
+        "func": function,
+        "args": arguments,
+        "kwargs": {},
+        "started": timezone.now(),
+        # The lease keeper enforces each method's own timeout.
+        "timeout": -1,
+    }
+    # With no acknowledgement id, django-q2 leaves the bookkeeping to us.
+    return None, SignedPackage.dumps(task)

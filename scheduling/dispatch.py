@@ -1,0 +1,91 @@
+"""Choosing which due work a cluster takes next."""
+
+import secrets
+import time
+from collections import Counter
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Min, Q
+from django.utils import timezone
+
+from cases.models import Transport
+from scheduling import queue
+from scheduling.hosted import hosted_agents
+from scheduling.models import Queue, Work, WorkKind, WorkQuerySet
+
+LOOK_AHEAD = timedelta(seconds=1)
+_SURVEY_SECONDS = 0.05
+_QUICK_IN_FLIGHT = 16
+
+
+class Dispatcher:
+    """Claims work of one queue, only for workers that are free, and takes turns among agents.
+
+    No agent gets every worker, so one that hangs cannot hold up the others.
+    """
+
+    def __init__(self, name: Queue) -> None:
+        self.name = name
+        self.worker = f"{name}-{secrets.token_hex(6)}"
+        self.slots = _QUICK_IN_FLIGHT if name == Queue.QUICK else settings.SUPERVAIZE_WORKERS
+        self._share = self.slots if name == Queue.QUICK else max(1, self.slots - 1)
+        self._servable = _servable(name)
+        self._first_due: dict[int | None, datetime] = {}
+        self._served_at: dict[int | None, float] = {}
+        self._surveyed_at = 0.0
+
+    def look_again(self) -> None:
+        self._surveyed_at = 0.0
+
+    def claim(self, *, reserved: int = 0) -> list[tuple[int, int]]:
+        self._survey()
+        now = timezone.now()
+        ready = [agent for agent, due_at in self._first_due.items() if due_at <= now]
+        if not ready:
+            return []
+        busy = self.busy()
+        free = self.slots - reserved - busy.total()
+        claimed: list[tuple[int, int]] = []
+        ready.sort(key=lambda agent: (busy[agent], self._served_at.get(agent, 0)))
+        for agent in ready:
+            wanted = min(max(1, free // len(ready)), self._share - busy[agent], free - len(claimed))
+            if wanted > 0:
+                rows = queue.claim(self._servable.filter(agent=agent), self.worker, wanted)
+                claimed += rows
+                self._served_at[agent] = time.monotonic()
+                if len(rows) < wanted:
+                    del self._first_due[agent]
+                    self.look_again()
+        return claimed
+
+    def busy(self) -> Counter[int | None]:
+        held = Work.objects.filter(lease_until__isnull=False, worker=self.worker)
+        return Counter(held.values_list("agent", flat=True))
+
+    def seconds_to_next(self) -> float:
+        """How long to sleep if no wakeup comes and no worker is freed."""
+        if not self._surveyed_at:
+            return 0.005
+        now = timezone.now()
+        waits = [(due_at - now).total_seconds() for due_at in self._first_due.values()]
+        # What is due already lacks a worker, or fell due a moment ago.
+        return min((max(wait, 0) if wait > -0.05 else 0.05 for wait in waits), default=1.0)
+
+    def _survey(self) -> None:
+        if time.monotonic() - self._surveyed_at < _SURVEY_SECONDS:
+            return
+        soon = self._servable.filter(due_at__lte=timezone.now() + 2 * LOOK_AHEAD)
+        self._first_due = dict(soon.values_list("agent").annotate(Min("due_at")).order_by())
+        self._surveyed_at = time.monotonic()
+
+
+def _servable(name: Queue) -> WorkQuerySet:
+    rows = Work.objects.filter(queue=name)
+    if name == Queue.QUICK:
+        return rows
+    pushed = [kind for kind in settings.SUPERVAIZE_TRANSPORTS if kind != Transport.HOSTED]
+    reachable = ~Q(kind=WorkKind.CALL) | Q(agent__transport__in=pushed)
+    for workspace, slug in hosted_agents():
+        reachable |= Q(agent__transport=Transport.HOSTED, agent__slug=slug, workspace__slug=workspace)
+    return rows.not_held().filter(reachable)

@@ -1,0 +1,158 @@
+import secrets
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cases.models import Agent, Job, Step
+from supervaize.protocol import limits
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.workspaces.access import ScopedQuerySet
+from supervaize.workspaces.fields import ExactJSONField, choices_of
+from supervaize.workspaces.models import Workspace
+
+WAITING = (WorkStatus.PENDING, WorkStatus.SUSPENDED)
+OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
+
+
+class Queue(models.TextChoices):
+    """Quick work touches only the database, so agents and networks cannot hold it up."""
+
+    QUICK = "quick"
+    SLOW = "slow"
+
+
+class WorkKind(models.TextChoices):
+    CALL = "call", _("Agent call")
+    CALLBACK = "callback", _("Decision callback")
+    NOTIFY = "notify", _("Notification")
+    EXPIRE = "expire", _("Expiry")
+    REMIND = "remind", _("Reminder")
+    ESCALATE = "escalate", _("Escalation")
+    JOB_DEADLINE = "job_deadline", _("Job deadline")
+
+
+SLOW_KINDS = (WorkKind.CALL, WorkKind.CALLBACK, WorkKind.NOTIFY)
+
+
+def new_public_id() -> str:
+    return f"call_{secrets.token_hex(16)}"
+
+
+class WorkQuerySet(ScopedQuerySet["Work"]):
+    def calls(self) -> "WorkQuerySet":
+        return self.filter(kind=WorkKind.CALL)
+
+    def not_held(self) -> "WorkQuerySet":
+        return self.exclude(pausable=True, workspace__schedule_paused=True)
+
+
+class Work(models.Model):
+    """Something that the server owes, written in the same transaction as its cause."""
+
+    public_id = models.CharField(max_length=40, unique=True, default=new_public_id)
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="work", db_index=False)
+    job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="work", db_index=False)
+    # Whose share of the workers it uses.
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="work", db_index=False)
+    kind = models.CharField(max_length=20, choices=WorkKind)
+    queue = models.CharField(max_length=10, choices=Queue)
+
+    method = models.CharField(max_length=20, blank=True)
+    target = models.TextField(blank=True)
+    arguments = ExactJSONField(default=dict)
+    step = models.OneToOneField(Step, models.CASCADE, null=True, related_name="schedule")
+    question = models.ForeignKey(Step, models.CASCADE, null=True, related_name="follow_ups")
+    waiting_on = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="waiters")
+
+    status = models.CharField(
+        max_length=20, choices=choices_of(WorkStatus), default=WorkStatus.PENDING.value
+    )
+    scheduled_at = models.DateTimeField()
+    not_after = models.DateTimeField(null=True)
+    pausable = models.BooleanField(default=False)
+    due_at = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    # Empty while executing once a remote agent has accepted the call and owes its result.
+    worker = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    # Counted when claimed, so it also fences off the report of an earlier, late attempt.
+    attempts = models.PositiveIntegerField(default=0)
+    reported_attempt = models.PositiveIntegerField(default=0)
+    setbacks = ExactJSONField(default=dict)
+    memo = ExactJSONField(default=dict)
+    history = ExactJSONField(default=list)
+
+    result = ExactJSONField(null=True)
+    error = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = WorkQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("delivery")
+        verbose_name_plural = _("deliveries")
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(status="pending", due_at__isnull=False, lease_until=None)
+                | models.Q(status="suspended", lease_until=None)
+                | models.Q(status="executing", due_at=None, lease_until__isnull=False)
+                | models.Q(
+                    status__in=["completed", "failed", "cancelled"], due_at=None, lease_until=None
+                ),
+                name="work_times_fit_status",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["job", "status"]),
+            models.Index(fields=["workspace", "status", "id"]),
+            models.Index(
+                fields=["queue", "due_at"],
+                condition=models.Q(due_at__isnull=False),
+                name="work_due",
+            ),
+            models.Index(
+                fields=["agent", "due_at"],
+                condition=models.Q(due_at__isnull=False),
+                name="work_due_by_agent",
+            ),
+            models.Index(
+                fields=["lease_until"],
+                condition=models.Q(lease_until__isnull=False),
+                name="work_leased",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.target or self.method or self.get_kind_display()
+
+    @property
+    def step_status(self) -> str:
+        """A scheduled step that waits for a person has begun, so it counts as executing."""
+        return WorkStatus.EXECUTING if self.status == WorkStatus.SUSPENDED else self.status
+
+    @property
+    def lateness_seconds(self) -> float | None:
+        return (self.started_at - self.scheduled_at).total_seconds() if self.started_at else None
+
+
+class Wakeup(models.Model):
+    """SQLite's stand-in for NOTIFY. Rows live for a minute."""
+
+    topics = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.topics
+
+
+class WorkerPulse(models.Model):
+    """When a task last made it through one of a queue's clusters."""
+
+    queue = models.CharField(max_length=10, choices=Queue, primary_key=True)
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.queue

@@ -1,0 +1,142 @@
+"""The life of a row of owed work. Whoever changes one of a job's rows holds that job's lock,
+except to claim it or renew its lease, which are conditional updates."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from cases.models import Agent, Job
+from scheduling import backoff, wakeups
+from scheduling.backoff import Setback
+from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
+from supervaize.protocol.statuses import MethodRole, WorkStatus
+from supervaize.protocol.values import format_time
+
+_HISTORY_LENGTH = 50
+
+
+def lease() -> timedelta:
+    return timedelta(seconds=settings.SUPERVAIZE_LEASE_SECONDS)
+
+
+def draft(kind: WorkKind, job: Job | None, at: datetime | None = None, **columns: Any) -> Work:
+    at = at or timezone.now()
+    queue = Queue.SLOW if kind in SLOW_KINDS else Queue.QUICK
+    if job is not None:
+        columns["workspace_id"] = job.workspace_id
+    return Work(kind=kind, queue=queue, job=job, scheduled_at=at, due_at=at, **columns)
+
+
+def draft_call(job: Job, method: MethodRole, at: datetime | None = None, **columns: Any) -> Work:
+    return draft(WorkKind.CALL, job, at, agent=job.agent, method=method, **columns)
+
+
+def owe(*drafts: Work) -> None:
+    if drafts:
+        Work.objects.bulk_create(drafts)
+        announce(drafts)
+
+
+def announce(rows: Sequence[Work]) -> None:
+    """Have whoever could take these rows look at their due times again."""
+    callees = {row.agent_id for row in rows if row.kind == WorkKind.CALL}
+    wakeups.wake(*{row.queue for row in rows}, *(wakeups.topic(Agent, pk) for pk in callees))
+
+
+@transaction.atomic
+def claim(candidates: WorkQuerySet, worker: str, limit: int) -> list[tuple[int, int]]:
+    """Lease due rows, longest due first. Returns each one's key and attempt number."""
+    now = timezone.now()
+    due = candidates.filter(due_at__lte=now).order_by("due_at", "pk")
+    locked = due.select_for_update(skip_locked=True, no_key=True, of=("self",))
+    rows = [(pk, attempts + 1) for pk, attempts in locked.values_list("pk", "attempts")[:limit]]
+    if rows:
+        Work.objects.filter(pk__in=[pk for pk, _ in rows]).update(
+            status=WorkStatus.EXECUTING,
+            due_at=None,
+            lease_until=now + lease(),
+            worker=worker,
+            attempts=F("attempts") + 1,
+            started_at=Coalesce("started_at", Value(now)),
+        )
+    return rows
+
+
+def renew(rows: WorkQuerySet, attempt: int, duration: timedelta) -> bool:
+    """Extend a lease. One that ran out is taken back, unless another attempt has begun."""
+    unreported = rows.filter(attempts=attempt, reported_attempt__lt=attempt)
+    held = unreported.filter(status__in=(WorkStatus.EXECUTING, WorkStatus.PENDING))
+    until = timezone.now() + duration
+    return bool(held.update(status=WorkStatus.EXECUTING, due_at=None, lease_until=until))
+
+
+def finish(work: Work, status: WorkStatus, *, error: str = "", traceback: str = "") -> None:
+    work.error, work.traceback, work.finished_at = error, traceback, timezone.now()
+    _move(work, status, None, note=error)
+    if work.kind == WorkKind.CALL and work.method != MethodRole.SCHEDULED:
+        wakeups.wake(wakeups.topic(Work, work.pk))
+
+
+def set_back(
+    work: Work,
+    setback: Setback,
+    error: str,
+    *,
+    traceback: str = "",
+    declared_retries: int = 0,
+    retry_after: float = 0,
+) -> None:
+    """Try again later or, out of tries, rest as failed."""
+    count = work.setbacks[setback.value] = work.setbacks.get(setback.value, 0) + 1
+    wait = backoff.delay(setback, count, declared_retries=declared_retries, retry_after=retry_after)
+    if wait is None:
+        finish(work, WorkStatus.FAILED, error=error, traceback=traceback)
+    else:
+        work.error, work.traceback = error, traceback
+        requeue(work, timezone.now() + wait, note=error)
+
+
+def requeue(work: Work, at: datetime, *, note: str) -> None:
+    work.finished_at = None
+    _move(work, WorkStatus.PENDING, at, note=note)
+    announce([work])
+
+
+def suspend(work: Work, *, until: datetime | None) -> None:
+    work.setbacks.pop(Setback.INTERRUPTED.value, None)
+    _move(work, WorkStatus.SUSPENDED, until, note="")
+    if until:
+        announce([work])
+
+
+def resume(rows: WorkQuerySet) -> None:
+    if suspended := list(rows.filter(status=WorkStatus.SUSPENDED)):
+        rows.filter(status=WorkStatus.SUSPENDED).update(
+            status=WorkStatus.PENDING, due_at=timezone.now()
+        )
+        announce(suspended)
+
+
+def cancel_waiting(rows: WorkQuerySet, reason: str) -> int:
+    """Rows that are executing are left to end by themselves."""
+    return rows.filter(status__in=WAITING).update(
+        status=WorkStatus.CANCELLED, due_at=None, finished_at=timezone.now(), error=reason
+    )
+
+
+def _move(work: Work, status: WorkStatus, due_at: datetime | None, *, note: str) -> None:
+    entry = {
+        "at": format_time(timezone.now()),
+        "attempt": work.attempts,
+        "status": status.value,
+        "note": note[:500],
+    }
+    work.history = [*work.history, entry][-_HISTORY_LENGTH:]
+    work.status, work.due_at, work.lease_until, work.worker = status, due_at, None, ""
+    work.save()

@@ -1,0 +1,1 @@
+"""What server and SDK agree on: statuses, errors, limits and message shapes. No Django."""

@@ -1,0 +1,203 @@
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from supervaize.protocol import limits
+from supervaize.protocol.base import Document, Message
+from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
+from supervaize.protocol.values import Hours, HttpUrl, Id, JsonObject, Name, Ordinal, Slug, Time
+
+DEFAULT_EXPIRY_HOURS = 72
+DEFAULT_REDEEM_HOURS = 24
+
+
+class Action(Message):
+    name: Name
+    arguments: JsonObject = {}
+
+
+class Owner(Message):
+    user_id: Name
+    tenant_id: Name | None = None
+
+
+class Reviewers(Message):
+    users: list[Name] = Field([], max_length=1000)
+    teams: list[Name] = Field([], max_length=1000)
+
+    @model_validator(mode="after")
+    def _names_someone(self) -> Self:
+        if not self.users and not self.teams:
+            raise ValueError("Name at least one user or team, or leave reviewers out.")
+        return self
+
+
+class Escalation(Message):
+    after_hours: Hours
+    teams: list[Name] = Field(min_length=1, max_length=1000)
+
+
+class Ask(Message):
+    """A request for a person."""
+
+    approval_request_id: Id | None = None
+    agent: Slug | None = Field(None, description="Needed when the key serves several agents.")
+    job_id: Id | None = None
+    case_id: Id | None = None
+    round: Ordinal = 1
+    kind: RequestKind | None = None
+    title: str | None = None
+    description: str | None = Field(None, description="Markdown.")
+    payload: JsonObject | None = None
+    form: JsonObject | None = Field(None, description="A supervaizer_form.")
+    options: list[Any] | None = Field(None, min_length=1, max_length=limits.FIELD_CHOICES)
+    approval_request_url: HttpUrl | None = None
+    callback_url: HttpUrl | None = None
+    expires_in_hours: Hours | None = None
+    expires_at: Time | None = None
+    default_fields: JsonObject | None = None
+    owner: Owner | None = None
+    conversation_id: Name | None = None
+    action: Action | None = None
+    editable: list[str] | None = Field(None, max_length=limits.FORM_FIELDS)
+    redeem_within_hours: Hours | None = None
+    reviewers: Reviewers | None = None
+    quorum: Ordinal | None = None
+    four_eyes: bool | None = None
+    requested_by: Name | None = None
+    remind_after_hours: Hours | None = None
+    escalate: Escalation | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.case_id and not self.job_id:
+            raise ValueError("case_id needs its job_id.")
+        if self.form is not None and self.options is not None:
+            raise ValueError("Give form or options, not both.")
+        if self.expires_in_hours and self.expires_at:
+            raise ValueError("Give expires_in_hours or expires_at, not both.")
+        if self.owner and (self.reviewers or self.quorum or self.four_eyes):
+            raise ValueError("owner cannot be combined with reviewers, quorum or four_eyes.")
+        if self.action and self.kind == RequestKind.CLARIFICATION:
+            raise ValueError("A request with an action is an approval, so kind cannot differ.")
+        for name in self.editable or []:
+            if not self.action or name not in self.action.arguments:
+                raise ValueError(f"editable names {name!r}, which is no argument of the action.")
+        return self
+
+
+class Decision(Message):
+    decision: Literal["approved", "rejected", "request_changes", "answered"] | None = None
+    feedback: str | None = None
+    fields: JsonObject | None = None
+    arguments: JsonObject | None = Field(None, description="The editable arguments that change.")
+    revision: Ordinal = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_claimed_identity(cls, data: Any) -> Any:
+        """Who decides is known from the key or the session, never from the body."""
+        if isinstance(data, dict):
+            return {key: data[key] for key in data if key not in ("approver", "decided_by")}
+        return data
+
+    @field_validator("decision", mode="before")
+    @classmethod
+    def _any_letter_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+
+class Resolution(Decision):
+    """A decision that the agent's own app relays for one of its users."""
+
+    user_id: Name
+    tenant_id: Name | None = None
+
+
+class Redeem(Message):
+    attempt: Name
+    action: Action
+
+
+class ReportOutcome(Message):
+    attempt: Name
+    status: Literal["succeeded", "failed"]
+    result: Any = None
+
+
+class Outcome(Document):
+    status: Literal["succeeded", "failed"]
+    result: Any
+    recorded_at: Time
+    settled_by: str | None
+
+
+class Redeemed(Document):
+    idempotency_key: str
+    action: Action
+    first: bool
+    outcome: Outcome | None
+
+
+class VoteRecord(Document):
+    username: str
+    decision: RequestStatus
+    revision: int
+    counts: bool
+    feedback: str
+    fields: JsonObject | None
+    arguments: JsonObject | None
+    created_at: Time
+
+
+class AppliedPolicy(Document):
+    name: str
+    effect: str
+    revision: int
+    unevaluated: list[str]
+
+
+class RequestRecord(Document):
+    """A request for a person, as stored."""
+
+    approval_request_id: str
+    round: int
+    agent: str
+    job_id: str
+    case_id: str
+    kind: RequestKind
+    status: RequestStatus
+    revision: int
+    review_url: str
+    title: str
+    description: str
+    payload: JsonObject | None
+    form: JsonObject | None
+    options: list[Any] | None
+    approval_request_url: str | None
+    callback_url: str | None
+    expires_in_hours: float | None
+    expires_at: Time
+    default_fields: JsonObject | None
+    owner: Owner | None
+    conversation_id: str | None
+    action: Action | None
+    proposed_action: Action | None
+    editable: list[str]
+    redeem_within_hours: float | None
+    redeem_by: Time | None
+    redemption: RedemptionStatus | None
+    outcome: Outcome | None
+    reviewers: Reviewers | None
+    quorum: int
+    four_eyes: bool
+    requested_by: str | None
+    remind_after_hours: float | None
+    escalate: Escalation | None
+    policies: list[AppliedPolicy]
+    feedback: str
+    fields: JsonObject | None
+    decided_by: list[str]
+    decided_at: Time | None
+    votes: list[VoteRecord]
+    created_at: Time

@@ -1,0 +1,74 @@
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.values import format_decimal, format_time
+
+_REPORTED_ERRORS = 20
+_PLAINER = {
+    "extra_forbidden": "Unknown key. Check its spelling.",
+    "missing": "This key is required.",
+    "model_type": "Expected a JSON object.",
+    "dict_type": "Expected a JSON object.",
+}
+
+
+class Message(BaseModel):
+    """Something sent to the server. An unknown key is refused: a typo must not pass for silence."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def read(cls, data: Any, *, at: str = "") -> Self:
+        """Validate `data`, naming each fault by its path below `at`."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            faults: dict[str, list[str]] = {}
+            for fault in error.errors(include_url=False)[:_REPORTED_ERRORS]:
+                cause = _PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+                faults.setdefault(_path(at, fault["loc"], data), []).append(cause)
+            raise Invalid.of(faults) from None
+
+    def as_json(self, *, omit: Sequence[str] = ()) -> dict[str, Any]:
+        """The keys that hold a value, with free-form JSON left untouched."""
+        return {key: _plain(value) for key, value in self if value is not None and key not in omit}
+
+
+class Document(BaseModel):
+    """Something the server returns. Unknown keys pass, so an old SDK can read a new server."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def _plain(value: Any, *, top: bool = True) -> Any:
+    if isinstance(value, Message):
+        return value.as_json()
+    if isinstance(value, datetime):
+        return format_time(value)
+    if isinstance(value, Decimal) and top:
+        return format_decimal(value)
+    if isinstance(value, list):
+        return [_plain(item, top=False) for item in value]
+    if isinstance(value, dict) and any(isinstance(item, Message) for item in value.values()):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def _path(prefix: str, location: tuple[int | str, ...], data: Any) -> str:
+    """Spell a location, calling a form field by its name rather than its position."""
+    parts = [prefix] if prefix else []
+    for key in location:
+        label = str(key)
+        if isinstance(data, dict):
+            data = data.get(key)
+        elif isinstance(data, list) and isinstance(key, int):
+            data = data[key]
+            if isinstance(data, dict) and isinstance(data.get("name"), str):
+                label = data["name"][:200] or label
+        parts.append(label)
+    return ".".join(parts) or "body"

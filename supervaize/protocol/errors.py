@@ -1,0 +1,98 @@
+"""The server raises these; the SDK raises the same classes again from the error body."""
+
+from typing import Any, Self
+
+
+class SupervaizeError(Exception):
+    status = 500
+    code = "server_error"
+
+    def __init__(
+        self, message: str, *, code: str | None = None, fields: dict[str, list[str]] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.fields = fields or {}
+
+    def body(self) -> dict[str, Any]:
+        error: dict[str, Any] = {"code": self.code, "message": self.message}
+        if self.fields:
+            error["fields"] = self.fields
+        return {"error": error}
+
+
+class Invalid(SupervaizeError):
+    status = 400
+    code = "invalid"
+
+    @classmethod
+    def of(cls, fields: dict[str, list[str]]) -> Self:
+        causes = (f"{name}: {' '.join(messages)}" for name, messages in fields.items())
+        return cls("; ".join(causes), fields=fields)
+
+    @classmethod
+    def at(cls, field: str, cause: str) -> Self:
+        return cls.of({field: [cause]})
+
+
+class Unauthorized(SupervaizeError):
+    status = 401
+    code = "unauthorized"
+
+
+class Forbidden(SupervaizeError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(SupervaizeError):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(SupervaizeError):
+    status = 409
+    code = "conflict"
+
+
+class JobStopped(Conflict):
+    """The job was stopped: it takes no new case, question or schedule."""
+
+    code = "job_stopped"
+
+
+class LimitReached(Conflict):
+    code = "limit_reached"
+
+
+class ReplayMismatch(Conflict):
+    """A repeated call asked something else than its earlier run did at the same place."""
+
+    code = "replay_mismatch"
+
+
+class TooLarge(SupervaizeError):
+    status = 413
+    code = "too_large"
+
+
+class Unavailable(SupervaizeError):
+    """The server, or its database, could not be reached in time."""
+
+    status = 503
+    code = "unavailable"
+
+
+_BY_CODE = {kind.code: kind for kind in (JobStopped, LimitReached, ReplayMismatch)}
+_BY_STATUS = {
+    kind.status: kind
+    for kind in (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)
+}
+
+
+def error_from_body(status: int, error: dict[str, Any]) -> SupervaizeError:
+    kind = _BY_CODE.get(error["code"]) or _BY_STATUS.get(status, SupervaizeError)
+    raised = kind(error["message"], code=error["code"], fields=error.get("fields"))
+    raised.status = status
+    return raised

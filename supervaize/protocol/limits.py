@@ -1,0 +1,14 @@
+from datetime import timedelta
+
+BODY_BYTES = 8 * 1024 * 1024
+ITEM_BYTES = 1024 * 1024
+JSON_DEPTH = 64
+BATCH_STEPS = 1000
+FORM_FIELDS = 200
+FIELD_CHOICES = 5000
+ID_LENGTH = 200
+WAIT_SECONDS = 60
+# Leaves room for a 32-bit column to keep counting after the highest index a patch may name.
+STEP_INDEX = 1_000_000_000
+# Five calendar years, whichever leap days they hold.
+HORIZON = timedelta(days=5 * 365 + 2)

@@ -1,0 +1,159 @@
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from supervaize import environment
+from supervaize.protocol import limits
+
+# Lets generic admin and field classes be subscripted, as their type stubs are.
+django_stubs_ext.monkeypatch()
+
+SUPERVAIZE_HOME = environment.home()
+SUPERVAIZE_BASE_URL = environment.base_url()
+SUPERVAIZE_AGENTS = environment.items("SUPERVAIZE_AGENTS")
+SUPERVAIZE_OUTBOUND_ALLOW = environment.items("SUPERVAIZE_OUTBOUND_ALLOW")
+SUPERVAIZE_SMTP = environment.smtp()
+SUPERVAIZE_WORKERS = environment.positive_integer("SUPERVAIZE_WORKERS", 4)
+SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECONDS", 15)
+SUPERVAIZE_WORK_RUNNER = "supervaize.operations.tasks.perform"
+
+DEBUG = environment.text("SUPERVAIZE_DEBUG").lower() in ("1", "true", "yes")
+SECRET_KEY = environment.secret_key(SUPERVAIZE_HOME)
+SECRET_KEY_FALLBACKS = environment.items("SUPERVAIZE_OLD_SECRET_KEYS")
+
+_public = urlsplit(SUPERVAIZE_BASE_URL)
+_host = str(_public.hostname)
+ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, "localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [SUPERVAIZE_BASE_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+DEFAULT_FROM_EMAIL = environment.text("SUPERVAIZE_EMAIL_FROM", f"supervaize@{_host}")
+
+INSTALLED_APPS = [
+    "supervaize.workbench",
+    "supervaize.workbench.admin_config.WorkbenchAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "django_q",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "supervaize.workspaces",
+    "cases",
+    "scheduling",
+    "approvals",
+    "supervaize.operations",
+    "supervaize.api",
+    "supervaize.server",
+]
+
+MIDDLEWARE = [
+    "supervaize.api.middleware.normalize_api_path",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+ROOT_URLCONF = "supervaize.urls"
+DATABASES = {"default": environment.database(SUPERVAIZE_HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 4 * limits.FIELD_CHOICES
+
+# A wheel carries the templates inside the package; a checkout keeps them at its top level.
+_package = Path(__file__).resolve().parent
+_templates = _package / "templates"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_templates if _templates.is_dir() else _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+TIME_ZONE = "UTC"
+USE_TZ = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["supervaize.api.authentication.KeyAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["supervaize.api.codec.ExactJSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "supervaize.api.codec.AlwaysJSON",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "supervaize.api.errors.error_response",
+    "UNAUTHENTICATED_USER": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Supervaize",
+    "DESCRIPTION": "Agents report their work, ask people and schedule steps.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "POSTPROCESSING_HOOKS": [],
+}
+
+# Plain `qcluster` serves both queues, for development; `serve` and `work` run one cluster each.
+# One worker more than the slow queue may fill stays free to carry the cluster's pulse.
+Q_CLUSTER = {
+    "name": "supervaize",
+    "orm": "default",
+    "broker_class": "scheduling.broker.OwedWorkBroker",
+    "workers": SUPERVAIZE_WORKERS + 1,
+    "queue_limit": 20,
+    "poll": 0.05,
+    "timeout": 600,
+    "retry": 3600,
+    "scheduler": False,
+    "save_limit": -1,
+    "ack_failures": True,
+    "daemonize_workers": False,
+    "recycle": 10_000,
+    "ALT_CLUSTERS": {"quick": {"workers": 2}, "slow": {}},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        # Its warnings quote chat URLs, which are secrets.
+        "apprise": {"level": "CRITICAL"},
+    },
+}

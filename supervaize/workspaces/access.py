@@ -1,0 +1,81 @@
+"""Who is acting, and what they may do."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeVar
+
+from django.db import models
+
+from supervaize.protocol.errors import Forbidden, Invalid, NotFound
+from supervaize.workspaces.models import Membership, Role, Workspace
+
+_Row = TypeVar("_Row", bound=models.Model, covariant=True)
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A member, an agent's key, or the installation itself, always within one workspace."""
+
+    workspace: Workspace
+    label: str
+    membership: Membership | None = None
+    agent_slugs: tuple[str, ...] = ()
+    answer_for_users: bool = False
+    is_installation: bool = False
+
+    @classmethod
+    def member(cls, membership: Membership) -> Self:
+        return cls(membership.workspace, f"user:{membership}", membership=membership)
+
+    @classmethod
+    def agent(cls, workspace: Workspace, *slugs: str, answer_for_users: bool = False) -> Self:
+        label = f"agent:{','.join(slugs)}"
+        return cls(workspace, label, agent_slugs=slugs, answer_for_users=answer_for_users)
+
+    @classmethod
+    def operator(cls, workspace: Workspace) -> Self:
+        """Whoever runs a management command."""
+        return cls(workspace, "operator", is_installation=True)
+
+    @classmethod
+    def system(cls, workspace: Workspace) -> Self:
+        return cls(workspace, "system", is_installation=True)
+
+    @property
+    def is_manager(self) -> bool:
+        if self.membership:
+            return self.membership.role == Role.MANAGER
+        return self.is_installation
+
+    def require_manager(self, doing: str) -> None:
+        if not self.is_manager:
+            raise Forbidden(f"Only a manager can {doing}.")
+
+    def require_agent(self, doing: str) -> None:
+        if not self.agent_slugs:
+            raise Forbidden(f"Only an agent's key can {doing}; this is a user's key.")
+
+    def require_control(self, agent_slug: str, doing: str) -> None:
+        if not self.is_manager and agent_slug not in self.agent_slugs:
+            raise Forbidden(f"Only a manager or the agent itself can {doing}.")
+
+    def own_agent_slug(self, named: str | None) -> str:
+        if named is None:
+            if len(self.agent_slugs) > 1:
+                served = ", ".join(self.agent_slugs)
+                raise Invalid.at("agent", f"This key serves several agents. Name one of {served}.")
+            return self.agent_slugs[0]
+        if named not in self.agent_slugs:
+            raise NotFound(f"This key serves no agent {named!r}.")
+        return named
+
+
+class ScopedQuerySet(models.QuerySet[_Row]):
+    """Rows of a model with a `workspace`. An agent's key sees only that agent's."""
+
+    agent_slug_path: ClassVar[str] = "agent__slug"
+
+    def visible_to(self, actor: Actor) -> Self:
+        rows = self.filter(workspace=actor.workspace)
+        if actor.agent_slugs:
+            return rows.filter(**{f"{self.agent_slug_path}__in": actor.agent_slugs})
+        return rows

@@ -1,0 +1,73 @@
+"""Writing and exporting a workspace's audit chain."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.utils import timezone
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.values import format_time
+from supervaize.workspaces import audit_file, encryption
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import AuditEvent, SigningKey, Workspace
+
+_EXPORT_CHUNK = 500
+
+
+def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
+    """Append an event, inside the transaction of the change that it describes."""
+    workspace = actor.workspace
+    workspace.lock()
+    last = workspace.audit_events.order_by("-sequence").values_list("sequence", "hash").first()
+    sequence, previous_hash = last or (0, audit_file.FIRST_PREVIOUS_HASH)
+    link = AuditEvent(
+        workspace=workspace,
+        sequence=sequence + 1,
+        at=timezone.now(),
+        actor=actor.label,
+        event=event,
+        subject=subject,
+        # Hash the spelling that will be read back: the float 1e-07 returns as 1E-7.
+        details=exact_json.loads(exact_json.dumps(details)),
+        previous_hash=previous_hash,
+    )
+    link.hash = audit_file.event_hash(_as_line(workspace, link))
+    link.save(force_insert=True)
+
+
+def export(workspace: Workspace) -> Iterator[str]:
+    """The chain as JSON Lines, closed by a signed seal."""
+    key = signing_key()
+    sequence, last_hash = 0, audit_file.FIRST_PREVIOUS_HASH
+    in_order = workspace.audit_events.order_by("sequence")
+    while chunk := list(in_order.filter(sequence__gt=sequence)[:_EXPORT_CHUNK]):
+        for link in chunk:
+            yield exact_json.dumps(_as_line(workspace, link)) + "\n"
+        sequence, last_hash = chunk[-1].sequence, chunk[-1].hash
+    now = format_time(timezone.now())
+    seal = audit_file.seal(
+        key, workspace=workspace.slug, events=sequence, last_hash=last_hash, exported_at=now
+    )
+    yield exact_json.dumps(seal) + "\n"
+
+
+def signing_key() -> Ed25519PrivateKey:
+    fresh = encryption.encrypt(Ed25519PrivateKey.generate().private_bytes_raw().hex())
+    stored, _ = SigningKey.objects.get_or_create(pk=1, defaults={"encrypted_private_key": fresh})
+    private_key = bytes.fromhex(encryption.decrypt(stored.encrypted_private_key))
+    return Ed25519PrivateKey.from_private_bytes(private_key)
+
+
+def _as_line(workspace: Workspace, link: AuditEvent) -> dict[str, Any]:
+    return {
+        "sequence": link.sequence,
+        "workspace": workspace.slug,
+        "at": format_time(link.at),
+        "actor": link.actor,
+        "event": link.event,
+        "subject": link.subject,
+        "details": link.details,
+        "previous_hash": link.previous_hash,
+        "hash": link.hash,
+    }

@@ -1,0 +1,104 @@
+"""The format of an audit export, and its verification. Needs neither Django nor a database."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Invalid
+
+FORMAT = "supervaize-audit/1"
+FIRST_PREVIOUS_HASH = "0" * 64
+
+
+@dataclass(frozen=True)
+class Verified:
+    workspace: str
+    events: int
+    exported_at: str
+    public_key: str
+
+
+def event_hash(event: dict[str, Any]) -> str:
+    return hashlib.sha256(_compact(event, without="hash")).hexdigest()
+
+
+def public_key_of(key: Ed25519PrivateKey) -> str:
+    return key.public_key().public_bytes_raw().hex()
+
+
+def seal(
+    key: Ed25519PrivateKey, *, workspace: str, events: int, last_hash: str, exported_at: str
+) -> dict[str, Any]:
+    """The closing line, which vouches for the length and the end of the chain."""
+    line = {
+        "seal": FORMAT,
+        "workspace": workspace,
+        "events": events,
+        "last_hash": last_hash,
+        "exported_at": exported_at,
+        "public_key": public_key_of(key),
+    }
+    signature = key.sign(_compact(line, without="signature"))
+    return {**line, "signature": base64.b64encode(signature).decode()}
+
+
+def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
+    """Check an export, raising `Invalid` that names its first faulty line."""
+    rows = ((number, _read(number, line)) for number, line in enumerate(lines, 1) if line.strip())
+    events, last_hash, number = 0, FIRST_PREVIOUS_HASH, 0
+    for number, row in rows:
+        if "seal" in row:
+            verified = _check_seal(number, row, public_key)
+            if verified.events > events:
+                raise Invalid(f"Line {number}: event {events + 1} was removed; the end is cut off.")
+            if (verified.events, row["last_hash"]) != (events, last_hash):
+                raise Invalid(f"Line {number}: the chain was rewritten; it is not the one signed.")
+            if extra := next(rows, None):
+                raise Invalid(f"Line {extra[0]}: added after the signature.")
+            return verified
+        if row.get("hash") != event_hash(row):
+            raise Invalid(f"Line {number}: changed; its content does not match its hash.")
+        if row.get("sequence") != events + 1:
+            moved = any(later.get("sequence") == events + 1 for _, later in rows)
+            fault = "was reordered" if moved else "was removed"
+            raise Invalid(
+                f"Line {number}: event {events + 1} {fault}; this is event {row.get('sequence')}."
+            )
+        if row.get("previous_hash") != last_hash:
+            raise Invalid(f"Line {max(number - 1, 1)}: changed; the next line does not follow it.")
+        events, last_hash = events + 1, row["hash"]
+    raise Invalid(f"The end is cut off: no signature follows line {number}.")
+
+
+def _compact(line: dict[str, Any], *, without: str) -> bytes:
+    return exact_json.dumps({key: line[key] for key in line if key != without}).encode()
+
+
+def _read(number: int, line: str) -> dict[str, Any]:
+    try:
+        row = exact_json.parse(line, depth=None)
+    except Invalid as error:
+        raise Invalid(f"Line {number}: changed or cut off. {error}") from None
+    if not isinstance(row, dict):
+        raise Invalid(f"Line {number}: changed; it is not an event.")
+    return row
+
+
+def _check_seal(number: int, row: dict[str, Any], expected_key: str | None) -> Verified:
+    if row["seal"] != FORMAT:
+        raise Invalid(f"Line {number}: the format {row['seal']!r} is not {FORMAT}.")
+    if expected_key is not None and expected_key.strip().lower() != row.get("public_key"):
+        raise Invalid(f"Line {number}: signed with another key than the one given.")
+    try:
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(row["public_key"]))
+        signature = base64.b64decode(row["signature"], validate=True)
+        key.verify(signature, _compact(row, without="signature"))
+        return Verified(row["workspace"], int(row["events"]), row["exported_at"], row["public_key"])
+    except (InvalidSignature, KeyError, TypeError, ValueError):
+        raise Invalid(f"Line {number}: changed; the signature does not match.") from None

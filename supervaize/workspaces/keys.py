@@ -1,0 +1,69 @@
+"""Making, checking and revoking API keys."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from supervaize.protocol.errors import Forbidden, Unauthorized
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import ApiKey, Membership
+
+
+def create_user_key(actor: Actor, membership: Membership) -> str:
+    if not actor.is_installation and actor.membership != membership:
+        raise Forbidden("Only the user, or the operator at the command line, can make their key.")
+    return _create(actor, membership=membership)
+
+
+def create_agent_key(actor: Actor, slugs: Sequence[str], *, answer_for_users: bool = False) -> str:
+    actor.require_manager("make an agent's key")
+    return _create(actor, agent_slugs=list(dict.fromkeys(slugs)), answer_for_users=answer_for_users)
+
+
+@transaction.atomic
+def revoke_key(actor: Actor, key: ApiKey) -> None:
+    if actor.membership is None or key.membership != actor.membership:
+        actor.require_manager("revoke another's key")
+    actor.workspace.lock()
+    if actor.workspace.keys.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit.record(actor, "key.revoked", key.prefix)
+
+
+def authenticate(token: str) -> Actor:
+    keys = ApiKey.objects.select_related("workspace", "membership__user")
+    try:
+        key = keys.get(digest=digest(token), revoked_at=None)
+    except ApiKey.DoesNotExist:
+        raise Unauthorized("This API key is unknown or has been revoked.") from None
+    if key.membership is None:
+        return Actor.agent(key.workspace, *key.agent_slugs, answer_for_users=key.answer_for_users)
+    if not key.membership.user.is_active:
+        raise Unauthorized("This API key's user has been deactivated.")
+    key.membership.workspace = key.workspace
+    return Actor.member(key.membership)
+
+
+def digest(token: str) -> str:
+    # Keys are 256 random bits, so a fast unkeyed hash is enough, and survives secret rotation.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+@transaction.atomic
+def _create(actor: Actor, **holder: Any) -> str:
+    prefix = f"svz_{secrets.token_hex(5)}"
+    token = f"{prefix}_{secrets.token_hex(32)}"
+    key = actor.workspace.keys.create(prefix=prefix, digest=digest(token), **holder)
+    audit.record(
+        actor,
+        "key.created",
+        prefix,
+        user=str(key.membership) if key.membership else None,
+        agents=key.agent_slugs,
+        answer_for_users=key.answer_for_users,
+    )
+    return token

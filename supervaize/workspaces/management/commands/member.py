@@ -1,0 +1,59 @@
+import secrets
+import sys
+from typing import Any
+
+from django.db import transaction
+
+from supervaize.workspaces import members
+from supervaize.workspaces.commands import CommandGroup
+from supervaize.workspaces.models import Membership, Role
+
+
+class Command(CommandGroup):
+    help = "Add, list and remove the members of a workspace."
+
+    def add_verbs(self) -> None:
+        add = self.verb("add", self.add, "slug", "username")
+        add.add_argument("--role", required=True, type=str.lower, choices=Role.values)
+        add.add_argument("--team", action="append", dest="teams", metavar="NAME")
+        add.add_argument("--email")
+        add.add_argument("--password-stdin", action="store_true")
+        self.listing(self.list_all)
+        self.verb("remove", self.remove, "slug", "username")
+
+    def add(self, slug: str, username: str, role: str, **options: Any) -> None:
+        """Add a member, or change one. A new user with no password given gets one printed."""
+        actor = self.operator(slug)
+        password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
+        generated = None
+        with transaction.atomic():
+            user = members.ensure_user(actor, username, email=options["email"], password=password)
+            if not user.has_usable_password():
+                generated = secrets.token_urlsafe(12)
+                user.set_password(generated)
+                user.save(update_fields=["password"])
+            members.set_member(actor, user, role, options["teams"])
+        self.stdout.write(f"{user.username} is a {role} of {slug}.")
+        if generated:
+            self.stdout.write(f"Password: {generated}")
+
+    def list_all(self, slug: str | None, as_json: bool, **_: Any) -> None:
+        """List members."""
+        found = Membership.objects.filter(**self.scope(slug)).select_related("workspace", "user")
+        rows = [
+            {
+                "workspace": member.workspace.slug,
+                "username": member.user.username,
+                "role": member.role,
+                "teams": [team.name for team in member.teams.all()],
+                "email": member.user.email,
+            }
+            for member in found.prefetch_related("teams").order_by("workspace", "user__username")
+        ]
+        self.show(rows, as_json=as_json)
+
+    def remove(self, slug: str, username: str, **_: Any) -> None:
+        """Remove a member, and their keys."""
+        actor = self.operator(slug)
+        members.remove_member(actor, members.find_member(actor.workspace, username))
+        self.stdout.write(f"{username} is no longer a member of {slug}.")

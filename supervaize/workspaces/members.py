@@ -1,0 +1,139 @@
+"""Workspaces, and who belongs to them."""
+
+import re
+from collections.abc import Sequence
+
+from django.contrib.auth import password_validation
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from supervaize.protocol import limits
+from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
+from supervaize.protocol.values import SLUG_PATTERN
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import Membership, Role, Team, Workspace
+
+
+def check_slug(slug: str, what: str) -> None:
+    if not re.fullmatch(SLUG_PATTERN, slug):
+        raise Invalid.at(what, f"{slug!r} is no slug: use up to 100 letters, digits, '-', '_', '.'.")
+
+
+@transaction.atomic
+def create_workspace(slug: str) -> tuple[Workspace, bool]:
+    check_slug(slug, "workspace")
+    workspace, created = Workspace.objects.get_or_create(slug=slug)
+    if created:
+        audit.record(Actor.operator(workspace), "workspace.created", slug)
+    return workspace, created
+
+
+def find_workspace(slug: str) -> Workspace:
+    try:
+        return Workspace.objects.get(slug=slug)
+    except Workspace.DoesNotExist:
+        raise NotFound(
+            f"There is no workspace {slug!r}. Make it with `supervaize workspace create`."
+        ) from None
+
+
+def find_member(workspace: Workspace, username: str) -> Membership:
+    try:
+        return workspace.memberships.select_related("user").get(user__username__iexact=username)
+    except Membership.DoesNotExist:
+        raise NotFound(f"{username!r} is not a member of {workspace}.") from None
+
+
+@transaction.atomic
+def ensure_user(
+    actor: Actor, username: str, *, email: str | None = None, password: str | None = None
+) -> User:
+    """Make or update a login. A login may span workspaces, so no manager may change one."""
+    if not actor.is_installation:
+        raise Forbidden("Only the operator at the command line can set another's login.")
+    # Four-eyes matches names in any letter case, so two logins may not differ by case alone.
+    user = User.objects.filter(username__iexact=username).first()
+    if user is None:
+        user = User(username=username)
+        user.set_unusable_password()
+    existed = user.pk is not None
+    user.is_staff = True
+    if email is not None:
+        user.email = email
+    try:
+        user.full_clean()
+        if password is not None:
+            _set_password(user, password)
+    except ValidationError as error:
+        raise Invalid.of(error.message_dict) from None
+    user.save()
+    if existed and (email is not None or password is not None):
+        changed = password is not None
+        audit.record(actor, "member.login_changed", user.username, email=email, password=changed)
+    return user
+
+
+@transaction.atomic
+def set_member(
+    actor: Actor, user: User, role: str, teams: Sequence[str] | None = None
+) -> Membership:
+    """Add a member or change one. With `teams` left out, their teams stay as they are."""
+    actor.require_manager("manage members")
+    if role not in Role.values:
+        raise Invalid.at("role", f"{role!r} is not one of {', '.join(Role.values)}.")
+    actor.workspace.lock()
+    if role != Role.MANAGER:
+        _keep_a_manager(actor, leaving=user)
+    membership, created = actor.workspace.memberships.update_or_create(
+        user=user, defaults={"role": role}
+    )
+    if teams is not None:
+        membership.teams.set([ensure_team(actor, name) for name in teams])
+    audit.record(
+        actor,
+        "member.added" if created else "member.changed",
+        user.username,
+        role=role,
+        teams=[team.name for team in membership.teams.all()],
+    )
+    return membership
+
+
+@transaction.atomic
+def ensure_team(actor: Actor, name: str) -> Team:
+    actor.require_manager("manage teams")
+    name = name.strip()
+    if not 0 < len(name) <= limits.ID_LENGTH or not name.isprintable():
+        raise Invalid.at("team", f"A team's name is 1 to {limits.ID_LENGTH} printable characters.")
+    actor.workspace.lock()
+    team, created = actor.workspace.teams.get_or_create(name__iexact=name, defaults={"name": name})
+    if created:
+        audit.record(actor, "team.created", name)
+    return team
+
+
+@transaction.atomic
+def remove_member(actor: Actor, membership: Membership) -> None:
+    """Their keys go with them."""
+    actor.require_manager("manage members")
+    actor.workspace.lock()
+    _keep_a_manager(actor, leaving=membership.user)
+    keys = [key.prefix for key in membership.keys.all()]
+    audit.record(actor, "member.removed", str(membership), keys=keys)
+    membership.delete()
+
+
+def _keep_a_manager(actor: Actor, *, leaving: User) -> None:
+    others = actor.workspace.memberships.filter(role=Role.MANAGER).exclude(user=leaving)
+    if not actor.is_installation and not others.exists():
+        raise Conflict("A workspace keeps at least one manager.")
+
+
+def _set_password(user: User, password: str) -> None:
+    try:
+        password_validation.validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid.of({"password": error.messages}) from None
+    user.set_password(password)

@@ -1,0 +1,125 @@
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from supervaize.workspaces.fields import ExactJSONField
+
+
+class Workspace(models.Model):
+    """A tenant. Its slug never changes: idempotency keys and audit hashes derive from it."""
+
+    slug = models.CharField(max_length=100, unique=True, editable=False)
+    schedule_paused = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ("slug",)
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def lock(self) -> None:
+        """Serialise with every other audited change here. Take it after a job's lock."""
+        Workspace.objects.select_for_update(no_key=True).values_list("pk").get(pk=self.pk)
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer", _("Viewer")
+    REVIEWER = "reviewer", _("Reviewer")
+    MANAGER = "manager", _("Manager")
+
+
+class Team(models.Model):
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="teams")
+    name = models.CharField(max_length=200)
+
+    class Meta:
+        ordering = ("name",)
+        constraints = (models.UniqueConstraint(fields=("workspace", "name"), name="team_name_once"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=20, choices=Role)
+    teams = models.ManyToManyField(Team, related_name="members")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = _("member")
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "user"), name="member_once"),
+            models.CheckConstraint(condition=models.Q(role__in=Role.values), name="member_role"),
+        )
+
+    def __str__(self) -> str:
+        return self.user.get_username()
+
+    @property
+    def may_decide(self) -> bool:
+        return self.role != Role.VIEWER and self.user.is_active
+
+
+class ApiKey(models.Model):
+    """A user key (`membership`) or an agent key (`agent_slugs`). Only its digest is stored."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="keys")
+    prefix = models.CharField(max_length=20, unique=True)
+    digest = models.CharField(max_length=64, unique=True)
+    membership = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="keys")
+    agent_slugs = ExactJSONField(null=True)
+    answer_for_users = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = _("API key")
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(membership=None, agent_slugs__isnull=False)
+                | models.Q(membership__isnull=False, agent_slugs=None, answer_for_users=False),
+                name="key_for_user_or_agents",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.prefix
+
+
+class AuditEvent(models.Model):
+    """One link of a workspace's hash chain. Triggers refuse to update or delete it.
+
+    People and things are named in text, not by foreign key, so the record outlives them.
+    """
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="audit_events")
+    sequence = models.PositiveBigIntegerField()
+    at = models.DateTimeField()
+    actor = models.TextField()
+    event = models.CharField(max_length=50)
+    subject = models.TextField()
+    details = ExactJSONField()
+    previous_hash = models.CharField(max_length=64)
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("workspace", "sequence"), name="audit_link_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.sequence}: {self.event}"
+
+
+class SigningKey(models.Model):
+    """The one Ed25519 key that signs audit exports, kept here so that all hosts share it."""
+
+    encrypted_private_key = models.TextField()
+
+    class Meta:
+        constraints = (models.CheckConstraint(condition=models.Q(id=1), name="one_signing_key"),)
+
+    def __str__(self) -> str:
+        return "audit signing key"
