@@ -1,0 +1,1 @@
+"""Requests for a person: their forms, who may decide them, and what they permit."""

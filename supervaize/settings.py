@@ -17,6 +17,11 @@ SUPERVAIZE_SMTP = environment.smtp()
 SUPERVAIZE_WORKERS = environment.positive_integer("SUPERVAIZE_WORKERS", 4)
 SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECONDS", 15)
 SUPERVAIZE_WORK_RUNNER = "supervaize.operations.tasks.perform"
+SUPERVAIZE_PULSE_RUNNER = "supervaize.operations.tasks.on_pulse"
+SUPERVAIZE_TRANSPORTS = {
+    "hosted": "scheduling.hosted.deliver",
+    "webhook": "scheduling.webhooks.deliver",
+}
 
 DEBUG = environment.text("SUPERVAIZE_DEBUG").lower() in ("1", "true", "yes")
 SECRET_KEY = environment.secret_key(SUPERVAIZE_HOME)

@@ -26,6 +26,10 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
+def format_optional_time(moment: datetime | None) -> str | None:
+    return format_time(moment) if moment else None
+
+
 def format_decimal(number: Decimal) -> str:
     return format(number, "f")
 

@@ -1,0 +1,54 @@
+"""Adding, removing and testing notification channels."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+
+from approvals import chat, notifications
+from approvals.models import Channel, ChannelKind
+from scheduling import queue
+from scheduling.models import Work, WorkKind
+from supervaize.protocol.errors import Invalid
+from supervaize.workspaces import audit, encryption
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import Team
+
+
+@transaction.atomic
+def add_channel(actor: Actor, name: str, address: str, team: Team | None = None) -> Channel:
+    """`address` is an email address or an apprise URL."""
+    actor.require_manager("manage notification channels")
+    address = address.strip()
+    kind = ChannelKind.CHAT if "://" in address else ChannelKind.EMAIL
+    if kind == ChannelKind.CHAT:
+        chat.check_url(address)
+    else:
+        try:
+            validate_email(address)
+        except ValidationError:
+            raise Invalid.at("address", "Give one email address, or a chat URL.") from None
+    audit.record(actor, "channel.added", name, kind=kind, team=team.name if team else None)
+    return actor.workspace.channels.create(
+        name=name, kind=kind, team=team, encrypted_address=encryption.encrypt(address)
+    )
+
+
+@transaction.atomic
+def remove_channel(actor: Actor, channel: Channel) -> None:
+    actor.require_manager("manage notification channels")
+    audit.record(actor, "channel.removed", channel.name)
+    channel.delete()
+
+
+@transaction.atomic
+def send_test(actor: Actor, channel: Channel) -> Work:
+    actor.require_manager("test a notification channel")
+    work = queue.draft(
+        WorkKind.NOTIFY,
+        None,
+        workspace=actor.workspace,
+        target=channel.name,
+        arguments={"channel": channel.pk, "occasion": notifications.Occasion.TEST},
+    )
+    queue.owe(work)
+    return work

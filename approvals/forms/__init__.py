@@ -1,0 +1,1 @@
+"""Django forms built from `supervaizer_form` definitions."""

@@ -1,0 +1,83 @@
+"""The one form that validates an answer, from a page or from the API."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from approvals.forms.fields import FIELD_CLASSES, AnswerField
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.forms import FieldSpec
+
+
+class AnswerForm(forms.Form):
+    """Inputs are numbered, so no field's name can clash with the page's own.
+
+    With `demanding` off, as for a rejection, no field is required.
+    """
+
+    def __init__(
+        self,
+        specs: Sequence[FieldSpec],
+        data: Mapping[str, Any] | None = None,
+        *,
+        stem: str = "field",
+        on_page: bool = True,
+        demanding: bool = True,
+        shown: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(data, label_suffix="", use_required_attribute=False)
+        self.inputs = {spec.name: f"{stem}_{position}" for position, spec in enumerate(specs)}
+        for spec in specs:
+            field = FIELD_CLASSES[spec.kind](spec, on_page=on_page, demanding=demanding)
+            if on_page:
+                field.initial = field.as_input((shown or {}).get(spec.name, _default_of(spec)))
+            self.fields[self.inputs[spec.name]] = field
+
+    def answers(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[key] for name, key in self.inputs.items()}
+
+
+def read_answers(
+    specs: Sequence[FieldSpec], given: Mapping[str, Any], *, at: str = "", demanding: bool = True
+) -> dict[str, Any]:
+    """Validate JSON answers. One left out takes its default, or stays out."""
+    values = dict(given)
+    if demanding:
+        values = {spec.name: spec.default for spec in specs if spec.default is not None} | values
+    data = {f"field_{n}": values[spec.name] for n, spec in enumerate(specs) if spec.name in values}
+    form = AnswerForm(specs, data, on_page=False, demanding=demanding)
+    faults = {name: ["There is no such field."] for name in given if name not in form.inputs}
+    for name, key in form.inputs.items():
+        if key in form.errors:
+            faults[name] = [str(message) for message in form.errors[key]]
+    if faults:
+        raise Invalid.of({f"{at}.{name}" if at else name: why for name, why in faults.items()})
+    return {name: answer for name, answer in form.answers().items() if name in values}
+
+
+def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:
+    """Refuse defaults and bounds that no answer could be held to."""
+    for spec in specs:
+        field = _lenient(spec)
+        key = ""
+        try:
+            bounds = []
+            for key in ("min_value", "max_value"):
+                if getattr(spec, key) is not None:
+                    bounds.append(field.read(getattr(spec, key)))
+            if bounds != sorted(bounds):
+                raise ValidationError("This is below min_value.")
+            key = "default"
+            field.clean(spec.default)
+        except ValidationError as error:
+            raise Invalid.of({f"{at}.{spec.name}.{key}": error.messages}) from None
+
+
+def _lenient(spec: FieldSpec) -> AnswerField:
+    return FIELD_CLASSES[spec.kind](spec, on_page=False, demanding=False)
+
+
+def _default_of(spec: FieldSpec) -> Any:
+    return _lenient(spec).clean(spec.default)

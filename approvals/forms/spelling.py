@@ -1,0 +1,103 @@
+"""Reading numbers, dates and times as people type them. What could mean two things is refused."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from supervaize.protocol.values import PLAIN_NUMBER
+
+# The minus sign, full-width punctuation, and the spaces and apostrophes that group digits.
+_PLAINER = str.maketrans("\u2212\uff0d\uff0c\uff0e\u00a0\u202f\u2009\u2019'", "--,.     ")
+_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = (
+    re.compile(r"([+-]?[1-9]\d{0,2}(?:,\d{3})+)(?:\.(\d*))?"),
+    re.compile(r"([+-]?[1-9]\d?(?:,\d{2})+,\d{3})(?:\.(\d*))?"),
+    re.compile(r"([+-]?[1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d*))?"),
+    re.compile(r"([+-]?[1-9]\d{0,2}(?: \d{3})+)(?:[.,](\d*))?"),
+    re.compile(r"([+-]?\d+),(\d+)"),
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
+_NAMED_MONTH = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(\.\d{1,6})?)?)? ?(?:([ap])\.?m\.?)?", re.I)
+_DATE_AND_CLOCK = re.compile(r"(.+?),?[ T](\d\d?:\d\d.*?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?", re.I)
+
+
+def read_number(typed: str, *, whole: bool = False) -> Decimal:
+    text = _plain(typed)
+    # A comma in a whole number can only group digits; in a fraction, a dot is the usual spelling.
+    if (found := _TWO_READINGS.fullmatch(text)) and found[1] == ("." if whole else ","):
+        raise ValidationError(
+            _("%(typed)s could mean two things. Write %(large)s or %(small)s."),
+            params={
+                "typed": text,
+                "large": text.replace(found[1], ""),
+                "small": text.replace(found[1], ".").rstrip("0").rstrip("."),
+            },
+        )
+    if PLAIN_NUMBER.fullmatch(text):
+        return Decimal(text)
+    for grouping in _GROUPED:
+        if found := grouping.fullmatch(text):
+            return Decimal(f"{re.sub('[ ,.]', '', found[1])}.{found[2] or ''}")
+    example = "1234" if whole else "1234.50"
+    raise ValidationError(
+        _("Enter a number, such as %(example)s, with no currency or unit."),
+        params={"example": example},
+    )
+
+
+def read_date(typed: str) -> date:
+    text = _plain(typed)
+    with suppress(ValueError):
+        if found := _YEAR_FIRST.fullmatch(text):
+            return date(*map(int, found.groups()))
+        if found := _YEAR_LAST.fullmatch(text):
+            first, second, year = map(int, found.groups())
+            if first == second or max(first, second) > 12:
+                return date(year, min(first, second), max(first, second))
+            raise ValidationError(
+                _("%(typed)s could mean two days. Write %(one)s or %(other)s (year-month-day)."),
+                params={
+                    "typed": text,
+                    "one": date(year, first, second).isoformat(),
+                    "other": date(year, second, first).isoformat(),
+                },
+            )
+    for spelling in _NAMED_MONTH:
+        with suppress(ValueError):
+            return datetime.strptime(text.replace(",", ""), spelling).date()  # noqa: DTZ007
+    raise ValidationError(_("Enter a real date as year-month-day, such as 2027-03-04."))
+
+
+def read_clock(typed: str) -> time:
+    found = _CLOCK.fullmatch(_plain(typed))
+    if found and (found[2] or found[5]) and (not found[5] or 1 <= int(found[1]) <= 12):
+        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
+        if found[5]:
+            hour = hour % 12 + (12 if found[5].lower() == "p" else 0)
+        with suppress(ValueError):
+            return time(hour, minute, second, int(Decimal(found[4] or 0) * 1_000_000))
+    raise ValidationError(_("Enter a time of day, such as 14:30."))
+
+
+def read_moment(typed: str) -> datetime:
+    """Naive if no offset was typed."""
+    found = _DATE_AND_CLOCK.fullmatch(_plain(typed)) if len(typed) < 100 else None
+    if found:
+        day, clock = read_date(found[1]), read_clock(found[2])
+        offset = (found[3] or "").upper().replace("UTC", "Z")
+        if 1 < day.year < 9999:
+            with suppress(ValueError):
+                return datetime.fromisoformat(f"{day.isoformat()}T{clock.isoformat()}{offset}")
+    raise ValidationError(_("Enter a date and a time, such as 2027-03-04 14:30."))
+
+
+def _plain(typed: str) -> str:
+    text = typed.translate(_PLAINER).strip()
+    return text if text.isascii() else "".join(str(unicodedata.decimal(c, c)) for c in text)  # type: ignore[call-overload]

@@ -1,0 +1,275 @@
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from approvals.requirements import Requirement
+from cases.models import Agent, Case, Job, Step
+from supervaize.protocol import limits
+from supervaize.protocol.forms import FormSpec
+from supervaize.protocol.policies import Effect, PolicyRule
+from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
+from supervaize.workspaces.access import ScopedQuerySet
+from supervaize.workspaces.fields import ExactJSONField, choices_of
+from supervaize.workspaces.models import Team, Workspace
+
+_PENDING = models.Q(status=RequestStatus.PENDING.value)
+
+
+class RequestQuerySet(ScopedQuerySet["ApprovalRequest"]):
+    def pending(self) -> "RequestQuerySet":
+        return self.filter(_PENDING)
+
+    def overdue(self) -> "RequestQuerySet":
+        return self.filter(_PENDING, expires_at__lte=timezone.now())
+
+    def redeemable(self) -> "RequestQuerySet":
+        return self.filter(redeem_by__gt=timezone.now(), revoked_at=None, redemption=None)
+
+
+class ApprovalRequest(models.Model):
+    """One round of one question."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, "requests", db_index=False)
+    agent = models.ForeignKey(Agent, models.PROTECT, "requests")
+    job = models.ForeignKey(Job, models.CASCADE, "requests", db_index=False)
+    case = models.ForeignKey(Case, models.CASCADE, "requests")
+    step = models.OneToOneField(Step, models.CASCADE, related_name="request")
+    approval_request_id = models.CharField(max_length=limits.ID_LENGTH)
+    round = models.PositiveIntegerField(default=1)
+    is_latest = models.BooleanField(default=True)
+    fingerprint = models.CharField(max_length=64)
+
+    kind = models.CharField(max_length=20, choices=choices_of(RequestKind))
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    payload = ExactJSONField(null=True)
+    form = ExactJSONField(null=True)
+    # The keys of the request that are kept as asked and never searched on.
+    terms = ExactJSONField(default=dict)
+    owner_user_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    owner_tenant_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    conversation_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    answer_by_call = models.BooleanField(default=False)
+
+    action_name = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    proposed_arguments = ExactJSONField(null=True)
+    arguments = ExactJSONField(null=True)
+    revision = models.PositiveIntegerField(default=1)
+
+    requirements = ExactJSONField(default=list)
+    policies = ExactJSONField(default=list)
+    # Under four-eyes, the members who may not decide.
+    barred = ExactJSONField(default=list)
+    # Under quorum or four-eyes, a member who joined after the asking may not vote.
+    earlier_members_only = models.BooleanField(default=False)
+
+    status = models.CharField(
+        max_length=20, choices=choices_of(RequestStatus), default=RequestStatus.PENDING.value
+    )
+    feedback = models.TextField(blank=True)
+    fields = ExactJSONField(null=True)
+    decided_by = ExactJSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True)
+    redeem_by = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    objects = RequestQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("request")
+        constraints = (
+            models.UniqueConstraint(
+                fields=("workspace", "approval_request_id", "round"), name="request_round_once"
+            ),
+            models.UniqueConstraint(
+                fields=("workspace", "approval_request_id"),
+                condition=models.Q(is_latest=True),
+                name="one_latest_round",
+            ),
+            models.CheckConstraint(
+                condition=(_PENDING & models.Q(decided_at=None, is_latest=True))
+                | (~_PENDING & models.Q(decided_at__isnull=False)),
+                name="request_time_fits_status",
+            ),
+            models.CheckConstraint(
+                condition=models.Q(redeem_by=None) | models.Q(status="approved"),
+                name="only_approved_is_redeemable",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["job", "status"]),
+            models.Index(fields=["workspace", "id"]),
+            models.Index(fields=["workspace", "status", "expires_at"]),
+            models.Index(fields=["workspace", "decided_at"]),
+            models.Index(fields=["workspace", "action_name", "id"]),
+            models.Index(fields=["workspace", "owner_user_id", "id"]),
+        )
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:approvals_approvalrequest_change", args=[self.pk])
+
+    @property
+    def review_url(self) -> str:
+        return f"{settings.SUPERVAIZE_BASE_URL}{self.get_absolute_url()}"
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == RequestStatus.PENDING
+
+    @property
+    def is_approval(self) -> bool:
+        return self.kind == RequestKind.APPROVAL
+
+    @property
+    def is_routed_by_policy(self) -> bool:
+        return any(policy["effect"] == Effect.REVIEW for policy in self.policies)
+
+    @cached_property
+    def form_spec(self) -> FormSpec:
+        return FormSpec.model_validate(self.form or {})
+
+    @property
+    def decision_fields(self) -> dict[str, bool]:
+        return self.form_spec.decision_fields() if self.is_approval else {}
+
+    @property
+    def editable(self) -> list[str]:
+        return list(self.terms.get("editable", []))
+
+    @property
+    def action(self) -> dict[str, Any] | None:
+        return {"name": self.action_name, "arguments": self.arguments} if self.action_name else None
+
+    @property
+    def required(self) -> list[Requirement]:
+        return [Requirement(**stored) for stored in self.requirements]
+
+    @property
+    def spent(self) -> "Redemption | None":
+        return getattr(self, "redemption", None) if self.redeem_by else None
+
+    @property
+    def redemption_status(self) -> RedemptionStatus | None:
+        if self.redeem_by is None:
+            return None
+        if self.spent:
+            return RedemptionStatus.REDEEMED
+        if self.revoked_at:
+            return RedemptionStatus.REVOKED
+        in_time = timezone.now() < self.redeem_by
+        return RedemptionStatus.AVAILABLE if in_time else RedemptionStatus.EXPIRED
+
+
+class Addressee(models.Model):
+    """An index of whose inbox a pending request is in. It grants nothing: see `eligibility`."""
+
+    request = models.ForeignKey(ApprovalRequest, models.CASCADE, related_name="addressees")
+    key = models.CharField(max_length=limits.ID_LENGTH + 10)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Vote(models.Model):
+    """Names the voter in text, so that the record outlives the login."""
+
+    request = models.ForeignKey(ApprovalRequest, models.CASCADE, "votes", db_index=False)
+    username = models.TextField()
+    decision = models.CharField(max_length=20, choices=choices_of(RequestStatus))
+    revision = models.PositiveIntegerField()
+    feedback = models.TextField(blank=True)
+    fields = ExactJSONField(null=True)
+    # The arguments that this vote changed.
+    arguments = ExactJSONField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ("pk",)
+        constraints = (
+            models.UniqueConstraint(
+                fields=("request", "revision", "username", "decision"), name="vote_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.username}: {self.decision}"
+
+
+class Redemption(models.Model):
+    """A spent approval. It outlives its request, so pruning never frees the id."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, "redemptions", db_index=False)
+    approval_request_id = models.CharField(max_length=limits.ID_LENGTH)
+    request = models.OneToOneField(
+        ApprovalRequest, models.SET_NULL, null=True, related_name="redemption"
+    )
+    attempt = models.CharField(max_length=limits.ID_LENGTH)
+    redeemed_at = models.DateTimeField(default=timezone.now)
+    # Empty while the outcome is unknown.
+    outcome_status = models.CharField(max_length=20, blank=True)
+    outcome_result = ExactJSONField(null=True)
+    outcome_at = models.DateTimeField(null=True)
+    settled_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("workspace", "approval_request_id"), name="redeemed_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.approval_request_id
+
+
+class Policy(models.Model):
+    workspace = models.ForeignKey(Workspace, models.PROTECT, "policies", db_index=False)
+    name = models.CharField(max_length=limits.ID_LENGTH)
+    definition = ExactJSONField()
+    revision = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        ordering = ("name",)
+        verbose_name_plural = _("policies")
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "name"), name="policy_name_once"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def rule(self) -> PolicyRule:
+        return PolicyRule.model_validate(self.definition)
+
+
+class ChannelKind(models.TextChoices):
+    EMAIL = "email", _("Email")
+    CHAT = "chat", _("Chat")
+
+
+class Channel(models.Model):
+    """Where a workspace, or one of its teams, hears of requests."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="channels")
+    team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="channels")
+    name = models.CharField(max_length=limits.ID_LENGTH)
+    kind = models.CharField(max_length=10, choices=ChannelKind)
+    encrypted_address = models.TextField()
+
+    class Meta:
+        ordering = ("name",)
+        verbose_name = _("notification channel")
+
+    def __str__(self) -> str:
+        return self.name

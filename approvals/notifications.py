@@ -1,0 +1,129 @@
+"""Telling reviewers. A message links to the review page and can decide nothing."""
+
+import smtplib
+from collections.abc import Collection
+from enum import StrEnum
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+from django.core.mail.backends.smtp import EmailBackend
+from django.db.models import Q
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from approvals import chat, eligibility
+from approvals.models import ApprovalRequest, Channel, ChannelKind
+from approvals.requirements import Person
+from scheduling import queue
+from scheduling.backoff import Undelivered
+from scheduling.models import Work, WorkKind
+from supervaize.workspaces import encryption
+
+_TITLE_LENGTH = 120
+
+
+class Occasion(StrEnum):
+    ASKED = "asked"
+    EDITED = "edited"
+    REMINDER = "reminder"
+    ESCALATED = "escalated"
+    TEST = "test"
+
+
+def notify(
+    request: ApprovalRequest,
+    people: dict[str, Person],
+    occasion: Occasion,
+    *,
+    only_teams: Collection[str] | None = None,
+) -> None:
+    """Owe a message to each channel and each member who could vote and has not."""
+    if request.owner_user_id and not request.is_routed_by_policy:
+        return
+    teams = only_teams or {name for item in request.required for name in item.current_teams}
+    channels = request.workspace.channels.filter(Q(team=None) | Q(team__name__in=teams))
+    recipients: list[tuple[str, dict[str, object]]] = [
+        (channel.name, {"channel": channel.pk}) for channel in channels
+    ]
+    if settings.SUPERVAIZE_SMTP:
+        voted = {vote.username for vote in request.votes.filter(revision=request.revision)}
+        addresses = {
+            person.email
+            for person in eligibility.eligible(request, people)
+            if person.email and person.username not in voted
+            if only_teams is None or not person.teams.isdisjoint(only_teams)
+        }
+        recipients += [(address, {"email": address}) for address in sorted(addresses)]
+    queue.owe(
+        *(
+            queue.draft(
+                WorkKind.NOTIFY,
+                request.job,
+                question=request.step,
+                target=name,
+                arguments={**recipient, "occasion": occasion},
+            )
+            for name, recipient in recipients
+        )
+    )
+
+
+def deliver(work: Work) -> str | None:
+    """Send one message. Returns why not, if there is no longer a reason to."""
+    request = None
+    if work.question_id is not None:
+        request = ApprovalRequest.objects.select_related("agent").get(step=work.question_id)
+        if not request.is_pending:
+            return "The request was already over."
+    address, kind = work.arguments.get("email"), ChannelKind.EMAIL.value
+    if address is None:
+        channel = Channel.objects.filter(pk=work.arguments["channel"]).first()
+        if channel is None:
+            return "The channel was removed."
+        address, kind = encryption.decrypt(channel.encrypted_address), channel.kind
+    occasion = Occasion(work.arguments["occasion"])
+    if kind == ChannelKind.CHAT:
+        chat.send(address, *_message(request, occasion, for_chat=True))
+    else:
+        _send_email(work, address, *_message(request, occasion, for_chat=False))
+    return None
+
+
+def _message(
+    request: ApprovalRequest | None, occasion: Occasion, *, for_chat: bool
+) -> tuple[str, str]:
+    if request is None:
+        return _("Test from Supervaize"), _("This channel works. %s") % settings.SUPERVAIZE_BASE_URL
+    lead = {
+        Occasion.EDITED: _("Changed, please review again"),
+        Occasion.REMINDER: _("Reminder"),
+        Occasion.ESCALATED: _("Escalated"),
+    }.get(occasion, _("Approval needed") if request.is_approval else _("Question"))
+    title, agent = _one_line(request.title), _one_line(request.agent.name)
+    if for_chat:
+        title, agent = chat.inert(title), chat.inert(agent)
+    body = _("%(agent)s asks: %(title)s\nIt expires on %(time)s UTC.\n\nReview it: %(url)s") % {
+        "agent": agent,
+        "title": title,
+        "time": f"{request.expires_at:%Y-%m-%d %H:%M}",
+        "url": request.review_url,
+    }
+    return f"{lead}: {title}", body
+
+
+def _one_line(text: str) -> str:
+    printable = "".join(char if char.isprintable() else " " for char in text[: 4 * _TITLE_LENGTH])
+    # A mail reader would decode "=?" as the start of an encoded header.
+    return Truncator(" ".join(printable.split()).replace("=?", "= ?")).chars(_TITLE_LENGTH)
+
+
+def _send_email(work: Work, address: str, subject: str, body: str) -> None:
+    if not settings.SUPERVAIZE_SMTP:
+        raise Undelivered("No mail server is set. Set SUPERVAIZE_EMAIL_URL.", permanent=True)
+    # A stable id lets the reader's mailbox drop a repeat.
+    headers = {"Message-ID": f"<{work.public_id}@supervaize>", "Auto-Submitted": "auto-generated"}
+    backend = EmailBackend(**settings.SUPERVAIZE_SMTP)
+    try:
+        EmailMessage(subject, body, to=[address], headers=headers, connection=backend).send()
+    except (OSError, smtplib.SMTPException) as error:
+        raise Undelivered(f"The mail server did not take the message: {error}") from None

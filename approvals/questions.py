@@ -1,0 +1,130 @@
+"""Turning what an agent asked into a checked, unsaved request."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from approvals.forms.answer import check_definition, read_answers
+from approvals.models import ApprovalRequest
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.approvals import DEFAULT_EXPIRY_HOURS, DEFAULT_REDEEM_HOURS, Ask
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.forms import DialogSpec, FormSpec
+from supervaize.protocol.statuses import RequestKind
+from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
+
+_NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
+_EXPIRY = ("expires_in_hours", "expires_at")
+_TERMS = (
+    "options",
+    "approval_request_url",
+    "callback_url",
+    "expires_in_hours",
+    "editable",
+    "reviewers",
+    "requested_by",
+    "remind_after_hours",
+    "escalate",
+)
+# A form step has no other place for these than beside its question.
+_OPTIONS_IN_FORM = set(Ask.model_fields) - {"agent", "job_id", "case_id", "form", "payload", "kind"}
+
+
+def ask_of_step(update: CaseNodeUpdate) -> Ask:
+    payload = dict(update.payload or {})
+    form = payload.pop(FORM_KEY, None)
+    if form is None:
+        form = DialogSpec.read(payload[DIALOG_KEY], at=f"payload.{DIALOG_KEY}").as_form()
+    if not isinstance(form, dict):
+        raise Invalid.at(f"payload.{FORM_KEY}", "Expected a JSON object.")
+    asked = {
+        "kind": update.kind,
+        "description": update.message,
+        "payload": payload or None,
+        "form": {key: value for key, value in form.items() if key not in _OPTIONS_IN_FORM},
+        **{key: value for key, value in form.items() if key in _OPTIONS_IN_FORM},
+    }
+    return Ask.read(asked, at=f"payload.{FORM_KEY}")
+
+
+def fingerprint(ask: Ask) -> str:
+    return exact_json.fingerprint(ask.as_json(omit=_NOT_CONTENT + _EXPIRY))
+
+
+def draft(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
+    exact_json.check_item_size(ask.as_json(), "This request")
+    form = ask.form
+    if ask.options is not None:
+        choice = {"name": "value", "label": "Answer", "choices": ask.options, "required": True}
+        form, form_path = {"answer": {"fields": [choice]}}, "options"
+    spec = FormSpec.read(form or {}, at=form_path)
+    check_definition(spec.answer.fields, at=f"{form_path}.answer.fields")
+    kind = _kind_of(ask, spec)
+    arguments = ask.action.arguments if ask.action else None
+    return ApprovalRequest(
+        round=ask.round,
+        fingerprint=fingerprint(ask),
+        kind=kind,
+        title=ask.title or spec.question or (ask.action.name if ask.action else ""),
+        description=ask.description or "",
+        payload=ask.payload,
+        form=form or _free_answer(kind),
+        terms=_terms_of(ask, spec, kind),
+        owner_user_id=ask.owner.user_id if ask.owner else "",
+        owner_tenant_id=(ask.owner.tenant_id or "") if ask.owner else "",
+        conversation_id=ask.conversation_id or "",
+        action_name=ask.action.name if ask.action else "",
+        proposed_arguments=arguments,
+        arguments=arguments,
+    )
+
+
+def expiry_of(ask: Ask, asked_at: datetime, policy_hours: list[float]) -> datetime:
+    """The soonest that the agent or any policy demands."""
+    hours = [*policy_hours, *([ask.expires_in_hours] if ask.expires_in_hours else [])]
+    ends = [asked_at + timedelta(hours=amount) for amount in hours]
+    if ask.expires_at:
+        if ask.expires_at <= asked_at:
+            raise Invalid.at("expires_at", "This time has already passed.")
+        check_horizon(ask.expires_at, "expires_at")
+        ends.append(ask.expires_at)
+    return min(ends, default=asked_at + timedelta(hours=DEFAULT_EXPIRY_HOURS))
+
+
+def check_horizon(moment: datetime, field: str) -> None:
+    if moment > timezone.now() + limits.HORIZON:
+        raise Invalid.at(field, "This time is more than 5 years away.")
+
+
+def _kind_of(ask: Ask, spec: FormSpec) -> RequestKind:
+    if ask.action:
+        return RequestKind.APPROVAL
+    if stated := ask.kind or spec.kind:
+        return stated
+    has_form = ask.form is not None or ask.options is not None
+    asks_for_facts = has_form and not spec.decision_fields()
+    return RequestKind.CLARIFICATION if asks_for_facts else RequestKind.APPROVAL
+
+
+def _free_answer(kind: RequestKind) -> dict[str, Any] | None:
+    """A clarification with no form of its own still needs somewhere to write."""
+    if kind == RequestKind.APPROVAL:
+        return None
+    field = {"name": "value", "label": "Answer", "field_type": "TextField", "required": True}
+    return {"answer": {"fields": [field]}}
+
+
+def _terms_of(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
+    asked = ask.as_json()
+    terms = {key: asked[key] for key in _TERMS if key in asked}
+    if ask.editable:
+        terms["editable"] = list(dict.fromkeys(ask.editable))
+    if ask.action:
+        terms["redeem_within_hours"] = ask.redeem_within_hours or DEFAULT_REDEEM_HOURS
+    if ask.default_fields is not None:
+        if kind == RequestKind.APPROVAL:
+            raise Invalid.at("default_fields", "Only a clarification has them: expiry never approves.")
+        specs = spec.answer.fields or FormSpec.model_validate(_free_answer(kind)).answer.fields
+        terms["default_fields"] = read_answers(specs, ask.default_fields, at="default_fields")
+    return terms

@@ -1,0 +1,103 @@
+"""How many of which people a request needs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from supervaize.protocol.approvals import Escalation, Reviewers
+from supervaize.protocol.errors import Invalid
+from supervaize.workspaces.models import Membership, Workspace
+
+
+@dataclass(frozen=True)
+class Person:
+    username: str
+    email: str
+    teams: frozenset[str]
+    may_decide: bool
+    joined_at: datetime
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """The agent's own, or one policy's. Each must be met separately."""
+
+    policy: str | None = None
+    users: list[str] = field(default_factory=list)
+    teams: list[str] = field(default_factory=list)
+    quorum: int = 1
+    four_eyes: bool = False
+    escalate_after_hours: float | None = None
+    escalate_to: list[str] = field(default_factory=list)
+    escalated: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return not self.users and not self.teams
+
+    @property
+    def current_teams(self) -> list[str]:
+        return self.teams + self.escalate_to if self.escalated else self.teams
+
+    def admits(self, person: Person) -> bool:
+        named = person.username in self.users or not person.teams.isdisjoint(self.current_teams)
+        return named or self.is_open
+
+
+def person_of(membership: Membership) -> Person:
+    return Person(
+        username=membership.user.username,
+        email=membership.user.email,
+        teams=frozenset(team.name for team in membership.teams.all()),
+        may_decide=membership.may_decide,
+        joined_at=membership.created_at,
+    )
+
+
+def people_of(workspace: Workspace) -> dict[str, Person]:
+    members = workspace.memberships.select_related("user").prefetch_related("teams")
+    return {member.user.username: person_of(member) for member in members}
+
+
+def members_called(name: str, people: Iterable[Person]) -> list[str]:
+    """The usernames that a username or an email address, in any letter case, could mean."""
+    wanted = name.strip().casefold()
+    return [
+        person.username
+        for person in people
+        if wanted and wanted in (person.username.casefold(), person.email.casefold())
+    ]
+
+
+def resolve(
+    workspace: Workspace,
+    people: dict[str, Person],
+    *,
+    policy: str | None,
+    reviewers: Reviewers | None,
+    quorum: int | None,
+    four_eyes: bool,
+    escalate: Escalation | None,
+    strict: bool = True,
+) -> Requirement:
+    """Spell names as they are stored. Unless `strict`, one that has since gone admits nobody."""
+    users = {username.casefold(): username for username in people}
+    teams = {}
+    if escalate or (reviewers and reviewers.teams):
+        teams = {name.casefold(): name for name in workspace.teams.values_list("name", flat=True)}
+
+    def spelled(names: list[str], known: dict[str, str], path: str, what: str) -> list[str]:
+        for name in names:
+            if strict and name.strip().casefold() not in known:
+                raise Invalid.at(path, f"This workspace has no {what} {name!r}.")
+        return list(dict.fromkeys(known.get(name.strip().casefold(), name) for name in names))
+
+    return Requirement(
+        policy=policy,
+        users=spelled(reviewers.users, users, "reviewers.users", "member") if reviewers else [],
+        teams=spelled(reviewers.teams, teams, "reviewers.teams", "team") if reviewers else [],
+        quorum=quorum or 1,
+        four_eyes=four_eyes,
+        escalate_after_hours=escalate.after_hours if escalate else None,
+        escalate_to=spelled(escalate.teams, teams, "escalate.teams", "team") if escalate else [],
+    )

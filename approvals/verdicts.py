@@ -1,0 +1,107 @@
+"""Reading what a person sent as a decision on one request."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from approvals.edits import read_edits
+from approvals.forms.answer import read_answers
+from approvals.models import ApprovalRequest
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Decision
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.forms import FieldSpec
+from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.steps import DIALOG_KEY
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: RequestStatus
+    feedback: str
+    fields: dict[str, Any]
+    edits: dict[str, Any]
+
+    @property
+    def agrees(self) -> bool:
+        return self.status in (RequestStatus.APPROVED, RequestStatus.ANSWERED)
+
+
+def asked_fields(request: ApprovalRequest) -> list[FieldSpec]:
+    """The form's fields, less those that the Approve and Reject buttons fill."""
+    buttons = request.decision_fields
+    return [spec for spec in request.form_spec.answer.fields if spec.name not in buttons]
+
+
+def button_fields(request: ApprovalRequest, status: RequestStatus) -> dict[str, bool]:
+    approved = status == RequestStatus.APPROVED
+    return {name: means == approved for name, means in request.decision_fields.items()}
+
+
+def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
+    exact_json.check_item_size(decision.as_json(), "This decision")
+    given, feedback = dict(decision.fields or {}), decision.feedback or ""
+    pressed = {name: given.pop(name) for name in request.decision_fields if name in given}
+    status = _status_of(request, decision.decision, pressed)
+    if status == RequestStatus.REQUEST_CHANGES and not feedback.strip():
+        raise Invalid.at("feedback", "Say what should change.")
+    agrees = status in (RequestStatus.APPROVED, RequestStatus.ANSWERED)
+    edits = read_edits(request, decision.arguments or {}, given if agrees else {})
+    if edits and not agrees:
+        raise Invalid.at("arguments", "Arguments can be changed only when approving.")
+    specs = asked_fields(request)
+    for spec in specs:
+        if agrees and spec.name in request.editable:
+            given[spec.name] = edits.get(spec.name, request.arguments[spec.name])
+    fields = read_answers(specs, given, demanding=agrees) | button_fields(request, status)
+    if DIALOG_KEY in (request.payload or {}) and fields.get("action") == "message":
+        if not (fields.get("text") or "").strip():
+            raise Invalid.at("text", "Write the message that you want to send.")
+    in_order = [spec.name for spec in request.form_spec.answer.fields if spec.name in fields]
+    return Verdict(status, feedback, {name: fields[name] for name in in_order}, edits)
+
+
+def same_answers(request: ApprovalRequest, left: dict[str, Any], right: dict[str, Any]) -> bool:
+    """A page sends an untouched optional field as empty, where the API may leave it out."""
+
+    def said(answers: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in answers.items()
+            if name not in request.editable and value is not False and value not in (None, "", [])
+        }
+
+    return exact_json.same(said(left), said(right))
+
+
+def _status_of(
+    request: ApprovalRequest, decision: str | None, pressed: dict[str, Any]
+) -> RequestStatus:
+    if not request.is_approval:
+        if decision not in (None, RequestStatus.ANSWERED):
+            raise Invalid.at("decision", "This is a clarification: send only its fields.")
+        return RequestStatus.ANSWERED
+    if request.decision_fields:
+        return _status_from_buttons(request, decision, pressed)
+    if decision in (None, RequestStatus.ANSWERED):
+        raise Invalid.at("decision", "Send approved, rejected or request_changes.")
+    return RequestStatus(str(decision))
+
+
+def _status_from_buttons(
+    request: ApprovalRequest, decision: str | None, pressed: dict[str, Any]
+) -> RequestStatus:
+    buttons = request.decision_fields
+    names = " or ".join(buttons)
+    if decision not in (None, RequestStatus.APPROVED, RequestStatus.REJECTED):
+        raise Invalid.at("decision", "This form can only be approved or rejected.")
+    specs = [FieldSpec(name=name, type="bool") for name in buttons]
+    ticks = {name: tick for name, tick in read_answers(specs, pressed).items() if tick is not None}
+    approvals = {tick == buttons[name] for name, tick in ticks.items()}
+    stated = any(ticks.values()) or (len(set(buttons.values())) == 1 and bool(ticks))
+    if len(approvals) > 1 or not (stated or decision):
+        raise Invalid.at("decision", f"Send a decision, or set exactly one of {names}.")
+    if decision:
+        approvals.add(decision == RequestStatus.APPROVED)
+    if len(approvals) > 1:
+        raise Invalid.at("decision", f"The decision contradicts the field {names}.")
+    return RequestStatus.APPROVED if approvals.pop() else RequestStatus.REJECTED
