@@ -50,7 +50,7 @@ def keeping(work: Work, timeout: float, on_timeout: Callable[[], None]) -> Itera
 
 def _renew(work: Work) -> None:
     try:
-        queue.renew(Work.objects.filter(pk=work.pk), work.attempts, queue.lease())
+        queue.renew(Work.objects.filter(pk=work.pk), work.attempts, work.worker)
     except DatabaseError as error:
         logger.warning("Could not renew the lease of %s: %s", work.public_id, error)
     finally:

@@ -68,12 +68,13 @@ def claim(candidates: WorkQuerySet, worker: str, limit: int) -> list[tuple[int, 
     return rows
 
 
-def renew(rows: WorkQuerySet, attempt: int, duration: timedelta) -> bool:
+def renew(rows: WorkQuerySet, attempt: int, worker: str) -> bool:
     """Extend a lease. One that ran out is taken back, unless another attempt has begun."""
     unreported = rows.filter(attempts=attempt, reported_attempt__lt=attempt)
     held = unreported.filter(status__in=(WorkStatus.EXECUTING, WorkStatus.PENDING))
-    until = timezone.now() + duration
-    return bool(held.update(status=WorkStatus.EXECUTING, due_at=None, lease_until=until))
+    until = timezone.now() + lease()
+    running = WorkStatus.EXECUTING
+    return bool(held.update(status=running, due_at=None, lease_until=until, worker=worker))
 
 
 def finish(work: Work, status: WorkStatus, *, error: str = "", traceback: str = "") -> None:

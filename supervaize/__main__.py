@@ -1,0 +1,3 @@
+from supervaize.cli import main
+
+main()

@@ -1,0 +1,208 @@
+"""Asking a person."""
+
+from django.db import transaction
+
+from approvals import eligibility, matching, notifications, policies, questions, requirements
+from approvals.matching import Match
+from approvals.models import ApprovalRequest, Redemption
+from approvals.requirements import Person
+from approvals.verdicts import asked_fields, button_fields
+from cases import ledger, lookup
+from cases.models import Case, Job, Step, StepType
+from scheduling import queue
+from scheduling.models import WorkKind
+from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, reminders
+from supervaize.protocol.approvals import Ask
+from supervaize.protocol.errors import Conflict
+from supervaize.protocol.jobs import NewCase, NewJob
+from supervaize.protocol.policies import Effect
+from supervaize.protocol.statuses import EntityStatus, RedemptionStatus, RequestStatus
+from supervaize.protocol.values import format_time
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+_TURNED_DOWN = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
+
+
+@transaction.atomic
+def ask(actor: Actor, asked: Ask) -> tuple[ApprovalRequest, bool]:
+    actor.require_agent("ask")
+    job = deadlines.lock_job(actor, asked.job_id) if asked.job_id else None
+    case = lookup.find_case(job, asked.case_id) if job and asked.case_id else None
+    if stored := find_repeat(actor, asked, job, case):
+        return stored, False
+    request = questions.draft(asked)
+    name = (request.title or "Request")[:1000]
+    if job is None:
+        new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
+        job, _ = jobs.create_job(actor, new, implicit=True)
+    lookup.require_open(job)
+    case = case or cases.add_case(job, NewCase(name=name), implicit=True)
+    pose(actor, job, case, Step(), asked, request)
+    return request, True
+
+
+def catch_up_on(actor: Actor, approval_request_id: str | None) -> None:
+    """Before asking again: the earlier round may be overdue, and belong to another job."""
+    if approval_request_id:
+        rounds = ApprovalRequest.objects.visible_to(actor)
+        deadlines.expire_overdue(rounds.filter(approval_request_id=approval_request_id))
+
+
+def find_repeat(
+    actor: Actor, asked: Ask, job: Job | None, case: Case | None
+) -> ApprovalRequest | None:
+    """The stored request that this one repeats; None if it may be asked as new."""
+    actor.workspace.lock()
+    request_id = asked.approval_request_id
+    rounds = actor.workspace.requests.filter(approval_request_id=request_id)
+    latest = rounds.select_related("agent").filter(is_latest=True).first() if request_id else None
+    if latest is None:
+        if Redemption.objects.filter(workspace=actor.workspace, approval_request_id=request_id):
+            raise Conflict(f"{request_id!r} has been redeemed.", code="already_redeemed")
+        if asked.round > 1:
+            raise Conflict("No earlier round exists: ask for round 1.", code="wrong_round")
+        return None
+    if latest.agent.slug != (job.agent.slug if job else actor.own_agent_slug(asked.agent)):
+        raise Conflict(f"Another agent uses the id {request_id!r}.")
+    if asked.round > latest.round:
+        _require_next_round(asked, latest)
+        return None
+    stored = rounds.filter(round=asked.round).first()
+    if stored is None or stored.fingerprint != questions.fingerprint(asked):
+        raise Conflict(
+            f"Request {request_id!r} was asked with other content. Use another id or, "
+            f"once it is over, ask for round {latest.round + 1}."
+        )
+    if not stored.action_name and not _is_same_place(stored, job, case):
+        raise Conflict(
+            f"Request {request_id!r} belongs to another case. "
+            "To get its answer, call wait_for_resume; to ask anew, use another id.",
+            code="asked_elsewhere",
+        )
+    return stored
+
+
+def pose(
+    actor: Actor, job: Job, case: Case, step: Step, asked: Ask, request: ApprovalRequest
+) -> None:
+    """Store a drafted request as `step`. The caller holds both locks, and found no repeat."""
+    lookup.require_open(job)
+    if case.closed_at:
+        raise Conflict(f"Case {case.case_id!r} is closed, so it cannot ask.", code="case_closed")
+    request.workspace, request.agent, request.job, request.case = job.workspace, job.agent, job, case
+    request.approval_request_id = asked.approval_request_id or jobs.new_id("req")
+    request.title = request.title or case.name
+    turned_down = _follow_earlier_rounds(request)
+    people = requirements.people_of(job.workspace)
+    found = matching.matches(request, job.workspace.policies.all())
+    deciding = _deciding_policy(request, asked, found, turned_down=turned_down)
+    reviews = [] if deciding else policies.with_effect(found, Effect.REVIEW)
+    _set_requirements(request, asked, people, reviews)
+    hours = [hours for item in reviews if (hours := item.policy.rule.expires_in_hours)]
+    request.expires_at = questions.expiry_of(asked, request.created_at, hours)
+    if deciding:
+        request.policies = [deciding.as_json()]
+
+    step.step_type, step.name = StepType.QUESTION, step.name or request.title
+    ledger.add_steps(job, case, [step])
+    request.step = step
+    request.save()
+    _audit_asking(actor, request)
+    if deciding:
+        _decide_by_policy(job, request, deciding)
+        case.refresh_from_db()
+        return
+    case.status = EntityStatus.AWAITING
+    case.save(update_fields=["status"])
+    eligibility.readdress(request)
+    queue.owe(queue.draft(WorkKind.EXPIRE, job, request.expires_at, question=step))
+    reminders.plan(request, reviews, first_requirement=0)
+    notifications.notify(request, people, notifications.Occasion.ASKED)
+    job_status.settle(job)
+
+
+def _is_same_place(stored: ApprovalRequest, job: Job | None, case: Case | None) -> bool:
+    if case:
+        return stored.case_id == case.pk
+    return stored.case.implicit and (stored.job_id == job.pk if job else stored.job.implicit)
+
+
+def _require_next_round(asked: Ask, latest: ApprovalRequest) -> None:
+    if latest.spent:
+        raise Conflict(f"{latest.approval_request_id!r} was redeemed.", code="already_redeemed")
+    if asked.round != latest.round + 1:
+        raise Conflict(f"The next round is {latest.round + 1}.", code="wrong_round")
+    if latest.is_pending or latest.redemption_status == RedemptionStatus.AVAILABLE:
+        state = "pending" if latest.is_pending else "redeemable"
+        raise Conflict(f"Round {latest.round} is still {state}.", code="round_not_over")
+
+
+def _follow_earlier_rounds(request: ApprovalRequest) -> bool:
+    """Take over as the latest round. Returns whether an earlier one was turned down."""
+    if request.round == 1:
+        return False
+    earlier = request.workspace.requests.filter(approval_request_id=request.approval_request_id)
+    request.revision = earlier.get(is_latest=True).revision + 1
+    earlier.update(is_latest=False)
+    return earlier.filter(status__in=_TURNED_DOWN).exists()
+
+
+def _deciding_policy(
+    request: ApprovalRequest, asked: Ask, found: list[Match], *, turned_down: bool
+) -> Match | None:
+    if rejecting := policies.with_effect(found, Effect.REJECT):
+        return rejecting[0]
+    needs_a_person = (
+        turned_down
+        or any((asked.reviewers, asked.quorum, asked.four_eyes, asked.owner))
+        or any(spec.required or spec.must_be_true for spec in asked_fields(request))
+        or policies.with_effect(found, Effect.REVIEW)
+    )
+    return None if needs_a_person else next(iter(found), None)
+
+
+def _set_requirements(
+    request: ApprovalRequest, asked: Ask, people: dict[str, Person], reviews: list[Match]
+) -> None:
+    own = requirements.resolve(
+        request.workspace,
+        people,
+        policy=None,
+        reviewers=asked.reviewers,
+        quorum=asked.quorum,
+        four_eyes=bool(asked.four_eyes),
+        escalate=asked.escalate,
+    )
+    eligibility.add_requirements(request, [own], people)
+    if reviews:
+        policies.route(request, reviews, people)
+
+
+def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> None:
+    approves = deciding.policy.rule.effect == Effect.APPROVE
+    status = RequestStatus.APPROVED if approves else RequestStatus.REJECTED
+    policy = Actor(job.workspace, f"policy:{deciding.policy.name}")
+    feedback = f"{status.capitalize()} by policy {deciding.policy.name!r}."
+    fields = button_fields(request, status)
+    conclusions.conclude(policy, job, request, status, feedback=feedback, fields=fields)
+
+
+def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
+    audit.record(
+        actor,
+        "request.asked",
+        request.approval_request_id,
+        round=request.round,
+        revision=request.revision,
+        job_id=request.job.job_id,
+        case_id=request.case.case_id,
+        kind=request.kind,
+        title=request.title,
+        action=request.action,
+        content_sha256=request.fingerprint,
+        requested_by=request.terms.get("requested_by"),
+        requirements=request.requirements,
+        policies=request.policies,
+        expires_at=format_time(request.expires_at),
+    )

@@ -1,0 +1,111 @@
+"""Ending a request, and everything that follows from that, in the same transaction."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from approvals import eligibility
+from approvals.models import ApprovalRequest
+from cases import ledger
+from cases.models import Case, Job, Step, StepType
+from scheduling import queue, wakeups
+from scheduling.models import Work, WorkKind
+from supervaize.operations import job_status
+from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+
+def conclude(
+    actor: Actor,
+    job: Job,
+    request: ApprovalRequest,
+    status: RequestStatus,
+    *,
+    feedback: str = "",
+    fields: dict[str, Any] | None = None,
+    decided_by: Sequence[str] = (),
+    call_agent: bool = True,
+) -> None:
+    """The caller holds the job's lock, and has seen the request pending under it."""
+    now = timezone.now()
+    request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
+    request.feedback, request.fields = feedback, fields or {}
+    if status == RequestStatus.APPROVED and request.action_name:
+        request.redeem_by = now + timedelta(hours=float(request.terms["redeem_within_hours"]))
+    request.save()
+    outcome = {
+        "approval_request_id": request.approval_request_id,
+        "round": request.round,
+        "revision": request.revision,
+        "decision": status.value,
+        "feedback": feedback,
+        "fields": request.fields,
+        "decided_by": request.decided_by,
+    }
+    if request.action_name:
+        outcome["action"] = request.action
+    # This takes the workspace's lock, under which a hosted call decides whether to suspend.
+    audit.record(
+        actor,
+        f"request.{status}",
+        request.approval_request_id,
+        **outcome,
+        proposed_arguments=request.proposed_arguments,
+    )
+    eligibility.readdress(request)
+    queue.cancel_waiting(Work.objects.filter(question=request.step_id), "The request is over.")
+    case = Case.objects.get(pk=request.case_id)
+    name = status.replace("_", " ").capitalize()
+    ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
+    _tell_the_agent(job, case, request, call_agent=call_agent)
+    _carry_to_case_and_job(job, case, status)
+
+
+def expire(job: Job, request: ApprovalRequest) -> None:
+    fields = request.terms.get("default_fields")
+    conclude(Actor.system(job.workspace), job, request, RequestStatus.EXPIRED, fields=fields)
+
+
+def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
+    request.revoked_at = timezone.now()
+    request.save(update_fields=["revoked_at"])
+    audit.record(actor, "request.revoked", request.approval_request_id, reason=reason)
+
+
+def _tell_the_agent(job: Job, case: Case, request: ApprovalRequest, *, call_agent: bool) -> None:
+    owed = []
+    if call_agent and request.answer_by_call and job.agent.spec.methods.human_answer:
+        arguments = {
+            "fields": request.fields,
+            "case_id": case.case_id,
+            "approval_request_id": request.approval_request_id,
+            "decision": request.status,
+            "feedback": request.feedback,
+        }
+        owed.append(queue.draft_call(job, MethodRole.HUMAN_ANSWER, arguments=arguments))
+    if "callback_url" in request.terms:
+        owed.append(queue.draft(WorkKind.CALLBACK, job, agent=job.agent))
+    for work in owed:
+        work.question_id = request.step_id
+    queue.owe(*owed)
+    queue.resume(Work.objects.filter(waiting_on=request.step_id))
+    wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
+
+
+def _carry_to_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
+    cancelled = status == RequestStatus.CANCELLED
+    ending = EntityStatus.CANCELLED if cancelled else EntityStatus.COMPLETED
+    if case.closed_at is None and not case.requests.pending().exists():
+        if case.implicit:
+            ledger.close(job, case, ending, {"decision": status.value})
+        else:
+            case.status = EntityStatus.IN_PROGRESS
+            case.save(update_fields=["status"])
+    if job.implicit:
+        job.reported_status = ending
+    elif job.reported_status == EntityStatus.AWAITING:
+        job.reported_status = EntityStatus.IN_PROGRESS
+    job_status.settle(job)

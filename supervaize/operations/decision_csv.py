@@ -1,0 +1,61 @@
+"""Decisions as CSV, for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from approvals import records
+from approvals.models import ApprovalRequest
+from supervaize.protocol import exact_json
+from supervaize.workspaces.models import Workspace
+
+_COLUMNS = (
+    "approval_request_id",
+    "round",
+    "agent",
+    "job_id",
+    "title",
+    "status",
+    "decided_by",
+    "decided_at",
+    "feedback",
+    "fields",
+    "proposed_action",
+    "action",
+    "policies",
+    "redemption",
+    "outcome",
+    "requested_by",
+    "created_at",
+)
+# With their full-width forms, which some spreadsheets read as the same.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def export(workspace: Workspace) -> Iterator[str]:
+    # The byte-order mark makes Excel read UTF-8.
+    yield "\ufeff" + _line(list(_COLUMNS))
+    decided = ApprovalRequest.objects.filter(workspace=workspace, decided_at__isnull=False)
+    last = 0
+    while chunk := list(records.for_records(decided).filter(pk__gt=last).order_by("pk")[:200]):
+        for request in chunk:
+            record = records.request_record(request)
+            record["decided_by"] = ", ".join(request.decided_by)
+            record["policies"] = ", ".join(policy["name"] for policy in request.policies)
+            if request.spent and not record["outcome"]:
+                record["outcome"] = "unknown"
+            yield _line([_cell(record[column]) for column in _COLUMNS])
+        last = chunk[-1].pk
+
+
+def _cell(value: object) -> str:
+    text = value if isinstance(value, str) else exact_json.dumps(value) if value else ""
+    risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if risky else text
+
+
+def _line(cells: list[str]) -> str:
+    line = io.StringIO()
+    # All quoted, so that a spreadsheet which splits on semicolons cannot start a cell mid-text.
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
+    return line.getvalue()

@@ -1,0 +1,93 @@
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any
+
+from cases.models import Step
+from scheduling.models import Work
+from supervaize.operations import records, schedule
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.values import format_time, read_time
+from supervaize.workspaces.commands import CommandGroup
+
+
+class Command(CommandGroup):
+    help = "List and control scheduled steps."
+
+    def add_verbs(self) -> None:
+        statuses = [status.value for status in WorkStatus if status != WorkStatus.SUSPENDED]
+        self.listing(self.list_all).add_argument("--status", choices=statuses)
+        self._step_verb("run", self.run_now)
+        self._step_verb("cancel", self.cancel)
+        self._step_verb("retry", self.retry)
+        self._step_verb("reschedule", self.reschedule).add_argument(
+            "--at", required=True, metavar="TIME", help="RFC 3339, with an offset"
+        )
+        self.verb("pause", self.pause, "slug")
+        self.verb("resume", self.resume, "slug")
+
+    def list_all(self, slug: str | None, as_json: bool, status: str | None, **_: Any) -> None:
+        """List scheduled steps, soonest first."""
+        found = Work.objects.filter(**self.scope(slug), step__isnull=False)
+        found = found.select_related("workspace", "job", "step__case").order_by("scheduled_at", "pk")
+        rows = [
+            {
+                "workspace": work.workspace.slug,
+                "job_id": work.job.job_id,
+                "case_id": work.step.case.case_id,
+                "index": work.step.index,
+                "scheduled_method": work.target,
+                "scheduled_at": format_time(work.scheduled_at),
+                "scheduled_status": work.step_status,
+                "held": work.pausable and work.workspace.schedule_paused and bool(work.due_at),
+                "lateness_seconds": work.lateness_seconds,
+                "error": work.error or None,
+            }
+            for work in found
+            if work.job and work.step and status in (None, work.step_status)
+        ]
+        self.show(rows, as_json=as_json)
+
+    def run_now(self, slug: str, **options: Any) -> None:
+        """Have a worker run a pending step now."""
+        self._tell(schedule.run_now(self.operator(slug), _address(options)))
+
+    def cancel(self, slug: str, **options: Any) -> None:
+        """Cancel a pending step."""
+        self._tell(schedule.cancel(self.operator(slug), _address(options)))
+
+    def retry(self, slug: str, **options: Any) -> None:
+        """Run a failed step again."""
+        self._tell(schedule.retry_step(self.operator(slug), _address(options)))
+
+    def reschedule(self, slug: str, at: str, **options: Any) -> None:
+        """Move a pending step."""
+        try:
+            moment = read_time(at)
+        except ValueError as error:
+            raise Invalid.at("--at", str(error)) from None
+        self._tell(schedule.reschedule(self.operator(slug), _address(options), moment))
+
+    def pause(self, slug: str, **_: Any) -> None:
+        """Hold a workspace's scheduled steps. Requests still expire."""
+        schedule.set_paused(self.operator(slug), True)
+        self.stdout.write(f"The schedule of {slug} is paused.")
+
+    def resume(self, slug: str, **_: Any) -> None:
+        """Let a workspace's scheduled steps run again."""
+        schedule.set_paused(self.operator(slug), False)
+        self.stdout.write(f"The schedule of {slug} is running.")
+
+    def _step_verb(self, name: str, run: Callable[..., None]) -> ArgumentParser:
+        parser = self.verb(name, run, "slug", "job", "case")
+        parser.add_argument("index", metavar="INDEX", type=int)
+        return parser
+
+    def _tell(self, step: Step) -> None:
+        record = records.step_records([step])[0]
+        status, at = record["scheduled_status"], record["scheduled_at"]
+        self.stdout.write(f"Step {step.index}, scheduled for {at}, is {status}.")
+
+
+def _address(options: dict[str, Any]) -> schedule.StepAddress:
+    return schedule.StepAddress(options["job"], options["case"], options["index"])

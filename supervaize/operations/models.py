@@ -1,0 +1,21 @@
+from django.db import models
+from django.utils import timezone
+
+from supervaize.protocol import limits
+from supervaize.workspaces.models import Workspace
+
+
+class Receipt(models.Model):
+    """The answer to a write that carried an idempotency key, stored with the write itself."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="+", db_index=False)
+    digest = models.CharField(max_length=64, unique=True)
+    fingerprint = models.CharField(max_length=64)
+    # A receipt is kept while this job is open, since a replay may come years later.
+    job_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    status = models.PositiveSmallIntegerField(default=0)
+    body = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.digest

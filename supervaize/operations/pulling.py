@@ -1,0 +1,53 @@
+"""Calls for agents that fetch them."""
+
+from datetime import datetime
+
+from django.db.models import Min
+
+from cases import agents
+from cases.models import Agent, Transport
+from scheduling import queue
+from scheduling.calls import build_call
+from scheduling.models import Work, WorkQuerySet
+from supervaize.operations import calls
+from supervaize.protocol.agents import Call, Heartbeat
+from supervaize.protocol.errors import Conflict
+from supervaize.workspaces.access import Actor
+
+_HOLDER = "pull"
+
+
+def pulling_agent(actor: Actor, named: str | None) -> Agent:
+    actor.require_agent("take calls")
+    agent = agents.find_agent(actor, actor.own_agent_slug(named))
+    if agent.transport != Transport.PULL:
+        raise Conflict(f"{agent.slug!r} is not registered as a pull agent.", code="not_pull_agent")
+    agents.mark_seen([agent.pk])
+    return agent
+
+
+def claim(agent: Agent) -> Call | None:
+    calls.reap(_calls_of(agent))
+    while claimed := queue.claim(_calls_of(agent).not_held(), _HOLDER, 1):
+        if work := calls.begin(*claimed[0]):
+            return build_call(work)
+    return None
+
+
+def next_due(agent: Agent) -> datetime | None:
+    waiting = _calls_of(agent).not_held().filter(due_at__isnull=False)
+    soonest: datetime | None = waiting.aggregate(at=Min("due_at"))["at"]
+    return soonest
+
+
+def heartbeat(agent: Agent, beat: Heartbeat) -> list[str]:
+    """Renew leases. Returns the calls that the sender no longer holds."""
+    return [
+        call_id
+        for call_id, attempt in beat.calls.items()
+        if not queue.renew(_calls_of(agent).filter(public_id=call_id), attempt, _HOLDER)
+    ]
+
+
+def _calls_of(agent: Agent) -> WorkQuerySet:
+    return Work.objects.calls().filter(agent=agent)

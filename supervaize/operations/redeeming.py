@@ -1,0 +1,114 @@
+"""Spending an approval, once, and recording what came of it."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.models import ApprovalRequest, Redemption
+from cases import ledger
+from cases.models import Job, Step, StepType
+from supervaize.operations import requests
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Redeem, ReportOutcome
+from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+
+def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalRequest, bool]:
+    """Returns whether this call spent it. Call outside a transaction: a refusal is committed."""
+    action = {"name": claim.action.name, "arguments": claim.action.arguments}
+    exact_json.check_item_size(action, "This action")
+    with transaction.atomic():
+        _, request = requests.lock_request(actor, request_id)
+        actor.require_agent("redeem an approval")
+        refusal = _refusal(request, claim.attempt, action)
+        details = {"round": request.round, "attempt": claim.attempt, "action": action}
+        if refusal:
+            audit.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
+        elif request.spent:
+            return request, False
+        else:
+            request.redemption = Redemption.objects.create(
+                workspace=actor.workspace,
+                approval_request_id=request_id,
+                request=request,
+                attempt=claim.attempt,
+            )
+            audit.record(actor, "redemption.made", request_id, **details)
+            return request, True
+    raise refusal
+
+
+@transaction.atomic
+def record_outcome(actor: Actor, request_id: str, outcome: ReportOutcome) -> ApprovalRequest:
+    job, request = requests.lock_request(actor, request_id)
+    actor.require_agent("record an outcome")
+    exact_json.check_item_size(outcome.result, "This result")
+    if _redemption_of(request).attempt != outcome.attempt:
+        raise Conflict("Another attempt redeemed this approval.", code="already_redeemed")
+    _store(actor, job, request, outcome.status, outcome.result)
+    return request
+
+
+@transaction.atomic
+def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> ApprovalRequest:
+    """A manager says what happened, having looked where the action took effect."""
+    job, request = requests.lock_request(actor, request_id)
+    actor.require_manager("settle an outcome")
+    if status not in ("succeeded", "failed"):
+        raise Invalid.at("status", "Say whether it succeeded or failed.")
+    _store(actor, job, request, status, None, note=note)
+    return request
+
+
+def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> Conflict | None:
+    if request.status != RequestStatus.APPROVED:
+        return Conflict(f"This request is {request.status}, not approved.", code="not_approved")
+    if request.spent and request.spent.attempt != attempt:
+        return Conflict("Another attempt has redeemed this approval.", code="already_redeemed")
+    if request.redemption_status == RedemptionStatus.REVOKED:
+        return Conflict("This approval was revoked.", code="revoked")
+    if request.redemption_status == RedemptionStatus.EXPIRED:
+        return Conflict("This approval was not redeemed in time.", code="redemption_expired")
+    if not exact_json.same(request.action, action):
+        return Conflict(
+            "This is not the action that was approved. Read the request's `action`: "
+            "a reviewer may have edited it.",
+            code="action_mismatch",
+        )
+    return None
+
+
+def _redemption_of(request: ApprovalRequest) -> Redemption:
+    if request.spent is None:
+        raise Conflict("This request has not been redeemed.", code="not_redeemed")
+    return request.spent
+
+
+def _store(
+    actor: Actor, job: Job, request: ApprovalRequest, status: str, result: Any, note: str = ""
+) -> None:
+    redemption = _redemption_of(request)
+    if redemption.outcome_status:
+        if redemption.outcome_status == status and exact_json.same(redemption.outcome_result, result):
+            return
+        raise Conflict(
+            f"The outcome is already recorded as {redemption.outcome_status}.",
+            code="outcome_recorded",
+        )
+    redemption.outcome_status, redemption.outcome_result = status, result
+    redemption.outcome_at, redemption.settled_by = timezone.now(), str(actor.membership or "")
+    redemption.save()
+    request_id = request.approval_request_id
+    payload = {"approval_request_id": request_id, "status": status, "result": result}
+    step = Step(
+        step_type=StepType.OUTCOME,
+        name=f"{request.action_name} {status}",
+        message=note or None,
+        payload=payload,
+    )
+    ledger.add_steps(job, request.case, [step])
+    audit.record(actor, "redemption.outcome", request_id, status=status, result=result, note=note)

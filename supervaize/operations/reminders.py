@@ -1,0 +1,55 @@
+"""Reminding reviewers, and widening their circle when they are late."""
+
+from dataclasses import asdict, replace
+from datetime import timedelta
+
+from approvals import eligibility, notifications, requirements
+from approvals.matching import Match
+from approvals.models import ApprovalRequest
+from scheduling import queue
+from scheduling.models import Work, WorkKind
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+
+def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: int) -> None:
+    """Owe one reminder in all, and one escalation for each requirement from the given one on."""
+
+    def after(kind: WorkKind, hours: float, **arguments: int) -> Work:
+        at = request.created_at + timedelta(hours=float(hours))
+        return queue.draft(kind, request.job, at, question_id=request.step_id, arguments=arguments)
+
+    owed = [
+        after(WorkKind.ESCALATE, requirement.escalate_after_hours, requirement=position)
+        for position, requirement in enumerate(request.required)
+        if position >= first_requirement and requirement.escalate_after_hours
+    ]
+    wishes = [item.policy.rule.remind_after_hours for item in reviews]
+    hours = [amount for amount in (*wishes, request.terms.get("remind_after_hours")) if amount]
+    planned = Work.objects.filter(question=request.step_id, kind=WorkKind.REMIND)
+    if hours and not planned.exists():
+        owed.append(after(WorkKind.REMIND, min(hours)))
+    queue.owe(*owed)
+
+
+def remind(request: ApprovalRequest) -> None:
+    people = requirements.people_of(request.workspace)
+    notifications.notify(request, people, notifications.Occasion.REMINDER)
+
+
+def escalate(request: ApprovalRequest, position: int) -> None:
+    required = request.required
+    widened = required[position] = replace(required[position], escalated=True)
+    request.requirements = [asdict(requirement) for requirement in required]
+    request.save(update_fields=["requirements"])
+    audit.record(
+        Actor.system(request.workspace),
+        "request.escalated",
+        request.approval_request_id,
+        teams=widened.escalate_to,
+        policy=widened.policy,
+    )
+    eligibility.readdress(request)
+    people = requirements.people_of(request.workspace)
+    occasion = notifications.Occasion.ESCALATED
+    notifications.notify(request, people, occasion, only_teams=widened.escalate_to)

@@ -1,0 +1,129 @@
+"""A manager's control of scheduled steps, and of failed work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.questions import check_horizon
+from cases import lookup
+from cases.models import Agent, Step
+from scheduling import queue, wakeups
+from scheduling.models import Queue, Work, WorkKind
+from supervaize.operations import calls, deadlines, job_status, stopping
+from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.values import format_time
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+
+class StepAddress(NamedTuple):
+    job_id: str
+    case_id: str
+    position: int
+
+
+def run_now(actor: Actor, address: StepAddress) -> Step:
+    """Also while the schedule is paused: a manager asked for this very step."""
+    with _changing(actor, address, "schedule.run_now") as (step, work):
+        _require_in_time(work)
+        work.pausable, work.scheduled_at = False, timezone.now()
+        queue.requeue(work, work.scheduled_at, note=f"Run now by {actor.label}.")
+    return step
+
+
+def reschedule(actor: Actor, address: StepAddress, at: datetime) -> Step:
+    check_horizon(at, "scheduled_at")
+    with _changing(actor, address, "schedule.rescheduled", to=format_time(at)) as (step, work):
+        if work.not_after and at > work.not_after:
+            limit = format_time(work.not_after)
+            raise Invalid.at("scheduled_at", f"This step must start by {limit}.")
+        work.pausable, work.scheduled_at = True, at
+        queue.requeue(work, at, note=f"Rescheduled by {actor.label}.")
+    return step
+
+
+def cancel(actor: Actor, address: StepAddress) -> Step:
+    with _changing(actor, address, "schedule.cancelled") as (step, work):
+        queue.finish(work, WorkStatus.CANCELLED, error=f"Cancelled by {actor.label}.")
+    return step
+
+
+@transaction.atomic
+def cancel_all(actor: Actor, job_id: str, case_id: str) -> list[Step]:
+    case = lookup.find_case(deadlines.lock_job(actor, job_id), case_id)
+    pending = Work.objects.filter(job=case.job_id, step__case=case, status=WorkStatus.PENDING)
+    # Locked, so that no worker claims one between this look and its cancellation.
+    locked = pending.select_for_update(no_key=True, of=("self",)).order_by("step__index")
+    indexes = list(locked.values_list("step__index", flat=True))
+    return [cancel(actor, StepAddress(job_id, case_id, index)) for index in indexes]
+
+
+def retry_step(actor: Actor, address: StepAddress) -> Step:
+    step, work = _find(actor, address)
+    step.schedule = retry(actor, work)
+    return step
+
+
+def retry(actor: Actor, seen: Work) -> Work:
+    actor.require_manager("retry failed work")
+    with calls.changing(seen) as work:
+        if work.status != WorkStatus.FAILED:
+            raise Conflict(f"Only failed work can be retried; this is {work.status}.")
+        if work.job and not stopping.still_runs_after_stop(work):
+            lookup.require_not_stopped(work.job)
+        _require_in_time(work)
+        audit.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
+        work.setbacks, work.error, work.traceback, work.pausable = {}, "", "", False
+        queue.requeue(work, timezone.now(), note=f"Retried by {actor.label}.")
+        is_call = work.kind == WorkKind.CALL
+        if work.job and is_call and work.method not in job_status.HARMLESS_METHODS:
+            job_status.reopen(work.job)
+    return work
+
+
+@transaction.atomic
+def set_paused(actor: Actor, paused: bool) -> None:
+    actor.require_manager("pause or resume the schedule")
+    workspace = actor.workspace
+    workspace.lock()
+    workspace.refresh_from_db()
+    if workspace.schedule_paused != paused:
+        workspace.schedule_paused = paused
+        workspace.save(update_fields=["schedule_paused"])
+        audit.record(actor, "schedule.paused" if paused else "schedule.resumed", workspace.slug)
+        wakeups.wake(Queue.SLOW)
+        for agent_pk in workspace.agents.values_list("pk", flat=True):
+            wakeups.wake(wakeups.topic(Agent, agent_pk))
+
+
+def _find(actor: Actor, address: StepAddress) -> tuple[Step, Work]:
+    job = lookup.find_job(actor, address.job_id)
+    actor.require_control(job.agent.slug, "control a scheduled step")
+    step = lookup.find_step(lookup.find_case(job, address.case_id), address.position)
+    if work := Work.objects.filter(step=step).first():
+        return step, work
+    raise Conflict(f"Step {step.index} is not a scheduled step.", code="not_pending")
+
+
+@contextmanager
+def _changing(
+    actor: Actor, address: StepAddress, event: str, **details: str
+) -> Iterator[tuple[Step, Work]]:
+    step, seen = _find(actor, address)
+    with calls.changing(seen) as work:
+        if work.status != WorkStatus.PENDING:
+            raise Conflict(f"This step is {work.step_status}, not pending.", code="not_pending")
+        subject = "/".join(map(str, address))
+        audit.record(actor, event, subject, was=format_time(work.scheduled_at), **details)
+        step.schedule = work
+        yield step, work
+
+
+def _require_in_time(work: Work) -> None:
+    if work.not_after and work.not_after < timezone.now() and work.waiting_on_id is None:
+        raise Conflict(f"This step was to start by {format_time(work.not_after)}.", code="too_late")

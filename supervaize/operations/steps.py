@@ -1,0 +1,183 @@
+"""Recording an agent's steps: plain, patched, scheduled and asking."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from approvals import questions
+from cases import ledger, lookup
+from cases.models import Case, Job, Step, StepType
+from scheduling import queue
+from scheduling.models import Work
+from supervaize.operations import asking, deadlines, stopping
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
+from supervaize.protocol.statuses import MethodRole
+from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
+from supervaize.workspaces.access import Actor
+
+_NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
+
+
+@transaction.atomic
+def report(
+    actor: Actor, job_id: str, case_id: str, updates: Sequence[CaseNodeUpdate]
+) -> tuple[list[Step], bool]:
+    """Store all of the steps or none. Returns them, and whether any is new."""
+    job = deadlines.lock_job(actor, job_id)
+    actor.require_agent("report steps")
+    writer = _Writer(actor, job, lookup.find_case(job, case_id), updates)
+    steps = []
+    for position, update in enumerate(updates):
+        try:
+            steps.append(writer.write(update))
+        except Invalid as error:
+            if len(updates) == 1:
+                raise
+            faults = {f"{position}.{name}": causes for name, causes in error.fields.items()}
+            raise Invalid.of(faults) from None
+    writer.flush()
+    stopping.enforce_limits(job, error=writer.first_error)
+    return steps, writer.created
+
+
+class _Writer:
+    """Gathers new steps, so that a batch is one insert."""
+
+    def __init__(
+        self, actor: Actor, job: Job, case: Case, updates: Sequence[CaseNodeUpdate]
+    ) -> None:
+        self.actor, self.job, self.case = actor, job, case
+        self.created = False
+        self.first_error: str | None = None
+        self._unsaved: list[Step] = []
+        self._owed: list[Work] = []
+        self._known: dict[tuple[str, str | None], Step] = {}
+        step_ids = [update.step_id for update in updates if update.step_id]
+        replay_keys = [update.replay_key for update in updates if update.replay_key]
+        for column, values in (("step_id", step_ids), ("replay_key", replay_keys)):
+            for step in case.steps.filter(Q((f"{column}__in", values))) if values else ():
+                self._remember(step)
+
+    def write(self, update: CaseNodeUpdate) -> Step:
+        content = update.as_json(omit=_NOT_CONTENT)
+        exact_json.check_item_size(content, "This step")
+        if update.upsert:
+            return self._patch(update, exact_json.fingerprint(content))
+        fingerprint = exact_json.fingerprint(content) if update.step_id else ""
+        return self._match(update, fingerprint) or self._add(update, fingerprint)
+
+    def flush(self) -> None:
+        if self._unsaved:
+            ledger.add_steps(self.job, self.case, self._unsaved)
+            queue.owe(*self._owed)
+            self._unsaved, self._owed = [], []
+
+    def _remember(self, step: Step) -> None:
+        for column in ("step_id", "replay_key"):
+            if value := getattr(step, column):
+                self._known[column, value] = step
+
+    def _match(self, update: CaseNodeUpdate, fingerprint: str) -> Step | None:
+        if step := self._known.get(("replay_key", update.replay_key)):
+            if (update.asks or step.step_type == StepType.QUESTION) and not _asked(step, update):
+                raise ReplayMismatch(
+                    f"An earlier run of this call asked something else at step {step.index}."
+                )
+        elif step := self._known.get(("step_id", update.step_id)):
+            if step.fingerprint != fingerprint and not _asked(step, update):
+                raise Conflict(f"Step {update.step_id!r} already exists, with other content.")
+        return step
+
+    def _add(self, update: CaseNodeUpdate, fingerprint: str, index: int = 0) -> Step:
+        step = Step(
+            index=index,
+            step_id=update.step_id,
+            replay_key=update.replay_key,
+            fingerprint=fingerprint,
+            **_content_of(update),
+        )
+        if update.asks:
+            step = self._ask(update, step)
+        else:
+            if update.scheduled_at:
+                self._owed.append(self._schedule(update, step))
+            self._unsaved.append(step)
+            self.created = True
+        self.first_error = self.first_error or update.error
+        self._remember(step)
+        return step
+
+    def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
+        self.flush()
+        asked = questions.ask_of_step(update)
+        if stored := asking.find_repeat(self.actor, asked, self.job, self.case):
+            return stored.step
+        request = questions.draft(asked, form_path=f"payload.{FORM_KEY}")
+        request.answer_by_call = True
+        asking.pose(self.actor, self.job, self.case, step, asked, request)
+        self.created = True
+        return step
+
+    def _schedule(self, update: CaseNodeUpdate, step: Step) -> Work:
+        lookup.require_open(self.job)
+        path, agent = str(update.scheduled_method), self.job.agent
+        if agent.spec.find(MethodRole.SCHEDULED, path) is None:
+            raise Invalid.at(
+                "scheduled_method",
+                f"Agent {agent.slug!r} has not declared {path!r}. List it in scheduled_methods.",
+            )
+        for field in ("scheduled_at", "scheduled_not_after"):
+            if moment := getattr(update, field):
+                questions.check_horizon(moment, field)
+        step.step_type = StepType.SCHEDULED
+        return queue.draft_call(
+            self.job,
+            MethodRole.SCHEDULED,
+            update.scheduled_at,
+            step=step,
+            target=path,
+            arguments=update.scheduled_params or {},
+            not_after=update.scheduled_not_after,
+            pausable=True,
+        )
+
+    def _patch(self, update: CaseNodeUpdate, fingerprint: str) -> Step:
+        if update.index is None:
+            raise Invalid.at("index", "A step with upsert needs the index that it replaces.")
+        self.flush()
+        step = self.case.steps.filter(index=update.index).first()
+        named = self._known.get(("step_id", update.step_id))
+        if named and named.index != update.index:
+            raise Conflict(f"Step {update.step_id!r} already exists, at index {named.index}.")
+        if step is None:
+            return self._add(update.model_copy(update={"replay_key": None}), fingerprint, update.index)
+        if step.step_type != StepType.REPORT or update.asks or update.scheduled_at:
+            if step.fingerprint == fingerprint:
+                return step
+            raise Conflict(
+                f"Step {step.index} cannot be patched: only plain reports can be, and only by "
+                "plain reports. Add a new step instead.",
+                code="not_patchable",
+            )
+        content = {**_content_of(update), "step_id": update.step_id or step.step_id}
+        if not exact_json.same({**step.content(), "step_id": step.step_id}, content):
+            ledger.replace_step(self.job, self.case, step, content)
+            self.first_error = self.first_error or update.error
+        self._remember(step)
+        return step
+
+
+def _content_of(update: CaseNodeUpdate) -> dict[str, Any]:
+    content = {name: getattr(update, name) for name in Step.CONTENT}
+    return {**content, "cost": Decimal(0) if update.cost is None else update.cost}
+
+
+def _asked(step: Step, update: CaseNodeUpdate) -> bool:
+    """Whether the step holds this very question."""
+    if not update.asks or step.step_type != StepType.QUESTION:
+        return False
+    return step.request.fingerprint == questions.fingerprint(questions.ask_of_step(update))

@@ -1,0 +1,67 @@
+"""Stopping a job, and the limits that stop it."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from cases import lookup
+from cases.models import Job
+from scheduling import queue
+from scheduling.models import Work
+from supervaize.operations import conclusions, job_status
+from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus, WorkStatus
+from supervaize.protocol.values import format_decimal
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+STOPPED = "The job was stopped."
+
+
+@transaction.atomic
+def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
+    job = lookup.find_job(actor, job_id, lock=True)
+    actor.require_control(job.agent.slug, "stop a job")
+    if not job.stopped_at:
+        lookup.require_open(job)
+        stop(actor, job, reason or f"Stopped by {actor.label}.")
+    return job
+
+
+def stop(actor: Actor, job: Job, reason: str, *, call_agent: bool = True) -> None:
+    """The caller holds the lock of the job, which is open."""
+    audit.record(actor, "job.stopped", job.job_id, reason=reason)
+    now = timezone.now()
+    job.stopped_at, job.stop_reason, job.status = now, reason, EntityStatus.CANCELLING
+    queue.cancel_waiting(job.work.all(), STOPPED)
+    for accepted in job.work.filter(status=WorkStatus.EXECUTING, worker=""):
+        queue.finish(accepted, WorkStatus.CANCELLED, error=STOPPED)
+    job.cases.filter(closed_at=None).update(status=EntityStatus.CANCELLED, closed_at=now)
+    for request in job.requests.pending().order_by("pk"):
+        conclusions.conclude(
+            actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=False
+        )
+    for request in job.requests.redeemable().order_by("pk"):
+        conclusions.revoke(actor, request, reason)
+    if call_agent and job.agent.spec.methods.job_stop:
+        queue.owe(queue.draft_call(job, MethodRole.JOB_STOP, arguments={"reason": reason}))
+    job_status.settle(job)
+
+
+def still_runs_after_stop(work: Work) -> bool:
+    """Only what the stop itself owes: `job_stop`, and word of a question's cancellation."""
+    return bool(work.job and work.job.stopped_at and work.created_at >= work.job.stopped_at)
+
+
+def enforce_limits(job: Job, *, error: str | None = None) -> None:
+    """Stop the job if it has passed a limit. `error` says what just went wrong, if anything."""
+    if not job.job_instructions or not job.is_open:
+        return
+    limits, reason = job.instructions, None
+    if limits.max_cost is not None and job.total_cost > limits.max_cost:
+        spent, allowed = format_decimal(job.total_cost), format_decimal(limits.max_cost)
+        reason = f"max_cost: the job has cost {spent}, above its limit of {allowed}."
+    elif job.deadline and job.deadline <= timezone.now():
+        reason = f"max_duration: the job has run for its limit of {limits.max_duration:g} seconds."
+    elif error and limits.stop_on_error:
+        reason = f"stop_on_error: {error[:500]}"
+    if reason:
+        stop(Actor.system(job.workspace), job, reason)

@@ -1,0 +1,128 @@
+"""What a django-q2 worker does with a row of owed work."""
+
+import logging
+import traceback
+from functools import cache
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection, transaction
+from django.utils.module_loading import import_string
+
+from approvals import notifications, records
+from approvals.models import ApprovalRequest
+from cases import agents, lookup
+from cases.models import Transport
+from scheduling import outbound, pulse, queue, webhooks
+from scheduling.backoff import Undelivered
+from scheduling.calls import Accepted, build_call, job_of
+from scheduling.keeper import keeping
+from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
+from supervaize.operations import calls, deadlines, registration, reminders
+from supervaize.protocol.agents import CallResult
+from supervaize.protocol.errors import Conflict, SupervaizeError
+from supervaize.protocol.statuses import WorkStatus
+
+logger = logging.getLogger(__name__)
+
+_NETWORK_SECONDS = 3 * outbound.TIMEOUT_SECONDS
+
+
+def perform(pk: int, attempt: int) -> None:
+    try:
+        if work := calls.begin(pk, attempt):
+            _perform(work)
+    except DatabaseError as error:
+        # The lease runs out, and the work is taken up again.
+        logger.warning("The database failed during work %s: %s", pk, error)
+        connection.close()
+
+
+def on_pulse(queues: list[str]) -> None:
+    try:
+        if Queue.SLOW in queues:
+            agents.mark_seen(_hosted_agent_keys())
+        if Queue.QUICK in queues:
+            calls.reap(Work.objects.all())
+            pulse.forget_old_wakeups()
+        pulse.record(queues)
+    except DatabaseError as error:
+        logger.warning("The database failed during a pulse: %s", error)
+        connection.close()
+
+
+@cache
+def _hosted_agent_keys() -> list[int]:
+    return [agent.pk for agent in registration.register_hosted()]
+
+
+def _perform(work: Work) -> None:
+    try:
+        if work.kind == WorkKind.CALL:
+            _call(work)
+        elif work.kind in SLOW_KINDS:
+            _send(work)
+        else:
+            _keep_time(work)
+    except Undelivered as fault:
+        calls.undelivered(work, fault)
+    except SupervaizeError as error:
+        calls.undelivered(work, Undelivered(error.message))
+    except DatabaseError:
+        raise
+    except Exception as error:
+        # Its text could quote a payload or a secret, so only its place is logged.
+        place = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("%s in work %s:\n%s", type(error).__name__, work.public_id, place)
+        calls.undelivered(work, Undelivered(f"Internal error: {type(error).__name__}."))
+
+
+def _call(work: Work) -> None:
+    call, transport = build_call(work), job_of(work).agent.transport
+    deliver = import_string(settings.SUPERVAIZE_TRANSPORTS[transport])
+    hosted = transport == Transport.HOSTED
+    timeout = call.timeout if hosted else _NETWORK_SECONDS
+    timed_out = CallResult(error=f"Timed out after {timeout:g} seconds.")
+    with keeping(work, timeout, lambda: _report(work, timed_out) if hosted else None):
+        result = deliver(work, call)
+    if isinstance(result, Accepted):
+        calls.accept(work, result.within)
+    else:
+        _report(work, result)
+
+
+def _report(work: Work, result: CallResult) -> None:
+    try:
+        calls.report(work, result.model_copy(update={"attempt": work.attempts}))
+    except Conflict as error:
+        logger.warning("The result of %s came too late: %s", work.public_id, error.message)
+
+
+def _send(work: Work) -> None:
+    skipped = None
+    with keeping(work, _NETWORK_SECONDS, lambda: None):
+        if work.kind == WorkKind.NOTIFY:
+            skipped = notifications.deliver(work)
+        else:
+            request = records.for_records(ApprovalRequest.objects.all()).get(step=work.question_id)
+            decided = {"type": "approval.decided", **records.request_record(request)}
+            decided["decision"] = request.status
+            webhooks.post_signed(work, request.terms["callback_url"], decided)
+    calls.complete(work, skipped=skipped)
+
+
+@transaction.atomic
+def _keep_time(seen: Work) -> None:
+    """The effect and its being done commit together, so each happens exactly once."""
+    job = lookup.lock_job(job_of(seen).pk)
+    work = Work.objects.select_for_update(no_key=True).get(pk=seen.pk)
+    if not calls.holds(work, seen.attempts):
+        return
+    queue.finish(work, WorkStatus.COMPLETED)
+    deadlines.catch_up(job)
+    if work.kind in (WorkKind.REMIND, WorkKind.ESCALATE):
+        if request := job.requests.pending().filter(step=work.question_id).first():
+            if work.kind == WorkKind.REMIND:
+                reminders.remind(request)
+            else:
+                reminders.escalate(request, work.arguments["requirement"])
