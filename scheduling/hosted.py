@@ -16,9 +16,10 @@ from supervaize import sdk
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.errors import Invalid
-from supervaize.sdk.connection import Connection, read_json
+from supervaize.sdk.connection import Connection
 from supervaize.sdk.execution import execute
 from supervaize.sdk.running import RunningCall
+from supervaize.sdk.wire import read_json, write_json
 from supervaize.workspaces.access import Actor
 
 # No HTTP header can set this key of the WSGI environment.
@@ -41,7 +42,8 @@ def deliver(work: Work, call: Call) -> CallResult:
     connection = Connection("http://localhost", "hosted", transport=_InProcess(actor))
     # Through JSON, so that the method sees the same types as it would anywhere else.
     received = Call.model_validate(read_json(exact_json.dumps(call_body(call))))
-    return execute(agent, RunningCall(received, connection, suspends=True))
+    result = execute(agent, RunningCall(received, connection, suspends=True))
+    return CallResult.read(exact_json.loads(write_json(result)))
 
 
 @cache
@@ -86,4 +88,6 @@ def _load(entry: str) -> tuple[str, sdk.Agent]:
         raise Invalid(f"SUPERVAIZE_AGENTS: {path} cannot be imported. {cause}") from error
     if not isinstance(agent, sdk.Agent):
         raise Invalid(f"SUPERVAIZE_AGENTS: {path} is not a supervaize.sdk.Agent.")
+    for method in agent.all_methods():
+        method.function()
     return workspace, agent

@@ -1,0 +1,1 @@
+"""The HTTP API. Views read, call one operation and answer."""

@@ -1,0 +1,73 @@
+"""For writing agents. Importing this loads no Django."""
+
+from supervaize.protocol.agents import ParameterSpec as AgentParameter
+from supervaize.protocol.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    JobStopped,
+    LimitReached,
+    NotFound,
+    ReplayMismatch,
+    SupervaizeError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from supervaize.protocol.jobs import JobContext, JobInstructions, JobResponse
+from supervaize.protocol.statuses import EntityStatus
+from supervaize.protocol.steps import CaseNodeUpdate
+from supervaize.sdk.account import Account
+from supervaize.sdk.agent import Agent
+from supervaize.sdk.case import Case
+from supervaize.sdk.declaration import AgentMethod, AgentMethods
+from supervaize.sdk.guard import idempotency_key, requires_approval
+from supervaize.sdk.job import Job
+from supervaize.sdk.results import (
+    ActionFailed,
+    ApprovalCancelled,
+    ApprovalExpired,
+    ApprovalRejected,
+    ApprovalResult,
+    ChangesRequested,
+    NotApproved,
+    OutcomeUnknown,
+)
+from supervaize.sdk.running import current_call
+
+__all__ = [
+    "Account",
+    "ActionFailed",
+    "Agent",
+    "AgentMethod",
+    "AgentMethods",
+    "AgentParameter",
+    "ApprovalCancelled",
+    "ApprovalExpired",
+    "ApprovalRejected",
+    "ApprovalResult",
+    "Case",
+    "CaseNodeUpdate",
+    "ChangesRequested",
+    "Conflict",
+    "EntityStatus",
+    "Forbidden",
+    "Invalid",
+    "Job",
+    "JobContext",
+    "JobInstructions",
+    "JobResponse",
+    "JobStopped",
+    "LimitReached",
+    "NotApproved",
+    "NotFound",
+    "OutcomeUnknown",
+    "ReplayMismatch",
+    "SupervaizeError",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "current_call",
+    "idempotency_key",
+    "requires_approval",
+]

@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.http import HttpRequest
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.request import Request
+
+from scheduling.hosted import ACTOR_KEY
+from supervaize.protocol.errors import Unauthorized
+from supervaize.workspaces import keys
+from supervaize.workspaces.access import Actor
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    hosted: Actor | None = request.META.get(ACTOR_KEY)
+    if hosted:
+        return hosted
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    if scheme.lower() != "bearer" or not token:
+        raise Unauthorized("Send the header Authorization: Bearer YOUR_KEY.")
+    return keys.authenticate(token.strip())
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, Actor]:
+        return None, actor_of(request._request)
+
+
+class _KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = KeyAuthentication
+    name = "key"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

@@ -1,0 +1,56 @@
+"""Every failure as `{"error": {"code", "message"}}`."""
+
+import logging
+import traceback
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
+from django.db import InterfaceError, OperationalError, connection
+from django.http import HttpResponse
+from rest_framework.exceptions import APIException
+
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.errors import Invalid, SupervaizeError, TooLarge, Unavailable
+
+logger = logging.getLogger(__name__)
+
+BODY_TOO_LARGE = TooLarge(f"The request body is over {limits.BODY_BYTES // 2**20} MiB.")
+
+
+def json_response(body: Any, status: int = 200) -> HttpResponse:
+    text = exact_json.escape_unstorable(exact_json.dumps(body))
+    return HttpResponse(text, status=status, content_type="application/json")
+
+
+def json_error(error: SupervaizeError) -> HttpResponse:
+    response = json_response(error.body(), error.status)
+    if error.status in (429, 503):
+        response["Retry-After"] = "1"
+    elif error.status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def error_response(error: Exception, context: dict[str, Any]) -> HttpResponse:
+    return json_error(as_api_error(error))
+
+
+def as_api_error(error: Exception) -> SupervaizeError:
+    if isinstance(error, SupervaizeError):
+        return error
+    if isinstance(error, RequestDataTooBig):
+        return BODY_TOO_LARGE
+    if isinstance(error, SuspiciousOperation):
+        return Invalid(str(error))
+    if isinstance(error, APIException):
+        refusal = SupervaizeError(str(error.detail), code=error.default_code)
+        refusal.status = error.status_code
+        return refusal
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.warning("The database is unavailable: %s", str(error).partition("\n")[0])
+        if not connection.in_atomic_block:
+            connection.close()
+        return Unavailable("The database is unavailable. Try again.")
+    # Its text could quote a payload, so only its kind and place are logged.
+    logger.error("%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return SupervaizeError("The server failed. Its log has the details.")

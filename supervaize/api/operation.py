@@ -1,0 +1,106 @@
+"""One decorator that documents a route, reads its input and makes it safe to repeat."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.http import HttpRequest
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from supervaize.api import codec, idempotency
+from supervaize.protocol import exact_json
+from supervaize.protocol.base import Message
+from supervaize.protocol.errors import Invalid
+from supervaize.workspaces.access import Actor
+
+
+class ErrorDetail(BaseModel):
+    code: str
+    message: str
+    fields: dict[str, list[str]] = {}
+
+
+class Error(BaseModel):
+    error: ErrorDetail
+
+
+_ERRORS = dict.fromkeys((400, 401, 403, 404, 409, 413, 429, 503), Error)
+_KEY_HEADER = OpenApiParameter(
+    "Idempotency-Key", str, "header", description="Repeating a key gives the first answer again."
+)
+_Handler = Callable[..., Any]
+
+
+def operation(
+    name: str,
+    *,
+    returns: Any,
+    body: Any = None,
+    query: type[Message] | None = None,
+    statuses: Sequence[int] = (200,),
+    keyed: bool = True,
+    before: Callable[[Actor, Any], None] | None = None,
+) -> Callable[[_Handler], _Handler]:
+    """The handler gets the actor, `body` and `query`, and returns a record, with a status or not.
+
+    A `body` that is no Message only documents; the handler then gets the raw JSON.
+    `before` runs ahead of the handler's transaction.
+    """
+
+    def decorate(handler: _Handler) -> _Handler:
+        writes = handler.__name__ != "get" and keyed
+
+        @functools.wraps(handler)
+        def view(self: Any, request: Request, **arguments: Any) -> Response:
+            actor, http, raw = request.auth, request._request, None
+            assert isinstance(actor, Actor)
+            if query:
+                arguments["query"] = query.read(_read_query(http))
+            if body:
+                raw = codec.read_body(http)
+                is_message = isinstance(body, type) and issubclass(body, Message)
+                arguments["body"] = body.read(raw) if is_message else raw
+            if before:
+                before(actor, arguments.get("body"))
+
+            def handle() -> idempotency.Answer:
+                answer = handler(self, actor, **arguments)
+                return answer if isinstance(answer, tuple) else (answer, statuses[0])
+
+            job_id = arguments.get("job_id", "")
+            data, status = idempotency.once(http, actor, raw, job_id, handle) if writes else handle()
+            return Response(data, status)
+
+        return extend_schema(
+            operation_id=name,
+            request=body,
+            parameters=[*_parameters(query), *([_KEY_HEADER] if writes else [])],
+            responses={**dict.fromkeys(statuses, returns), **_ERRORS},
+        )(view)
+
+    return decorate
+
+
+def created(record: Any, is_new: bool) -> idempotency.Answer:
+    return record, 201 if is_new else 200
+
+
+def _read_query(request: HttpRequest) -> dict[str, str]:
+    for name, values in request.GET.lists():
+        if len(values) > 1 or exact_json.UNSTORABLE.search(name + values[0]):
+            raise Invalid.at(exact_json.escape_unstorable(name), "Give this once, with no NUL.")
+    return {name: str(value) for name, value in request.GET.items()}
+
+
+def _parameters(query: type[Message] | None) -> list[OpenApiParameter]:
+    schema = query.model_json_schema() if query else {}
+    parameters = []
+    for name, described in schema.get("properties", {}).items():
+        kind = described.get("anyOf", [described])[0]
+        if "$ref" in kind:
+            kind = schema["$defs"][kind["$ref"].rpartition("/")[2]]
+        parameters.append(OpenApiParameter(name, kind, description=described.get("description", "")))
+    return parameters

@@ -1,0 +1,57 @@
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+from supervaize.api.views import agents, approvals, cases, health, jobs, policies
+
+_JOB = "v1/jobs/<str:job_id>"
+_CASE = f"{_JOB}/cases/<str:case_id>"
+_REQUEST = "v1/approvals/<str:request_id>"
+_SCHEDULED = "agents/<str:slug>/workbench/jobs/<str:job_id>/steps/<str:case_id>/<int:index>"
+
+# The busiest routes come first.
+_VIEWS = {
+    f"{_CASE}/steps": cases.Steps,
+    _REQUEST: approvals.OneRequest,
+    f"{_REQUEST}/decision": approvals.Decide,
+    f"{_REQUEST}/resolve": approvals.Resolve,
+    f"{_REQUEST}/cancel": approvals.Cancel,
+    f"{_REQUEST}/redeem": approvals.RedeemApproval,
+    f"{_REQUEST}/outcome": approvals.RecordOutcome,
+    "v1/approvals": approvals.Requests,
+    "v1/jobs": jobs.Jobs,
+    _JOB: jobs.OneJob,
+    f"{_JOB}/respond": jobs.Respond,
+    f"{_JOB}/stop": jobs.Stop,
+    f"{_JOB}/poll": jobs.Poll,
+    f"{_JOB}/status": jobs.Status,
+    f"{_JOB}/methods/<str:name>": jobs.CustomMethod,
+    f"{_JOB}/cases": cases.Cases,
+    _CASE: cases.OneCase,
+    f"{_CASE}/close": cases.Close,
+    f"{_CASE}/cancel-scheduled": cases.CancelScheduled,
+    f"{_CASE}/steps/<int:index>": cases.OneStep,
+    f"{_SCHEDULED}/execute": cases.ExecuteStep,
+    f"{_SCHEDULED}/cancel": cases.CancelStep,
+    f"{_SCHEDULED}/schedule": cases.RescheduleStep,
+    "v1/agents": agents.Agents,
+    "v1/agents/<str:slug>": agents.OneAgent,
+    "v1/agents/<str:slug>/jobs": jobs.AgentJobs,
+    "v1/agents/<str:slug>/webhook-secret": agents.AgentWebhookSecret,
+    "v1/calls": agents.Calls,
+    "v1/calls/claim": agents.ClaimCall,
+    "v1/calls/heartbeat": agents.CallHeartbeat,
+    "v1/calls/<str:call_id>": agents.OneCall,
+    "v1/calls/<str:call_id>/result": agents.ReportResult,
+    "v1/calls/<str:call_id>/retry": agents.RetryCall,
+    "v1/policies": policies.Policies,
+    "v1/policies/<str:name>": policies.OnePolicy,
+}
+
+urlpatterns = [
+    *(path(route, view.as_view()) for route, view in _VIEWS.items()),
+    path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("v1/docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    path("healthz", health.healthz),
+    path("readyz", health.readyz),
+    re_path(r"^(?:v1|agents)(?:/|$)", health.no_such_route),
+]

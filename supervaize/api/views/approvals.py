@@ -1,0 +1,128 @@
+from collections.abc import Sequence
+from typing import Any
+
+from rest_framework.views import APIView
+
+from approvals import records
+from approvals.models import ApprovalRequest
+from scheduling import wakeups
+from supervaize.api.operation import created, operation
+from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.waiting import NotYet, Wait, wait_for
+from supervaize.operations import asking, deadlines, deciding, redeeming, requests
+from supervaize.protocol.approvals import (
+    Ask,
+    Decision,
+    Redeem,
+    Redeemed,
+    ReportOutcome,
+    RequestRecord,
+    Resolution,
+)
+from supervaize.protocol.jobs import Reason
+from supervaize.protocol.statuses import RequestKind, RequestStatus
+from supervaize.protocol.values import Name, Ordinal
+from supervaize.workspaces.access import Actor
+
+
+class RequestFilter(Paged):
+    status: RequestStatus | None = None
+    kind: RequestKind | None = None
+    user_id: Name | None = None
+    tenant_id: Name | None = None
+    conversation_id: Name | None = None
+    job_id: Name | None = None
+    agent: Name | None = None
+
+
+class WaitForRound(Wait):
+    round: Ordinal | None = None
+
+
+def _records(rows: Sequence[ApprovalRequest]) -> list[Any]:
+    return [records.request_record(request) for request in rows]
+
+
+class Requests(APIView):
+    @operation("list_requests", query=RequestFilter, returns=page_of(RequestRecord))
+    def get(self, actor: Actor, query: RequestFilter) -> Any:
+        """The latest round of each request, oldest first."""
+        filters = query.filters(
+            kind="kind",
+            user_id="owner_user_id",
+            tenant_id="owner_tenant_id",
+            conversation_id="conversation_id",
+            job_id="job__job_id",
+            agent="agent__slug",
+        )
+        found = ApprovalRequest.objects.visible_to(actor).filter(is_latest=True, **filters)
+        deadlines.expire_overdue(found, most_jobs=query.limit)
+        found = found.filter(**query.filters(status="status"))
+        return page(self.request, records.for_records(found), query, "pk", _records)
+
+    @operation(
+        "ask",
+        body=Ask,
+        returns=RequestRecord,
+        statuses=(200, 201),
+        before=lambda actor, ask: asking.catch_up_on(actor, ask.approval_request_id),
+    )
+    def post(self, actor: Actor, body: Ask) -> Any:
+        request, is_new = asking.ask(actor, body)
+        return created(records.request_record(request), is_new)
+
+
+class OneRequest(APIView):
+    @operation("get_request", query=WaitForRound, returns=RequestRecord)
+    def get(self, actor: Actor, request_id: str, query: WaitForRound) -> Any:
+        """With `wait`, answers as soon as the request is no longer pending."""
+
+        def look() -> Any:
+            request = requests.find_request(actor, request_id, query.round)
+            record = records.request_record(request)
+            if not request.is_pending:
+                return record
+            return NotYet(record, wakeups.topic(ApprovalRequest, request.pk), request.expires_at)
+
+        return wait_for(self.request, query, look)
+
+
+class Decide(APIView):
+    @operation("decide", body=Decision, returns=RequestRecord)
+    def post(self, actor: Actor, request_id: str, body: Decision) -> Any:
+        """Vote as the key's member. Under a quorum, the request may stay pending."""
+        return records.request_record(deciding.decide(actor, request_id, body))
+
+
+class Resolve(APIView):
+    @operation("resolve", body=Resolution, returns=RequestRecord)
+    def post(self, actor: Actor, request_id: str, body: Resolution) -> Any:
+        """Relay the answer of the end user who owns the request."""
+        return records.request_record(deciding.resolve(actor, request_id, body))
+
+
+class Cancel(APIView):
+    @operation("cancel_request", body=Reason, returns=RequestRecord)
+    def post(self, actor: Actor, request_id: str, body: Reason) -> Any:
+        """Cancel a pending request, or revoke an approval that has not been redeemed."""
+        return records.request_record(requests.cancel(actor, request_id, body.reason))
+
+
+class RedeemApproval(APIView):
+    # The attempt is its idempotency key, and a stored answer would say `first` twice.
+    @operation("redeem", body=Redeem, returns=Redeemed, keyed=False)
+    def post(self, actor: Actor, request_id: str, body: Redeem) -> Any:
+        """Spend an approval. One attempt can, for the action as it was approved."""
+        request, first = redeeming.redeem(actor, request_id, body)
+        return {
+            "idempotency_key": records.idempotency_key(request),
+            "action": request.action,
+            "first": first,
+            "outcome": records.outcome_record(request.spent),
+        }
+
+
+class RecordOutcome(APIView):
+    @operation("record_outcome", body=ReportOutcome, returns=RequestRecord)
+    def post(self, actor: Actor, request_id: str, body: ReportOutcome) -> Any:
+        return records.request_record(redeeming.record_outcome(actor, request_id, body))

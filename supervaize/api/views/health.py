@@ -1,0 +1,27 @@
+from django.db import Error as DatabaseError
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+
+from scheduling import pulse
+from supervaize.api.errors import as_api_error, json_error, json_response
+from supervaize.protocol.errors import NotFound, Unavailable
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    return json_response({"status": "ok"})
+
+
+def readyz(request: HttpRequest) -> HttpResponse:
+    try:
+        stalled = pulse.stalled_queues()
+    except DatabaseError as error:
+        return json_error(Unavailable(as_api_error(error).message))
+    if stalled:
+        cause = f"No worker is making progress on: {', '.join(stalled)}."
+        return json_error(Unavailable(cause, code="workers_stalled"))
+    return json_response({"status": "ok"})
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return json_error(NotFound("There is no such route. /v1/docs lists them."))

@@ -1,0 +1,109 @@
+from typing import Any
+
+from supervaize.protocol.approvals import Redeemed, RequestRecord
+from supervaize.sdk import asking
+from supervaize.sdk.asking import request_path
+from supervaize.sdk.connection import idempotent
+from supervaize.sdk.link import Link
+from supervaize.sdk.results import ApprovalResult
+from supervaize.sdk.twins import must_be_awaited, sync_twin
+
+
+class Account:
+    """A server and a key. Left out, they come from the running call, then the environment."""
+
+    def __init__(self, api_url: str | None = None, api_key: str | None = None) -> None:
+        self.link = Link(api_url, api_key)
+
+    @must_be_awaited
+    async def request_approval(
+        self, approval_request_id: str | None = None, **request: Any
+    ) -> RequestRecord:
+        """Ask, without waiting. Takes the keys of `POST /v1/approvals`."""
+        return await asking.ask(self.link, {"approval_request_id": approval_request_id, **request})
+
+    @must_be_awaited
+    async def get_approval_status(self, approval_request_id: str) -> RequestRecord:
+        return await asking.read(self.link, approval_request_id)
+
+    @must_be_awaited
+    async def wait_for_resume(
+        self, approval_request_id: str, timeout: float | None = None
+    ) -> ApprovalResult:
+        """Raises TimeoutError after `timeout` seconds, and leaves the request pending."""
+        return ApprovalResult.of(await asking.wait(self.link, approval_request_id, timeout))
+
+    @must_be_awaited
+    async def pause(
+        self, approval_request_id: str | None = None, *, timeout: float | None = None, **request: Any
+    ) -> ApprovalResult:
+        """Ask, and wait for the answer."""
+        asked = await asking.ask(self.link, {"approval_request_id": approval_request_id, **request})
+        ended = await asking.wait(self.link, asked.approval_request_id, timeout, asked.round)
+        return ApprovalResult.of(ended)
+
+    @must_be_awaited
+    async def list_approvals(self, **filters: str) -> list[RequestRecord]:
+        """By status, kind, user_id, tenant_id, conversation_id, job_id or agent."""
+        found = await self.link.list_all("/v1/approvals", **filters)
+        return [RequestRecord.model_validate(request) for request in found]
+
+    @must_be_awaited
+    async def decide(
+        self, approval_request_id: str, decision: str | None = None, **keys: Any
+    ) -> RequestRecord:
+        """With a member's key. Takes feedback, fields, arguments and revision."""
+        return await self._post(approval_request_id, "decision", {"decision": decision, **keys})
+
+    @must_be_awaited
+    async def resolve(
+        self, approval_request_id: str, *, user_id: str, tenant_id: str | None = None, **keys: Any
+    ) -> RequestRecord:
+        """Relay an end user's answer, with a key made with --answer-for-users."""
+        owner = {"user_id": user_id, "tenant_id": tenant_id}
+        return await self._post(approval_request_id, "resolve", {**owner, **keys})
+
+    @must_be_awaited
+    async def cancel_approval(
+        self, approval_request_id: str, reason: str | None = None
+    ) -> RequestRecord:
+        """Withdraw a pending request, or revoke an approval that has not been redeemed."""
+        path = request_path(approval_request_id, "cancel")
+        return RequestRecord.model_validate(
+            await self.link.write_once("POST", path, {"reason": reason})
+        )
+
+    @must_be_awaited
+    async def redeem(self, approval_request_id: str, attempt: str, action: Any) -> Redeemed:
+        path = request_path(approval_request_id, "redeem")
+        spent = await self.link.call("POST", path, {"attempt": attempt, "action": action})
+        return Redeemed.model_validate(spent)
+
+    @must_be_awaited
+    async def record_outcome(
+        self, approval_request_id: str, attempt: str, status: str, result: Any = None
+    ) -> RequestRecord:
+        path = request_path(approval_request_id, "outcome")
+        outcome = {"attempt": attempt, "status": status, "result": result}
+        # Not through the link, which is silent once a call is interrupted: this must be known.
+        return RequestRecord.model_validate(await self.link.connection.call("POST", path, outcome))
+
+    request_approval_sync = sync_twin(request_approval)
+    get_approval_status_sync = sync_twin(get_approval_status)
+    wait_for_resume_sync = sync_twin(wait_for_resume)
+    pause_sync = sync_twin(pause)
+    list_approvals_sync = sync_twin(list_approvals)
+    decide_sync = sync_twin(decide)
+    resolve_sync = sync_twin(resolve)
+    cancel_approval_sync = sync_twin(cancel_approval)
+    redeem_sync = sync_twin(redeem)
+    record_outcome_sync = sync_twin(record_outcome)
+
+    async def _post(self, request_id: str, verb: str, body: dict[str, Any]) -> RequestRecord:
+        path = request_path(request_id, verb)
+        answer = await self.link.call("POST", path, body, headers=idempotent())
+        return RequestRecord.model_validate(answer)
+
+
+def link_of(account: Account | None) -> Link:
+    return (account.link if account else Link()).pinned()

@@ -1,0 +1,102 @@
+"""Asking a person, and waiting for the answer."""
+
+import logging
+import time
+import uuid
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from supervaize.protocol import limits
+from supervaize.protocol.agents import Suspension
+from supervaize.protocol.approvals import RequestRecord
+from supervaize.protocol.errors import Conflict, ReplayMismatch, Unavailable
+from supervaize.protocol.statuses import RequestStatus
+from supervaize.sdk import twins
+from supervaize.sdk.connection import idempotent, path_of
+from supervaize.sdk.link import Link
+from supervaize.sdk.running import RunningCall
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = limits.WAIT_SECONDS - 10
+_PATIENCE_SECONDS = 5
+
+
+def request_path(request_id: str, *rest: str) -> str:
+    return path_of("v1", "approvals", request_id, *rest)
+
+
+async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None) -> RequestRecord:
+    body = {key: value for key, value in keys.items() if value is not None}
+    if link.running and "job_id" not in body:
+        body["job_id"] = link.running.job_id
+    by_order = None
+    if "approval_request_id" not in body:
+        by_order = link.replay_key("ask", str(body.get("job_id")), str(body.get("case_id")))
+        body["approval_request_id"] = f"req_{by_order or uuid.uuid4().hex}"
+    headers = idempotent(replay_key) if replay_key else None
+    try:
+        stored = await link.call("POST", "/v1/approvals", body, headers=headers)
+    except Conflict as error:
+        if by_order and error.code == Conflict.code:
+            raise ReplayMismatch("An earlier run of this call asked something else here.") from None
+        raise
+    return RequestRecord.model_validate(stored)
+
+
+async def read(link: Link, request_id: str, round: int | None = None, **how: Any) -> RequestRecord:
+    found = await link.call("GET", request_path(request_id), query={"round": round}, **how)
+    return RequestRecord.model_validate(found)
+
+
+async def wait(
+    link: Link, request_id: str, timeout: float | None = None, round: int | None = None
+) -> RequestRecord:
+    running = link.running
+    if running and running.suspends:
+        return await _suspend_until_over(link, running, request_id, timeout, round)
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    with running.paused() if running else nullcontext():
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            try:
+                request = await read(
+                    link,
+                    request_id,
+                    round,
+                    wait=min(left, _POLL_SECONDS),
+                    retry_for=min(left, _PATIENCE_SECONDS),
+                )
+                if request.status != RequestStatus.PENDING:
+                    return request
+                round = request.round
+            except Unavailable as error:
+                logger.warning("Still waiting for %r. %s", request_id, error)
+                await twins.sleep(min(max(deadline - time.monotonic(), 0), 0.2))
+            if time.monotonic() >= deadline:
+                raise _timed_out(request_id)
+
+
+async def _suspend_until_over(
+    link: Link, running: RunningCall, request_id: str, timeout: float | None, round: int | None
+) -> RequestRecord:
+    """A replay must meet the same timeout as the run that waited, so its end goes in the memo."""
+    request, now = await read(link, request_id, round), datetime.now(UTC)
+    until, memo = None, {}
+    if timeout is not None:
+        key = running.replay_key("wait", request_id)
+        noted = running.call.memo.get(key)
+        until = datetime.fromisoformat(noted) if noted else now + timedelta(seconds=timeout)
+        memo = {key: until.isoformat()}
+        if until <= (request.decided_at or now) and (noted or not request.decided_at):
+            raise _timed_out(request_id)
+    if request.status != RequestStatus.PENDING:
+        return request
+    running.suspend(
+        Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
+    )
+
+
+def _timed_out(request_id: str) -> TimeoutError:
+    return TimeoutError(f"Request {request_id!r} was not decided in time. It stays open.")

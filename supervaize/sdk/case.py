@@ -1,0 +1,198 @@
+import inspect
+import uuid
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import Any
+
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.protocol.jobs import CaseRecord
+from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate, Step
+from supervaize.sdk import asking, twins
+from supervaize.sdk.account import Account, link_of
+from supervaize.sdk.connection import idempotent, path_of
+from supervaize.sdk.link import Link
+from supervaize.sdk.results import ApprovalResult
+from supervaize.sdk.running import once_scope
+from supervaize.sdk.twins import must_be_awaited, sync_twin
+
+Update = CaseNodeUpdate | dict[str, Any]
+
+
+class Case:
+    """One unit of a job's work. `record` is what the server last said of it."""
+
+    def __init__(self, link: Link, record: dict[str, Any]) -> None:
+        self._link = link
+        self._steps: dict[int, Step] = {}
+        self.record = CaseRecord.model_validate(record)
+
+    def __repr__(self) -> str:
+        return f"Case({self.job_id!r}, {self.case_id!r})"
+
+    @property
+    def job_id(self) -> str:
+        return self.record.job_id
+
+    @property
+    def case_id(self) -> str:
+        return self.record.case_id
+
+    id = case_id
+
+    @property
+    def updates(self) -> list[Step]:
+        """The steps that this object has stored, or that `Case.get` loaded, in order."""
+        return [self._steps[index] for index in sorted(self._steps)]
+
+    @staticmethod
+    @must_be_awaited
+    async def start(
+        job_id: str | None = None,
+        account: Account | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        case_id: str | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> "Case":
+        """Open a case, or find it again. In an agent's method, `job_id` may be left out."""
+        link = link_of(account)
+        job_id = job_id or (link.running.job_id if link.running else None)
+        if job_id is None:
+            raise Invalid.at("job_id", "Give a job's id. `Job.start` makes one.")
+        replay_key = link.replay_key("case", job_id, str(case_id or ""))
+        new = {
+            "case_id": case_id or f"case_{replay_key or uuid.uuid4().hex}",
+            "name": name or case_id,
+            "description": description,
+            "metadata": metadata,
+        }
+        headers = idempotent(replay_key) if replay_key else None
+        path = path_of("v1", "jobs", job_id, "cases")
+        return Case(link, await link.call("POST", path, new, headers=headers))
+
+    @staticmethod
+    @must_be_awaited
+    async def get(job_id: str, case_id: str, account: Account | None = None) -> "Case":
+        link = link_of(account)
+        case = Case(link, await link.call("GET", path_of("v1", "jobs", job_id, "cases", case_id)))
+        case._keep(await link.list_all(case._path("steps"), limit=limits.BATCH_STEPS))
+        return case
+
+    @must_be_awaited
+    async def update(self, update: Update) -> Step:
+        """Add a step, and return it as stored."""
+        return self._keep([await self._add(self._keyed(update))])[0]
+
+    @must_be_awaited
+    async def update_many(self, updates: Iterable[Update]) -> list[Step]:
+        """Add up to 1,000 steps: all of them, or none."""
+        steps = [self._keyed(update) for update in updates]
+        return self._keep(await self._add(steps)) if steps else []
+
+    @must_be_awaited
+    async def patch_step(self, index: int, update: Update) -> Step:
+        """Replace a step, keeping its earlier version."""
+        path, body = self._path("steps", index), _checked(update).as_json(omit=("index",))
+        return self._keep([await self._link.write_once("PUT", path, body)])[0]
+
+    @must_be_awaited
+    async def note(
+        self, message: str, tags: list[str] | None = None, metadata: dict[str, Any] | None = None
+    ) -> Step:
+        payload = {"tags": tags or [], "metadata": metadata or {}} if tags or metadata else None
+        return await self.update(CaseNodeUpdate(name="Note", message=message, payload=payload))
+
+    @must_be_awaited
+    async def request_human_input(self, update: Update, message: str | None = None) -> Step:
+        """Ask, and carry on. The answer goes to the agent's `human_answer` method."""
+        step = _checked(update)
+        if not step.asks:
+            raise Invalid.at("payload", f"To ask, it needs a {FORM_KEY} or a {DIALOG_KEY}.")
+        return await self.update(step.model_copy(update={"message": message or step.message}))
+
+    @must_be_awaited
+    async def pause(
+        self, approval_request_id: str | None = None, *, timeout: float | None = None, **request: Any
+    ) -> ApprovalResult:
+        """Ask, and wait for the answer. Takes the keys of `POST /v1/approvals`."""
+        place = {"job_id": self.job_id, "case_id": self.case_id}
+        keys = {"approval_request_id": approval_request_id, **request, **place}
+        asked = await asking.ask(self._link, keys)
+        ended = await asking.wait(self._link, asked.approval_request_id, timeout, asked.round)
+        return ApprovalResult.of(ended)
+
+    @must_be_awaited
+    async def once(self, key: str, function: Callable[[], Any]) -> Any:
+        """Run `function` unless this case holds its result. Always returns the result's JSON."""
+        step_id = f"once:{key}"
+        if len(step_id) > limits.ID_LENGTH or "/" in key or not key.isprintable():
+            step_id = f"once-sha256:{exact_json.fingerprint(key)}"
+        stored = await self._link.list_all(self._path("steps"), step_id=step_id)
+        if not stored:
+            step = {"step_id": step_id, "name": key, "payload": {"result": await _run(key, function)}}
+            try:
+                stored = [await self._add(step)]
+            except Conflict:
+                # Another run got there first, and its result is the one that counts.
+                stored = await self._link.list_all(self._path("steps"), step_id=step_id)
+        return (self._keep(stored)[0].payload or {})["result"]
+
+    @must_be_awaited
+    async def close(
+        self, case_result: dict[str, Any] | None = None, final_cost: Decimal | float | None = None
+    ) -> "Case":
+        closing = {"case_result": case_result or {}, "final_cost": final_cost}
+        closed = await self._link.write_once("POST", self._path("close"), closing)
+        self.record = CaseRecord.model_validate(closed)
+        return self
+
+    @must_be_awaited
+    async def cancel_scheduled_steps(self) -> list[Step]:
+        """Cancel this case's pending scheduled steps, and return them."""
+        return self._keep(await self._link.write_once("POST", self._path("cancel-scheduled"), {}))
+
+    start_sync = staticmethod(sync_twin(start.__func__))  # type: ignore[attr-defined]
+    get_sync = staticmethod(sync_twin(get.__func__))  # type: ignore[attr-defined]
+    update_sync = sync_twin(update)
+    update_many_sync = sync_twin(update_many)
+    patch_step_sync = sync_twin(patch_step)
+    note_sync = sync_twin(note)
+    request_human_input_sync = sync_twin(request_human_input)
+    pause_sync = sync_twin(pause)
+    once_sync = sync_twin(once)
+    close_sync = sync_twin(close)
+    cancel_scheduled_steps_sync = sync_twin(cancel_scheduled_steps)
+
+    def _path(self, *rest: object) -> str:
+        return path_of("v1", "jobs", self.job_id, "cases", self.case_id, *rest)
+
+    def _keyed(self, update: Update) -> dict[str, Any]:
+        step = _checked(update)
+        kind = "question" if step.asks else "scheduled" if step.scheduled_at else "step"
+        key = self._link.replay_key(kind, self.job_id, self.case_id, step.step_id or "")
+        return {"replay_key": key or uuid.uuid4().hex, **step.as_json()}
+
+    async def _add(self, body: Any) -> Any:
+        steps = body if isinstance(body, list) else [body]
+        if any(step.get("upsert") for step in steps):
+            return await self._link.write_once("POST", self._path("steps"), body)
+        return await self._link.call("POST", self._path("steps"), body)
+
+    def _keep(self, records: list[Any]) -> list[Step]:
+        steps = [Step.model_validate(record) for record in records]
+        self._steps.update((step.index, step) for step in steps)
+        return steps
+
+
+def _checked(update: Update) -> CaseNodeUpdate:
+    return update if isinstance(update, CaseNodeUpdate) else CaseNodeUpdate.read(update)
+
+
+async def _run(key: str, function: Callable[[], Any]) -> Any:
+    token = once_scope.set(f"{once_scope.get()}/{key}")
+    try:
+        result = twins.call_back(function)
+        return await result if inspect.isawaitable(result) else result
+    finally:
+        once_scope.reset(token)

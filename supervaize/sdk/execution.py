@@ -1,0 +1,112 @@
+"""Running one agent method for one call, hosted or pulled."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+import traceback
+from collections.abc import Awaitable
+from functools import cache
+from typing import Any
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.agents import Call, CallResult
+from supervaize.protocol.errors import SupervaizeError
+from supervaize.protocol.jobs import JobResponse
+from supervaize.protocol.statuses import MethodRole
+from supervaize.sdk import twins
+from supervaize.sdk.declaration import Declaration, Function
+from supervaize.sdk.running import RunningCall, running_call
+from supervaize.sdk.wire import plain, write_json
+
+
+def execute(agent: Declaration, running: RunningCall) -> CallResult:
+    return contextvars.Context().run(_execute, agent, running)
+
+
+def _execute(agent: Declaration, running: RunningCall) -> CallResult:
+    call = running.call
+    unstarted: dict[object, Any] = {}
+    running_call.set(running)
+    twins.unstarted.set(unstarted)
+    try:
+        function = agent.function_for(call.method, call.target)
+        returned = function(**_arguments_for(function, call))
+        if inspect.isawaitable(returned):
+            returned = _await_in_background(returned)
+        result = _result_of(returned, call)
+    except BaseException as error:  # noqa: BLE001 - even sys.exit() is the method's failure
+        result = _failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+    running.finished = True
+    for _, coroutine in unstarted.values():
+        coroutine.close()
+    # Also when a bare `except:` swallowed the interruption and the method carried on.
+    if running.suspension:
+        return CallResult(suspended=running.suspension)
+    if unstarted:
+        name, _ = next(iter(unstarted.values()))
+        advice = f"{name}() was called but never awaited, so it did nothing. "
+        return _failure(f"{advice}Await it, or call {name}_sync().", result.traceback or "")
+    return result
+
+
+def _arguments_for(function: Function, call: Call) -> dict[str, Any]:
+    if call.method == MethodRole.SCHEDULED:
+        return call.arguments
+    offered = {**call.arguments, "agent_parameters": call.agent_parameters}
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return offered
+    return {name: value for name, value in offered.items() if name in parameters}
+
+
+def _result_of(returned: Any, call: Call) -> CallResult:
+    scheduled = call.method == MethodRole.SCHEDULED
+    if isinstance(returned, dict) and "status" in returned and not scheduled:
+        returned = JobResponse.read(returned)
+    if isinstance(returned, JobResponse):
+        exact_json.check_item_size(exact_json.parse(write_json(returned).decode()), "The response")
+        return CallResult(response=returned)
+    try:
+        exact_json.check_item_size(exact_json.parse(write_json([returned]).decode()), "The result")
+    except SupervaizeError:
+        # The work is done, so a result that cannot be stored must not make it look failed.
+        returned = exact_json.escape_unstorable(repr(returned)[:10_000])
+    return CallResult(result=plain(returned))
+
+
+def _failure(error: str, trace: str) -> CallResult:
+    return CallResult(
+        error=exact_json.escape_unstorable(error[:10_000]),
+        traceback=exact_json.escape_unstorable(trace[-100_000:]),
+    )
+
+
+def _await_in_background(awaitable: Awaitable[Any]) -> Any:
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except BaseException as error:  # noqa: BLE001 - SystemExit would end the shared loop
+            return None, error
+
+    returned, error = asyncio.run_coroutine_threadsafe(outcome(), _loop()).result()
+    if error:
+        raise error
+    return returned
+
+
+_starting_loop = threading.Lock()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    with _starting_loop:
+        return _loop_of_process(os.getpid())
+
+
+@cache
+def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
+    """One loop for all calls, since agents keep async clients that are tied to their first."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=f"agent-loop-{pid}", daemon=True).start()
+    return loop

@@ -1,0 +1,170 @@
+"""`requires_approval`: a function that runs only as approved, and only once."""
+
+import functools
+import inspect
+import uuid
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Ask, RequestRecord
+from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
+from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.sdk import asking, results, twins
+from supervaize.sdk.account import Account
+from supervaize.sdk.guarded_arguments import Invocation
+from supervaize.sdk.results import ActionFailed, ApprovalResult, OutcomeUnknown
+from supervaize.sdk.running import once_scope
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_key: ContextVar[str] = ContextVar("idempotency_key")
+_REFUSALS: dict[str | None, type[results.NotApproved]] = {
+    RequestStatus.REJECTED: results.ApprovalRejected,
+    RequestStatus.REQUEST_CHANGES: results.ChangesRequested,
+    RequestStatus.EXPIRED: results.ApprovalExpired,
+    RequestStatus.CANCELLED: results.ApprovalCancelled,
+    RedemptionStatus.REVOKED: results.ApprovalCancelled,
+}
+
+
+def idempotency_key() -> str:
+    """Inside a guarded function: the key to pass to the system that it acts on."""
+    try:
+        return _key.get()
+    except LookupError:
+        raise RuntimeError("Only a function under @requires_approval has this key.") from None
+
+
+def requires_approval(
+    *,
+    id: str | Callable[..., str],
+    name: str | None = None,
+    exclude: Collection[str] = (),
+    account: Account | None = None,
+    timeout: float | None = None,
+    **request: Any,
+) -> Callable[[_Function], _Function]:
+    """Guard a sync or async function.
+
+    `id`, and each key of `POST /v1/approvals` given here, may be a function of the arguments.
+    `exclude` names arguments that are passed through unseen, such as a client object.
+    """
+    reserved = {"action", "round", "approval_request_id"}
+    if unknown := [key for key in request if key not in Ask.model_fields or key in reserved]:
+        raise TypeError(f"requires_approval() takes no argument {unknown[0]!r}.")
+
+    def decorate(function: _Function) -> _Function:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("A generator has no one outcome, so it cannot be guarded.")
+
+        @functools.wraps(function)
+        async def guarded(*args: Any, **kwargs: Any) -> Any:
+            invocation = Invocation(function, args, kwargs, exclude)
+            keys = {
+                key: value(**invocation.given) if callable(value) else value
+                for key, value in {"approval_request_id": id, **request}.items()
+            }
+            keys["action"] = {"name": name or function.__name__, "arguments": invocation.shown}
+            return await _Guard(account or Account(), invocation, keys).run(timeout)
+
+        @functools.wraps(function)
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            return twins.run_blocking(guarded(*args, **kwargs))
+
+        return cast(_Function, guarded if inspect.iscoroutinefunction(function) else blocking)
+
+    return decorate
+
+
+class _Guard:
+    def __init__(self, account: Account, invocation: Invocation, keys: dict[str, Any]) -> None:
+        self._account, self._link = account, account.link
+        self._invocation, self._keys = invocation, keys
+        self._id = str(keys["approval_request_id"])
+        self._attempt = uuid.uuid4().hex
+
+    async def run(self, timeout: float | None) -> Any:
+        asked = await self._ask()
+        request = await asking.wait(self._link, self._id, timeout, asked.round)
+        if request.redemption == RedemptionStatus.AVAILABLE and request.action:
+            call = self._invocation.approved(request.action.arguments)
+            try:
+                spent = await self._account.redeem(self._id, self._attempt, request.action)
+            except Conflict:
+                request = await asking.read(self._link, self._id, asked.round)
+                if request.redemption == RedemptionStatus.AVAILABLE:
+                    raise
+            else:
+                return await self._carry_out(call, spent.idempotency_key)
+        return self._without_running(request)
+
+    async def _ask(self) -> RequestRecord:
+        # With this key, a replay gets the round that it asked for, rather than opening another.
+        replay_key = self._link.replay_key("guard", self._id)
+        try:
+            latest = await asking.read(self._link, self._id)
+        except NotFound:
+            latest = None
+        round = latest.round + self._opens_next_round(latest) if latest else 1
+        try:
+            asked = await asking.ask(self._link, {**self._keys, "round": round}, replay_key=replay_key)
+        except Conflict:
+            if latest is None or round > latest.round or not self._stands(latest):
+                raise
+            return latest
+        if not self._is_about(asked):
+            raise Conflict(f"An earlier run asked {self._id!r} with other arguments.")
+        return asked
+
+    def _is_about(self, request: RequestRecord) -> bool:
+        actions = (request.proposed_action, request.action)
+        return any(item and exact_json.same(dict(item), self._keys["action"]) for item in actions)
+
+    def _stands(self, latest: RequestRecord) -> bool:
+        """Whether the stored round answers this invocation, although it was worded otherwise."""
+        return latest.status == RequestStatus.REJECTED or self._is_about(latest)
+
+    def _opens_next_round(self, latest: RequestRecord) -> bool:
+        ending = latest.redemption or latest.status
+        if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
+            job_id = self._keys.get("job_id") or (self._link.running and self._link.running.job_id)
+            return bool(job_id) and job_id != latest.job_id
+        revised = ending == RequestStatus.REQUEST_CHANGES and not self._is_about(latest)
+        return revised or ending == RequestStatus.EXPIRED
+
+    async def _carry_out(self, call: Callable[[str], Any], key: str) -> Any:
+        key_token = _key.set(key)
+        # A replay skips the function, as it skips a `once` block.
+        scope_token = once_scope.set(f"{once_scope.get()}/guard:{self._id}")
+        try:
+            result = twins.call_back(call, key)
+            if inspect.isawaitable(result):
+                result = await result
+        except ActionFailed as failure:
+            await self._record("failed", failure.message)
+            raise
+        finally:
+            once_scope.reset(scope_token)
+            _key.reset(key_token)
+        await self._record("succeeded", result)
+        return result
+
+    async def _record(self, status: str, result: Any) -> None:
+        record = functools.partial(self._account.record_outcome, self._id, self._attempt, status)
+        try:
+            await record(result)
+        except (Invalid, TooLarge):
+            await record(exact_json.escape_unstorable(repr(result)[:10_000]))
+
+    def _without_running(self, request: RequestRecord) -> Any:
+        if request.redemption != RedemptionStatus.REDEEMED:
+            raise _REFUSALS[request.redemption or request.status](ApprovalResult.of(request))
+        if request.outcome is None:
+            raise OutcomeUnknown(
+                f"{self._id!r} was redeemed, and its outcome is unknown, so it will not run again. "
+                f"A manager can settle it at {request.review_url}"
+            )
+        if request.outcome.status == "failed":
+            raise ActionFailed(f"{self._id!r} has run and failed. To try again, use another id.")
+        return self._invocation.recorded(request.outcome.result)

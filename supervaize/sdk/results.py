@@ -1,0 +1,90 @@
+"""How a request ended, as a value and as errors."""
+
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Self
+
+from supervaize.protocol.approvals import RequestRecord
+from supervaize.protocol.errors import SupervaizeError
+from supervaize.protocol.statuses import RequestStatus
+
+
+@dataclass(frozen=True)
+class ApprovalResult:
+    decision: str
+    feedback: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] | None = None
+    decided_by: list[str] = field(default_factory=list)
+    execution_id: str = ""
+    approval_request_id: str = ""
+    round: int = 1
+
+    @classmethod
+    def of(cls, request: RequestRecord) -> Self:
+        return cls(
+            decision=request.status.value,
+            feedback=request.feedback,
+            fields=request.fields or {},
+            arguments=request.action.arguments if request.action else None,
+            decided_by=request.decided_by,
+            execution_id=request.job_id,
+            approval_request_id=request.approval_request_id,
+            round=request.round,
+        )
+
+    @property
+    def approved(self) -> bool:
+        return self.decision == RequestStatus.APPROVED
+
+    @property
+    def changes_requested(self) -> bool:
+        return self.decision == RequestStatus.REQUEST_CHANGES
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("An ApprovalResult is neither true nor false. Test `result.approved`.")
+
+
+class NotApproved(SupervaizeError):
+    """A guarded function did not run, for want of an approval."""
+
+    status = 409
+    code = "not_approved"
+    what = "was not approved"
+
+    def __init__(self, result: ApprovalResult) -> None:
+        said = f": {result.feedback}" if result.feedback else "."
+        super().__init__(f"Request {result.approval_request_id!r} {self.what}{said}")
+        self.result, self.feedback = result, result.feedback
+
+    def __reduce__(self) -> tuple[type[Self], tuple[ApprovalResult]]:
+        return type(self), (self.result,)
+
+
+class ApprovalRejected(NotApproved):
+    what = "was rejected"
+
+
+class ChangesRequested(NotApproved):
+    what = "was sent back for changes"
+
+
+class ApprovalExpired(NotApproved):
+    what = "expired"
+
+
+class ApprovalCancelled(NotApproved):
+    what = "was cancelled or revoked"
+
+
+class OutcomeUnknown(SupervaizeError):
+    """The approval is spent, and nobody has said whether the action took effect."""
+
+    status = 409
+    code = "outcome_unknown"
+
+
+class ActionFailed(SupervaizeError):
+    """Raise it in a guarded function when the action was certainly not done."""
+
+    status = 409
+    code = "action_failed"

@@ -1,0 +1,110 @@
+"""The agent call that is running, and what makes its replay find its earlier work."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NoReturn
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.agents import Call, Suspension
+from supervaize.sdk import twins
+from supervaize.sdk.connection import Connection, path_of
+
+running_call: ContextVar["RunningCall | None"] = ContextVar("running_call", default=None)
+# The `once` block that we are in. A replay skips it, so what it makes is counted apart.
+once_scope = ContextVar("once_scope", default="")
+
+
+class Interrupted(BaseException):
+    """Unwinds a method that is suspended or no longer ours. `except Exception` lets it pass."""
+
+
+class RunningCall:
+    def __init__(
+        self,
+        call: Call,
+        connection: Connection,
+        *,
+        suspends: bool = False,
+        on_pause_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.call, self.connection, self.suspends = call, connection, suspends
+        self.suspension: Suspension | None = None
+        self.abandoned = self.finished = False
+        self._on_pause_change = on_pause_change
+        self._lock = threading.Lock()
+        self._made: Counter[tuple[str, ...]] = Counter()
+        self._pauses = 0
+        self._worked, self._working_since = 0.0, time.monotonic()
+
+    @property
+    def call_id(self) -> str:
+        """The same on every attempt, so it can serve as an idempotency key."""
+        return self.call.call_id
+
+    @property
+    def attempt(self) -> int:
+        return self.call.attempt
+
+    @property
+    def job_id(self) -> str:
+        return self.call.job_id
+
+    @property
+    def agent_parameters(self) -> dict[str, str]:
+        return self.call.agent_parameters
+
+    @twins.must_be_awaited
+    async def is_stopped(self) -> bool:
+        self.require_live()
+        job = await self.connection.call("GET", path_of("v1", "jobs", self.job_id))
+        return job["stopped_at"] is not None
+
+    is_stopped_sync = twins.sync_twin(is_stopped)
+
+    @property
+    def is_paused(self) -> bool:
+        return self._pauses > 0
+
+    @property
+    def is_overdue(self) -> bool:
+        working = 0 if self.is_paused else time.monotonic() - self._working_since
+        return self._worked + working > self.call.timeout
+
+    def replay_key(self, *place: str) -> str:
+        """The same for the nth thing made at this place, on every attempt."""
+        place = (once_scope.get(), *place)
+        with self._lock:
+            self._made[place] += 1
+            return exact_json.fingerprint([self.call_id, *place, self._made[place]])[:40]
+
+    def require_live(self) -> None:
+        if self.suspension or self.abandoned:
+            raise Interrupted
+
+    def suspend(self, suspension: Suspension) -> NoReturn:
+        self.suspension = self.suspension or suspension
+        raise Interrupted
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._count_pause(+1)
+        try:
+            yield
+        finally:
+            self._count_pause(-1)
+
+    def _count_pause(self, change: int) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._worked += 0 if self.is_paused else now - self._working_since
+            self._pauses, self._working_since = self._pauses + change, now
+        self._on_pause_change()
+
+
+def current_call() -> RunningCall | None:
+    """The agent call that this code runs in; None in a script."""
+    return running_call.get()

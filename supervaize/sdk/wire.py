@@ -1,0 +1,80 @@
+"""An agent's Python values as JSON, and back."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.base import Message
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.forms import type_name
+from supervaize.protocol.values import format_decimal
+
+
+class ExactNumber(Decimal):
+    """A JSON number that no float can hold. Unlike other decimals, it is sent back as a number."""
+
+
+def read_json(text: str | bytes) -> Any:
+    return exact_json.loads(text, fraction=_fraction)
+
+
+def write_json(value: Any) -> bytes:
+    try:
+        return exact_json.dumps(plain(value)).encode()
+    except UnicodeEncodeError:
+        raise Invalid("Text cannot hold a lone surrogate.") from None
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """Decimals become strings, so that no reader of the JSON can round them."""
+    if isinstance(value, Enum):
+        value = value.value
+    if value is None or isinstance(value, str | int | ExactNumber):
+        return value
+    if isinstance(value, float | Decimal):
+        if not math.isfinite(value):
+            raise Invalid(f"{value} is not a JSON number. Send None or a string instead.")
+        return value if isinstance(value, float) else format_decimal(value)
+    if depth > limits.JSON_DEPTH:
+        raise Invalid(f"This value is nested more than {limits.JSON_DEPTH} levels deep.")
+    if isinstance(value, Mapping):
+        converted = {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+        if len(converted) < len(value):
+            raise Invalid("Two keys of one dictionary have the same spelling in JSON.")
+        return converted
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return plain(_simpler(value), depth)
+
+
+def _simpler(value: Any) -> Any:
+    if isinstance(value, Message):
+        return value.as_json()
+    if isinstance(value, type) or get_origin(value):
+        return type_name(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        # In one order, or a replay in another process would see other content.
+        return sorted(map(plain, value), key=exact_json.dumps)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
+    try:
+        return to_jsonable_python(value)
+    except (PydanticSerializationError, ValueError):
+        raise Invalid(f"A {type(value).__name__} cannot be sent as JSON.") from None
+
+
+def _fraction(text: str) -> float | Decimal:
+    number = float(text)
+    return number if Decimal(repr(number)) == Decimal(text) else ExactNumber(text)
