@@ -20,8 +20,11 @@ def normalize_api_path(get_response: _Handler) -> _Handler:
         is_api = is_api_path(request.path_info)
         if "\x00" in request.path_info:
             return json_error(NotFound("No id holds NUL.")) if is_api else HttpResponseNotFound()
-        if is_api:
-            request.path_info = request.path_info.removesuffix("/")
-        return get_response(request)
+        if not is_api:
+            return get_response(request)
+        request.path_info = request.path_info.removesuffix("/")
+        response = get_response(request)
+        response["X-Content-Type-Options"] = "nosniff"
+        return response
 
     return middleware

@@ -57,7 +57,7 @@ async def wait(
     if running and running.suspends:
         return await _suspend_until_over(link, running, request_id, timeout, round)
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    with running.paused() if running else nullcontext():
+    with running.paused(request_id) if running else nullcontext():
         while True:
             left = max(deadline - time.monotonic(), 0)
             try:

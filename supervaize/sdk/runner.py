@@ -41,13 +41,13 @@ class Runner:
         threading.Thread(target=self._keep_leases, name="heartbeat", daemon=True).start()
         while not self._stopping:
             time.sleep(_TICK_SECONDS)
-            for running in self._snapshot():
+            for running in self.held_calls():
                 if running.is_overdue and not running.finished:
                     self._time_out(running)
         with self._changed:
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._working(), grace)
-        for running in self._snapshot():
+        for running in self.held_calls():
             if not running.finished and self._drop(running):
                 self._hand_back(running.call)
         if self._fatal:
@@ -56,7 +56,7 @@ class Runner:
     def _send(self, method: str, path: str, body: Any, **options: Any) -> Any:
         return run_blocking(self._connection.call(method, path, body, **options))
 
-    def _snapshot(self) -> list[RunningCall]:
+    def held_calls(self) -> list[RunningCall]:
         with self._changed:
             return list(self._held.values())
 
@@ -155,9 +155,9 @@ class Runner:
 
     def _keep_leases(self) -> None:
         beaten_at = time.monotonic()
-        while not self._stopping or self._snapshot():
+        while not self._stopping or self.held_calls():
             time.sleep(_TICK_SECONDS)
-            held = {running: running.attempt for running in self._snapshot()}
+            held = {running: running.attempt for running in self.held_calls()}
             if not held:
                 beaten_at = time.monotonic()
             elif time.monotonic() - beaten_at >= min(r.call.lease_seconds for r in held) / 3:

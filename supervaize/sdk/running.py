@@ -37,7 +37,7 @@ class RunningCall:
         self._on_pause_change = on_pause_change
         self._lock = threading.Lock()
         self._made: Counter[tuple[str, ...]] = Counter()
-        self._pauses = 0
+        self.awaited: Counter[str] = Counter()
         self._worked, self._working_since = 0.0, time.monotonic()
 
     @property
@@ -67,7 +67,7 @@ class RunningCall:
 
     @property
     def is_paused(self) -> bool:
-        return self._pauses > 0
+        return bool(self.awaited)
 
     @property
     def is_overdue(self) -> bool:
@@ -90,18 +90,18 @@ class RunningCall:
         raise Interrupted
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        self._count_pause(+1)
+    def paused(self, request_id: str) -> Iterator[None]:
+        self._count_pause(request_id, +1)
         try:
             yield
         finally:
-            self._count_pause(-1)
+            self._count_pause(request_id, -1)
 
-    def _count_pause(self, change: int) -> None:
+    def _count_pause(self, request_id: str, change: int) -> None:
         with self._lock:
             now = time.monotonic()
             self._worked += 0 if self.is_paused else now - self._working_since
-            self._pauses, self._working_since = self._pauses + change, now
+            self.awaited, self._working_since = self.awaited + Counter({request_id: change}), now
         self._on_pause_change()
 
 

@@ -51,6 +51,11 @@ class SupervaizeCommand(BaseCommand):
         parser.__class__ = _OneLineParser
         return parser
 
+    def announce(self, text: str) -> None:
+        """For a command that runs on: whoever reads its output through a pipe sees this now."""
+        self.stdout.write(text)
+        self.stdout.flush()
+
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             if options.get("needs_database", True):

@@ -1,0 +1,68 @@
+import secrets
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandParser
+from django.db import transaction
+
+from approvals import policies
+from cases import agents
+from supervaize.examples import SAMPLE_JOBS, SAMPLE_POLICIES
+from supervaize.operations import jobs, registration
+from supervaize.protocol.jobs import StartJob
+from supervaize.protocol.policies import PolicyRule
+from supervaize.server import serving
+from supervaize.workspaces import keys, members
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.commands import SupervaizeCommand
+from supervaize.workspaces.models import Role
+
+_WORKSPACE = "demo"
+_LOGINS = {"demo": Role.MANAGER, "demo-finance": Role.REVIEWER}
+_EXAMPLES = ("outbound_calls", "transaction_review", "order_cancellation")
+
+
+class Command(SupervaizeCommand):
+    help = "Set up a sample workspace, and run the sample agents in it."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        serving.add_address_arguments(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        listener = serving.listen(options["host"], options["port"])
+        samples = [f"{_WORKSPACE}=supervaize.examples.{name}:agent" for name in _EXAMPLES]
+        settings.SUPERVAIZE_AGENTS = [*settings.SUPERVAIZE_AGENTS, *samples]
+        password = secrets.token_hex(8)
+        with transaction.atomic():
+            key = _set_up(password)
+        url = settings.SUPERVAIZE_BASE_URL
+        welcome = f"""
+Supervaize is running. Ctrl-C stops it.
+
+  Address:   {url}/admin/
+  Username:  demo
+  Password:  {password}
+
+One request needs two people: demo-finance, with the same password, is the second.
+For an agent of your own, in another terminal:
+
+  export SUPERVAIZE_URL={url}
+  export SUPERVAIZE_API_KEY={key}
+"""
+        serving.run(listener, lambda: self.announce(welcome))
+
+
+def _set_up(password: str) -> str:
+    workspace, is_new = members.create_workspace(_WORKSPACE)
+    operator = Actor.operator(workspace)
+    for username, role in _LOGINS.items():
+        user = members.ensure_user(operator, username, password=password)
+        members.set_member(operator, user, role, ["finance"])
+    registration.register_hosted()
+    for name, rule in SAMPLE_POLICIES.items() if is_new else ():
+        policies.save_policy(operator, name, PolicyRule.read(rule))
+    if not workspace.requests.pending().exists():
+        for slug, (name, fields) in SAMPLE_JOBS.items():
+            jobs.start_job(operator, slug, StartJob(name=name, fields=fields))
+    agents.ensure_agent(operator, "my-agent")
+    return keys.create_agent_key(operator, ["my-agent"])

@@ -1,0 +1,63 @@
+"""Starting web and workers together."""
+
+import socket
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import connections
+
+from supervaize import environment
+from supervaize.operations import registration
+from supervaize.protocol.errors import Invalid
+from supervaize.server import supervisor
+
+
+def add_address_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=_port, default=8000, help="0 picks a free one")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bind, and make that address the public one unless another is set."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=4096)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise Invalid(f"Cannot listen on {host}:{port}: {cause}. Try another --port.") from None
+    if not environment.text("SUPERVAIZE_BASE_URL"):
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        shown = f"[{shown}]" if ":" in shown else shown
+        settings.SUPERVAIZE_BASE_URL = f"http://{shown}:{listener.getsockname()[1]}"
+    return listener
+
+
+def run(
+    listener: socket.socket | None,
+    on_ready: Callable[[], None],
+    *,
+    workers: bool = True,
+    web_processes: int = 1,
+) -> None:
+    # Here as well as in the workers, so that a wrong entry is one line, before anything starts.
+    registration.register_hosted()
+    connections.close_all()
+    shared = {
+        "SUPERVAIZE_HOME": str(settings.SUPERVAIZE_HOME),
+        "SUPERVAIZE_BASE_URL": settings.SUPERVAIZE_BASE_URL,
+        "SUPERVAIZE_AGENTS": ",".join(settings.SUPERVAIZE_AGENTS),
+    }
+
+    def start() -> list[supervisor.Child]:
+        count = web_processes if listener else 0
+        web = [supervisor.Child("web", shared, listener) for _ in range(count)]
+        return web + (supervisor.clusters(shared) if workers else [])
+
+    supervisor.supervise(start, on_ready)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError("a port is a number from 0 to 65535")
+    return int(text)

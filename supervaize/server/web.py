@@ -1,0 +1,53 @@
+"""One web process, on a socket that the supervisor holds open."""
+
+import resource
+import socket
+import threading
+from contextlib import suppress
+
+import uvicorn
+from django.urls import get_resolver
+
+from supervaize.server.gateway import Gateway
+from supervaize.server.lifeline import Lifeline
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, lifeline: Lifeline) -> None:
+        self._lifeline, self._gateway = lifeline, Gateway()
+        config = uvicorn.Config(
+            self._gateway,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            backlog=4096,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=4,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._gateway.lot.listen()
+        self._lifeline.pulse()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Waiters get their answer now, and ask again of whoever serves next.
+        self._gateway.lot.close()
+        await super().shutdown(sockets)
+
+
+def run(lifeline: Lifeline, listener: int) -> None:
+    _allow_many_sockets()
+    get_resolver().reverse_dict  # noqa: B018 - imports every view before the first request
+    threading.Thread(target=lifeline.hold, name="lifeline", daemon=True).start()
+    _Server(lifeline).run([socket.socket(fileno=listener)])
+
+
+def _allow_many_sockets() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS refuses its own "unlimited"; the usual limit then stays.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
