@@ -115,6 +115,13 @@ def ensure_team(actor: Actor, name: str) -> Team:
 
 
 @transaction.atomic
+def remove_team(actor: Actor, team: Team) -> None:
+    actor.require_manager("manage teams")
+    audit.record(actor, "team.removed", team.name, members=[*map(str, team.members.all())])
+    team.delete()
+
+
+@transaction.atomic
 def remove_member(actor: Actor, membership: Membership) -> None:
     """Their keys go with them."""
     actor.require_manager("manage members")

@@ -123,3 +123,18 @@ class SigningKey(models.Model):
 
     def __str__(self) -> str:
         return "audit signing key"
+
+
+class Invitation(models.Model):
+    """A link that lets one person join, under a login that only they control."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="invitations")
+    digest = models.CharField(max_length=64, unique=True)
+    invitee = models.CharField(max_length=200)
+    role = models.CharField(max_length=20, choices=Role)
+    teams = models.ManyToManyField(Team, related_name="+")
+    invited_by = models.ForeignKey(Membership, models.CASCADE, related_name="invitations")
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.invitee

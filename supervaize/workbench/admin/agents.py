@@ -1,0 +1,123 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from cases import agents
+from cases.models import Agent
+from scheduling.models import Work
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.workbench import viewer
+from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.pages import controls
+from supervaize.workbench.responses import form_page, page, posted
+from supervaize.workbench.templatetags.workbench import badge, relative
+
+
+class ParameterForm(forms.Form):
+    """A secret's value never reaches the page, not even after an error."""
+
+    def __init__(self, agent: Agent, data: Any) -> None:
+        super().__init__(data)
+        self._names = [parameter.name for parameter in agent.spec.parameters]
+        self._secrets = agents.secret_parameter_names(agent)
+        stored = agents.parameter_values(agent)
+        for parameter in agent.spec.parameters:
+            name, note = parameter.name, parameter.description or ""
+            field = self.fields[f"value:{name}"] = forms.CharField(label=name, required=False)
+            if name not in self._secrets:
+                field.initial = stored.get(name)
+            else:
+                field.widget = forms.PasswordInput({"autocomplete": "new-password"})
+                if name in stored:
+                    note = f"{note} {_('It is set. Leave this empty to keep it.')}"
+                    label = _("Clear %s") % name
+                    self.fields[f"clear:{name}"] = forms.BooleanField(label=label, required=False)
+            field.help_text = note
+
+    def changes(self) -> dict[str, str | None]:
+        typed = {name: self.cleaned_data[f"value:{name}"] for name in self._names}
+        return {
+            name: value or None
+            for name, value in typed.items()
+            if value or name not in self._secrets or self.cleaned_data.get(f"clear:{name}")
+        }
+
+
+@sensitive_post_parameters()
+def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
+    form = ParameterForm(agent, posted(request))
+
+    def save() -> HttpResponse:
+        agents.set_parameters(actor, agent, form.changes())
+        messages.success(request, _("The parameters are saved."))
+        return redirect(request.path)
+
+    waiting = agent.work.calls().filter(status=WorkStatus.PENDING).select_related("job")
+    return form_page(
+        request,
+        form,
+        save,
+        template="agent",
+        title=excerpt(agent),
+        agent=agent,
+        waiting=list(waiting.order_by("due_at")[:20]),
+    )
+
+
+@require_POST
+def replace_secret(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
+    secret = agents.replace_webhook_secret(actor, agent)
+    intro = _("Calls and callbacks to this agent are signed with it from now on.")
+    return page(request, "shown_once", title=_("New webhook secret"), secret=secret, intro=intro)
+
+
+@admin.register(Agent)
+class AgentAdmin(ScopedAdmin):
+    list_display = ("called", "transport", "presence", "calls_waiting", "start")
+    ordering = ("slug",)
+    routes = {
+        "change": ("<int:pk>/change/", agent_page),
+        "start": ("<int:pk>/start/", controls.start),
+        "secret": ("<int:pk>/webhook-secret/", replace_secret),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        waiting = Work.objects.calls().filter(agent=OuterRef("pk"), due_at__isnull=False)
+        count = waiting.values("agent").annotate(count=Count("pk")).values("count")
+        return super().get_queryset(request).annotate(waiting=Subquery(count))
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return self.list_display if viewer.actor_of(request).is_manager else self.list_display[:-1]
+
+    @admin.display(description=_("Name"))
+    def called(self, agent: Agent) -> str:
+        return excerpt(agent)
+
+    @admin.display(description=_("Connection"))
+    def presence(self, agent: Agent) -> str:
+        if agent.online is None:
+            return ""
+        seen = relative(agent.last_seen_at) if agent.last_seen_at and not agent.online else ""
+        return format_html("{} {}", badge("online" if agent.online else "offline"), seen)
+
+    @admin.display(description=_("Calls waiting"))
+    def calls_waiting(self, agent: Any) -> int:
+        return int(agent.waiting or 0)
+
+    @admin.display(description=_("Action"))
+    def start(self, agent: Agent) -> str:
+        if not agent.spec.methods.job_start:
+            return ""
+        url = reverse("admin:cases_agent_start", args=[agent.pk])
+        return format_html('<a class="btn small" href="{}">{}</a>', url, _("Start a job"))

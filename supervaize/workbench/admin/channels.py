@@ -1,0 +1,82 @@
+from django import forms
+from django.conf import settings
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.debug import sensitive_post_parameters
+
+from approvals import channels
+from approvals.models import Channel
+from supervaize.workbench import viewer
+from supervaize.workbench.admin.scoped import ScopedAdmin
+from supervaize.workbench.responses import form_page, posted
+from supervaize.workspaces.models import Team
+
+_LIST = "admin:approvals_channel_changelist"
+
+
+class ChannelForm(forms.Form):
+    name = forms.CharField(label=_("Name"), max_length=200)
+    address = forms.CharField(
+        label=_("Email address or chat URL"),
+        help_text=_("A Slack or Discord webhook's URL, or an apprise URL. It is not shown again."),
+        max_length=2000,
+        widget=forms.TextInput({"autocomplete": "off"}),
+    )
+    team = forms.ModelChoiceField(
+        Team.objects.none(), label=_("Tell it of"), required=False, empty_label=_("Every request")
+    )
+
+
+@sensitive_post_parameters()
+def add(request: HttpRequest) -> HttpResponse:
+    actor, form = viewer.manager_of(request), ChannelForm(posted(request))
+    form.fields["team"].queryset = actor.workspace.teams.all()  # type: ignore[attr-defined]
+
+    def save() -> HttpResponse:
+        channel = channels.add_channel(actor, **form.cleaned_data)
+        return redirect("admin:approvals_channel_change", channel.pk)
+
+    return form_page(request, form, save, title=_("Add a channel"), submit=_("Add"))
+
+
+def channel_page(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, channel = viewer.open_row(request, Channel.objects.all(), pk)
+    actor.require_manager("manage notification channels")
+
+    def save() -> HttpResponse:
+        if "remove" in request.POST:
+            channels.remove_channel(actor, channel)
+            messages.success(request, _("The channel is removed."))
+            return redirect(_LIST)
+        return redirect("admin:scheduling_work_change", channels.send_test(actor, channel).pk)
+
+    return form_page(
+        request,
+        forms.Form(posted(request)),
+        save,
+        title=channel.name,
+        intro=_("Its address is kept secret. To change it, add a new channel and remove this one."),
+        submit=_("Send a test"),
+        remove=_("Remove this channel"),
+    )
+
+
+@admin.register(Channel)
+class ChannelAdmin(ScopedAdmin):
+    for_managers = True
+    intro = (
+        _("Members with an email address are told of what they can decide. Channels are told too.")
+        if settings.SUPERVAIZE_SMTP
+        else _("No email is sent until the operator sets SUPERVAIZE_EMAIL_URL. Chat works without.")
+    )
+    list_display = ("name", "kind", "audience")
+    list_select_related = ("team",)
+    ordering = ("name",)
+    buttons = ((_("Add a channel"), "add"),)
+    routes = {"change": ("<int:pk>/change/", channel_page), "add": ("add/", add)}
+
+    @admin.display(description=_("Told of"))
+    def audience(self, channel: Channel) -> str:
+        return _("Requests for %s") % channel.team if channel.team else str(_("Every request"))

@@ -1,0 +1,97 @@
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from cases import agents
+from supervaize.workbench import viewer
+from supervaize.workbench.admin.scoped import ScopedAdmin
+from supervaize.workbench.responses import form_page, page, posted
+from supervaize.workbench.templatetags.workbench import badge, moment
+from supervaize.workspaces import keys
+from supervaize.workspaces.models import ApiKey
+
+
+class AgentKeyForm(forms.Form):
+    agent = forms.CharField(
+        label=_("Agent"),
+        help_text=_("A short name such as refund-agent. Separate several with commas."),
+    )
+    answer_for_users = forms.BooleanField(
+        label=_("It may relay answers from the agent's own end users"), required=False
+    )
+
+
+def new_agent_key(request: HttpRequest) -> HttpResponse:
+    actor, form = viewer.manager_of(request), AgentKeyForm(posted(request))
+
+    @transaction.atomic
+    def save() -> HttpResponse:
+        slugs = [slug.strip() for slug in form.cleaned_data["agent"].split(",")]
+        for slug in slugs:
+            agents.ensure_agent(actor, slug)
+        for_users = form.cleaned_data["answer_for_users"]
+        return _show(request, keys.create_agent_key(actor, slugs, answer_for_users=for_users))
+
+    return form_page(request, form, save, title=_("New key for an agent"), submit=_("Make the key"))
+
+
+@require_POST
+def new_own_key(request: HttpRequest) -> HttpResponse:
+    membership = viewer.membership_of(request)
+    return _show(request, keys.create_user_key(viewer.actor_of(request), membership))
+
+
+def revoke(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, key = viewer.open_row(request, ApiKey.objects.all(), pk)
+    if key.membership != actor.membership:
+        actor.require_manager("revoke another's key")
+
+    def save() -> HttpResponse:
+        keys.revoke_key(actor, key)
+        return redirect("admin:workspaces_apikey_changelist" if actor.is_manager else "admin:account")
+
+    title, intro = _("Revoke this key"), _("Whatever uses it is refused from now on.")
+    form = forms.Form(posted(request))
+    return form_page(
+        request, form, save, title=title, subject=key, intro=intro, submit=title, danger=True
+    )
+
+
+def _show(request: HttpRequest, token: str) -> HttpResponse:
+    lines = f"export SUPERVAIZE_URL={settings.SUPERVAIZE_BASE_URL}\nexport SUPERVAIZE_API_KEY={token}"
+    intro = _("Set these where the program runs.")
+    return page(request, "shown_once", title=_("New key"), secret=lines, intro=intro)
+
+
+@admin.register(ApiKey)
+class KeyAdmin(ScopedAdmin):
+    for_managers = True
+    intro = _("Open a key to revoke it. Members make their own keys, on their account page.")
+    list_display = ("prefix", "holder", "made", "state")
+    list_select_related = ("membership__user",)
+    buttons = ((_("New key for an agent"), "add"),)
+    routes = {
+        "change": ("<int:pk>/change/", revoke),
+        "add": ("add/", new_agent_key),
+        "own": ("own/", new_own_key),
+    }
+
+    @admin.display(description=_("Acts as"))
+    def holder(self, key: ApiKey) -> str:
+        if key.membership:
+            return _("Member %s") % key.membership
+        pattern = _("Agent %s, and its end users") if key.answer_for_users else _("Agent %s")
+        return pattern % ", ".join(key.agent_slugs)
+
+    @admin.display(description=_("Created"))
+    def made(self, key: ApiKey) -> str:
+        return moment(key.created_at)
+
+    @admin.display(description=_("Status"))
+    def state(self, key: ApiKey) -> str:
+        return badge("revoked") if key.revoked_at else str(_("Active"))

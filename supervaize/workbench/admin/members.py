@@ -1,0 +1,146 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from supervaize.workbench import viewer
+from supervaize.workbench.admin.scoped import ScopedAdmin
+from supervaize.workbench.responses import form_page, page, posted, reporting
+from supervaize.workspaces import invitations, members
+from supervaize.workspaces.models import Membership, Role, Team, Workspace
+
+_LIST = "admin:workspaces_membership_changelist"
+
+
+def team_choices(workspace: Workspace) -> list[tuple[str, str]]:
+    return [(name, name) for name in workspace.teams.values_list("name", flat=True)]
+
+
+class MemberForm(forms.Form):
+    role = forms.ChoiceField(
+        label=_("Role"),
+        widget=forms.RadioSelect,
+        initial=Role.REVIEWER,
+        choices=[
+            (Role.VIEWER, _("Viewer: reads")),
+            (Role.REVIEWER, _("Reviewer: also decides")),
+            (Role.MANAGER, _("Manager: also runs jobs, and manages members, keys and policies")),
+        ],
+    )
+    teams = forms.MultipleChoiceField(
+        label=_("Teams"), required=False, widget=forms.CheckboxSelectMultiple
+    )
+    new_team = forms.CharField(label=_("A new team"), required=False, max_length=200)
+
+    def __init__(self, workspace: Workspace, data: Any, **initial: Any) -> None:
+        super().__init__(data, initial=initial)
+        self.fields["teams"].choices = team_choices(workspace)  # type: ignore[attr-defined]
+
+    def team_names(self) -> list[str]:
+        return [name for name in (*self.cleaned_data["teams"], self.cleaned_data["new_team"]) if name]
+
+
+class InviteForm(MemberForm):
+    invitee = forms.CharField(label=_("Who is it for?"), max_length=200)
+    field_order = ["invitee"]
+
+
+def invite(request: HttpRequest) -> HttpResponse:
+    actor = viewer.manager_of(request)
+    form = InviteForm(actor.workspace, posted(request))
+
+    def save() -> HttpResponse:
+        typed = form.cleaned_data
+        token = invitations.invite(actor, typed["invitee"], typed["role"], form.team_names())
+        return page(
+            request,
+            "shown_once",
+            title=_("Invitation"),
+            secret=settings.SUPERVAIZE_BASE_URL + reverse("admin:join", args=[token]),
+            intro=_("Send this link to your colleague. It works once, for 7 days."),
+        )
+
+    return form_page(request, form, save, title=_("Invite a member"), submit=_("Make a link"))
+
+
+def member_page(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, member = viewer.open_row(request, Membership.objects.select_related("user"), pk)
+    actor.require_manager("manage members")
+    if "remove" in request.POST:
+        with reporting(request, _("%s is no longer a member.") % member):
+            members.remove_member(actor, member)
+        return redirect(_LIST)
+    teams = [team.name for team in member.teams.all()]
+    form = MemberForm(actor.workspace, posted(request), role=member.role, teams=teams)
+
+    def save() -> HttpResponse:
+        members.set_member(actor, member.user, form.cleaned_data["role"], form.team_names())
+        messages.success(request, _("Saved."))
+        return redirect(_LIST)
+
+    remove = _("Remove this member and their keys")
+    return form_page(request, form, save, title=str(member), submit=_("Save"), remove=remove)
+
+
+@require_POST
+def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+    with reporting(request, _("The invitation is withdrawn.")):
+        invitations.withdraw(viewer.actor_of(request), pk)
+    return redirect(_LIST)
+
+
+def remove_team(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, team = viewer.open_row(request, Team.objects.all(), pk)
+    actor.require_manager("manage teams")
+
+    def save() -> HttpResponse:
+        members.remove_team(actor, team)
+        return redirect(_LIST)
+
+    intro = _("Its channels go with it. Requests and policies that name it will find nobody in it.")
+    title, form = _("Remove this team"), forms.Form(posted(request))
+    return form_page(
+        request, form, save, title=title, subject=team, intro=intro, submit=title, danger=True
+    )
+
+
+@admin.register(Membership)
+class MemberAdmin(ScopedAdmin):
+    for_managers = True
+    list_display = ("__str__", "role", "in_teams", "email")
+    list_select_related = ("user",)
+    ordering = ("user__username",)
+    search_fields = ("user__username", "user__email")
+    change_list_template = "workbench/member_list.html"
+    buttons = ((_("Invite a member"), "invite"),)
+    routes = {
+        "change": ("<int:pk>/change/", member_page),
+        "invite": ("invite/", invite),
+        "withdraw": ("invitations/<int:pk>/withdraw/", withdraw),
+        "remove_team": ("teams/<int:pk>/remove/", remove_team),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).prefetch_related("teams")
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        workspace = viewer.actor_of(request).workspace
+        open_invitations = workspace.invitations.filter(expires_at__gt=timezone.now())
+        context = {"teams": workspace.teams.all(), "invitations": open_invitations}
+        return super().changelist_view(request, context)
+
+    @admin.display(description=_("Teams"))
+    def in_teams(self, member: Membership) -> str:
+        return ", ".join(team.name for team in member.teams.all())
+
+    @admin.display(description=_("Email"))
+    def email(self, member: Membership) -> str:
+        return member.user.email

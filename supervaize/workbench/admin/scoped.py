@@ -1,0 +1,113 @@
+"""A ModelAdmin that sees one workspace, and changes nothing by itself."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.contrib import admin
+from django.contrib.admin.views.main import PAGE_VAR
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.utils.text import Truncator, capfirst
+from django.utils.translation import gettext_lazy as _
+
+from supervaize.workbench import text, viewer
+
+View = Callable[..., Any]
+_LAST_PAGE = 100_000
+
+
+def excerpt(value: object, length: int = 90) -> str:
+    return text.revealed(Truncator(str(value)[: 2 * length]).chars(length))
+
+
+class _LookAheadPaginator(Paginator[Any]):
+    """Counts only far enough to know of a next page, so a list costs the same at any size."""
+
+    reach = 0
+
+    @cached_property
+    def count(self) -> int:
+        rows: Any = self.object_list
+        return int(rows.order_by()[: self.reach].count())
+
+
+class AgentFilter(admin.SimpleListFilter):
+    title = _("agent")
+    parameter_name = "agent"
+    column = "agent__slug"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        agents = viewer.actor_of(request).workspace.agents.values_list("slug", "name")
+        return [(slug, excerpt(name, 40)) for slug, name in agents]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(**{self.column: self.value()}) if self.value() else queryset
+
+
+class ScopedAdmin(admin.ModelAdmin[Any]):
+    """`routes` maps a name to a path and a view. The one named "change" is a row's page."""
+
+    routes: ClassVar[dict[str, tuple[str, View]]] = {}
+    # Buttons above the list, as a label and a route's name. They are for managers.
+    buttons: ClassVar[tuple[tuple[Any, str], ...]] = ()
+    intro: ClassVar[Any] = ""
+    for_managers: ClassVar[bool] = False
+
+    actions = None
+    change_list_template = "workbench/list.html"
+    list_per_page = 50
+    list_max_show_all = 0
+    ordering: Any = ("-pk",)
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    sortable_by = ()
+
+    def get_urls(self) -> list[URLPattern]:
+        routes = {"changelist": ("", self.changelist_view), **self.routes}
+        return [
+            path(route, self.admin_site.admin_view(view), name=self._route_name(name))
+            for name, (route, view) in routes.items()
+        ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).filter(workspace=viewer.actor_of(request).workspace)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if self.for_managers:
+            viewer.manager_of(request)
+        context = {
+            "title": capfirst(self.opts.verbose_name_plural),
+            "intro": self.intro,
+            "buttons": [(label, f"admin:{self._route_name(name)}") for label, name in self.buttons],
+        }
+        return super().changelist_view(request, {**context, **(extra_context or {})})
+
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> Any:  # type: ignore[override]
+        number = request.GET.get(PAGE_VAR, "")
+        paginator = _LookAheadPaginator(queryset, per_page)
+        page = int(number) if number.isdecimal() and len(number) < 10 else 1
+        paginator.reach = min(max(page, 1), _LAST_PAGE) * per_page + 1
+        return paginator
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django would filter on any column, a key's digest included."""
+        offered = [name for name in self.list_filter if isinstance(name, str)]
+        return lookup.removesuffix("__exact") in offered
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def _route_name(self, name: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{name}"

@@ -1,0 +1,163 @@
+"""Lists of what agents do: requests, jobs, cases and deliveries."""
+
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from approvals.models import ApprovalRequest
+from cases.models import Case, Job
+from scheduling.models import SLOW_KINDS, Work
+from supervaize.operations import job_status
+from supervaize.protocol.statuses import MethodRole
+from supervaize.workbench import viewer
+from supervaize.workbench.admin.scoped import AgentFilter, ScopedAdmin, excerpt
+from supervaize.workbench.pages import controls, review, timeline
+from supervaize.workbench.responses import page
+from supervaize.workbench.templatetags.workbench import badge, cost, moment
+
+
+class _Columns(ScopedAdmin):
+    @admin.display(description=_("Name"))
+    def called(self, row: Any) -> str:
+        return excerpt(row)
+
+    @admin.display(description=_("Status"))
+    def state(self, row: Any) -> str:
+        return badge(row.status)
+
+    @admin.display(description=_("Agent"))
+    def by(self, row: Any) -> str:
+        return excerpt(row.agent, 40)
+
+    @admin.display(description=_("Job"))
+    def in_job(self, row: Any) -> str:
+        return excerpt(row.job or "", 40)
+
+    @admin.display(description=_("Cost"))
+    def spent(self, row: Any) -> str:
+        return cost(row.total_cost)
+
+    @admin.display(description=_("Created"))
+    def began(self, row: Any) -> str:
+        return moment(row.created_at)
+
+
+class OutcomeFilter(admin.SimpleListFilter):
+    title = _("outcome")
+    parameter_name = "outcome"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("unknown", _("Unknown")), ("succeeded", _("Carried out")), ("failed", _("Failed"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        status = "" if self.value() == "unknown" else self.value()
+        return queryset.filter(redemption__outcome_status=status) if self.value() else queryset
+
+
+class IdleFilter(admin.SimpleListFilter):
+    title = _("activity")
+    parameter_name = "idle"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("yes", _("Idle for a day"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return job_status.idle(queryset) if self.value() else queryset
+
+
+class CaseAgentFilter(AgentFilter):
+    column = "job__agent__slug"
+
+
+@admin.register(ApprovalRequest)
+class RequestAdmin(_Columns):
+    list_display = ("called", "asks_for", "state", "by", "deciders", "began")
+    list_filter = ("status", "kind", AgentFilter, OutcomeFilter)
+    list_select_related = ("agent",)
+    search_fields = ("title", "approval_request_id", "action_name", "job__job_id")
+    routes = {
+        "change": ("<int:pk>/change/", review.show),
+        "cancel": ("<int:pk>/cancel/", review.cancel),
+        "settle": ("<int:pk>/settle/", review.settle),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("payload", "description", "form")
+
+    @admin.display(description=_("Kind"))
+    def asks_for(self, row: ApprovalRequest) -> str:
+        return badge(row.kind)
+
+    @admin.display(description=_("Decided by"))
+    def deciders(self, row: ApprovalRequest) -> str:
+        by_policy = row.policies and not row.is_routed_by_policy
+        return str(_("A policy")) if by_policy else excerpt(", ".join(row.decided_by), 40)
+
+
+@admin.register(Job)
+class JobAdmin(_Columns):
+    list_display = ("called", "state", "by", "spent", "began")
+    list_filter = ("status", AgentFilter, IdleFilter)
+    list_select_related = ("agent",)
+    search_fields = ("job_id", "name")
+    change_list_template = "workbench/job_list.html"
+    routes = {
+        "change": ("<int:pk>/change/", timeline.job_page),
+        "stop": ("<int:pk>/stop/", controls.stop),
+        "poll": ("<int:pk>/poll/", partial(controls.ask_agent, role=MethodRole.JOB_POLL)),
+        "status": ("<int:pk>/status/", partial(controls.ask_agent, role=MethodRole.JOB_STATUS)),
+        "method": ("<int:pk>/methods/<str:name>/", controls.custom_method),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("payload", "fields", "error_traceback")
+
+
+@admin.register(Case)
+class CaseAdmin(_Columns):
+    list_display = ("called", "state", "in_job", "spent", "began")
+    list_filter = ("status", CaseAgentFilter)
+    list_select_related = ("job",)
+    search_fields = ("case_id", "name", "job__job_id")
+    routes = {
+        "change": ("<int:pk>/change/", timeline.case_page),
+        "step": ("<int:pk>/steps/<int:index>/", timeline.step_page),
+        "steer": ("<int:pk>/steps/<int:index>/steer/", controls.steer_step),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        bulky = ("metadata", "case_result", "job__payload", "job__fields")
+        return super().get_queryset(request).defer(*bulky)
+
+
+def delivery_page(request: HttpRequest, pk: int) -> HttpResponse:
+    actor, work = viewer.open_row(request, Work.objects.select_related("job"), pk)
+    actor.require_manager("see deliveries")
+    return page(request, "delivery", title=excerpt(work), work=work)
+
+
+@admin.register(Work)
+class DeliveryAdmin(_Columns):
+    for_managers = True
+    intro = _("Calls to agents, scheduled steps, callbacks and notifications.")
+    list_display = ("called", "kind", "state", "in_job", "attempts", "problem", "began")
+    list_filter = ("status", AgentFilter)
+    list_select_related = ("job",)
+    search_fields = ("public_id", "target", "job__job_id")
+    routes = {
+        "change": ("<int:pk>/change/", delivery_page),
+        "retry": ("<int:pk>/retry/", controls.retry),
+        "pause": ("pause/", controls.pause_schedule),
+    }
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows = super().get_queryset(request).filter(kind__in=SLOW_KINDS)
+        return rows.defer("arguments", "result", "traceback", "job__payload", "job__fields")
+
+    @admin.display(description=_("Last problem"))
+    def problem(self, row: Work) -> str:
+        return excerpt(row.error)

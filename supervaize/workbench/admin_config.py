@@ -1,0 +1,13 @@
+from importlib import import_module
+
+from django.contrib.admin.apps import SimpleAdminConfig
+
+
+class WorkbenchAdminConfig(SimpleAdminConfig):
+    """No autodiscovery: the stock pages for users and queues know nothing of workspaces."""
+
+    default_site = "supervaize.workbench.site.WorkbenchSite"
+
+    def ready(self) -> None:
+        super().ready()
+        import_module("supervaize.workbench.admin")

@@ -1,0 +1,47 @@
+"""Accepting an invitation, with a new login or an existing one."""
+
+from django import forms
+from django.contrib import auth
+from django.contrib.auth.forms import UserCreationForm
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+
+from supervaize.workbench import viewer
+from supervaize.workbench.responses import form_page, posted
+from supervaize.workspaces import invitations
+
+
+class NewLoginForm(UserCreationForm[User]):
+    class Meta:
+        model = User
+        fields = ("username", "email")
+
+    def __init__(self, data: object) -> None:
+        super().__init__(data)
+        self.fields["password1"].help_text = _("At least 8 characters, and not a common one.")
+        self.fields["email"].help_text = _("Where to tell you of requests.")
+
+
+@never_cache
+def join(request: HttpRequest, token: str) -> HttpResponse:
+    invitation, data = invitations.find(token), posted(request)
+    form = forms.Form(data) if request.user.is_authenticated else NewLoginForm(data)
+
+    @transaction.atomic
+    def save() -> HttpResponse:
+        user = form.save() if isinstance(form, NewLoginForm) else request.user
+        assert isinstance(user, User)
+        membership = invitations.accept(token, user)
+        if not request.user.is_authenticated:
+            auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
+        viewer.switch_to(request, membership.workspace_id)
+        return redirect("admin:index")
+
+    title = _("Join %s") % invitation.workspace
+    return form_page(
+        request, form, save, template="join", title=title, invitation=invitation, submit=_("Join")
+    )

@@ -1,0 +1,130 @@
+"""A manager's overview: what needs attention, and the last two weeks."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Avg, Count, F, FloatField, Min, Q, Sum
+from django.db.models.functions import Cast, TruncDate
+from django.http import HttpRequest, HttpResponse
+from django.utils import formats, timezone
+from django.utils.translation import gettext as _
+
+from cases.models import Job
+from scheduling import pulse
+from supervaize.operations import job_status
+from supervaize.protocol.statuses import RequestStatus, WorkStatus
+from supervaize.workbench import viewer
+from supervaize.workbench.charts import Chart, bar_chart, duration
+from supervaize.workbench.responses import page
+from supervaize.workspaces.models import Workspace
+
+_DAYS = 14
+_COSTLIEST_AGENTS = 6
+_BY_PEOPLE = ~Q(decided_by=[])
+_REFUSED = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
+
+
+def show(request: HttpRequest) -> HttpResponse:
+    actor = viewer.manager_of(request)
+    workspace, today = actor.workspace, timezone.localdate()
+    days = [today - timedelta(days=back) for back in reversed(range(_DAYS))]
+    since = timezone.make_aware(datetime.combine(days[0], time.min))
+    return page(
+        request,
+        "overview",
+        title=_("Overview"),
+        failed=workspace.work.filter(status=WorkStatus.FAILED).count(),
+        unknown=workspace.redemptions.filter(outcome_at=None).count(),
+        offline=[agent for agent in workspace.agents.all() if agent.online is False],
+        idle=job_status.idle(Job.objects.visible_to(actor)).count(),
+        stalled=pulse.stalled_queues(),
+        charts=[_backlog(workspace), *_decisions(workspace, days, since)],
+        costs=_costs(workspace, days, since),
+        is_new=not workspace.jobs.exists(),
+        base_url=settings.SUPERVAIZE_BASE_URL,
+    )
+
+
+def _backlog(workspace: Workspace) -> Chart:
+    now = timezone.now()
+    bands = [(0, _("under 1 h")), (1, _("1 to 8 h")), (8, _("8 to 24 h")), (24, _("over a day"))]
+    older: dict[str, Any] = {
+        f"over_{hours}": Count("pk", filter=Q(created_at__lte=now - timedelta(hours=hours)))
+        for hours, _label in bands
+    }
+    found = workspace.requests.pending().aggregate(oldest=Min("created_at"), **older)
+    counts = [found[key] for key in older] + [0]
+    points = [(label, counts[at] - counts[at + 1]) for at, (_hours, label) in enumerate(bands)]
+    oldest = found["oldest"] and duration((now - found["oldest"]).total_seconds())
+    note = _("by age; the oldest has waited %s") % oldest if oldest else _("nothing is waiting")
+    return bar_chart(_("Backlog"), str(counts[0]), note, points, "{:.0f}".format)
+
+
+def _decisions(workspace: Workspace, days: list[date], since: datetime) -> list[Chart]:
+    ended = workspace.requests.filter(decided_at__gte=since).values(day=TruncDate("decided_at"))
+    rows: Any = ended.annotate(
+        decided=Count("pk", filter=_BY_PEOPLE),
+        took=Avg(F("decided_at") - F("created_at"), filter=_BY_PEOPLE),
+        approved=Count("pk", filter=_BY_PEOPLE & Q(status=RequestStatus.APPROVED)),
+        refused=Count("pk", filter=_BY_PEOPLE & Q(status__in=_REFUSED)),
+        expired=Count("pk", filter=Q(status=RequestStatus.EXPIRED)),
+    ).order_by()
+    by_day = {row["day"]: row for row in rows}
+
+    def chart(title: str, note: str, measure: Callable[[list[Any]], Any], spell: Any) -> Chart:
+        points = [(_day(day), measure([by_day[day]] if day in by_day else [])) for day in days]
+        overall = measure(list(by_day.values()))
+        return bar_chart(title, "\u2013" if overall is None else spell(overall), note, points, spell)
+
+    return [
+        chart(_("Time to decision"), _("on average, when people decide"), _mean_seconds, duration),
+        chart(_("Approval rate"), _("of approvals that people decided"), _rate, "{:.0%}".format),
+        chart(_("Expiries"), _("requests that nobody answered"), _expiries, "{:.0f}".format),
+    ]
+
+
+def _mean_seconds(rows: list[Any]) -> float | None:
+    decided = sum(row["decided"] for row in rows)
+    total = sum(row["took"].total_seconds() * row["decided"] for row in rows if row["decided"])
+    return total / decided if decided else None
+
+
+def _rate(rows: list[Any]) -> float | None:
+    judged = sum(row["approved"] + row["refused"] for row in rows)
+    return sum(row["approved"] for row in rows) / judged if judged else None
+
+
+def _expiries(rows: list[Any]) -> float:
+    return float(sum(row["expired"] for row in rows))
+
+
+def _costs(workspace: Workspace, days: list[date], since: datetime) -> list[Chart]:
+    """Floats are exact enough for a chart."""
+    jobs = workspace.jobs.filter(created_at__gte=since).annotate(day=TruncDate("created_at"))
+    sums = jobs.values_list("agent", "agent__name", "day").order_by()
+    by_agent: dict[tuple[int, str], dict[date, float]] = defaultdict(dict)
+    for pk, name, day, total in sums.annotate(total=Sum(Cast("total_cost", FloatField()))):
+        if total:
+            by_agent[pk, name][day] = total
+    ranked = sorted(by_agent.items(), key=lambda item: -sum(item[1].values()))
+    return [
+        bar_chart(
+            name,
+            _amount(sum(costs.values())),
+            _("by the day on which each job began"),
+            [(_day(day), costs.get(day, 0)) for day in days],
+            _amount,
+        )
+        for (_pk, name), costs in ranked[:_COSTLIEST_AGENTS]
+    ]
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.2f}" if value >= 0.1 or not value else f"{value:.2g}"
+
+
+def _day(day: date) -> str:
+    return formats.date_format(day, "j M")

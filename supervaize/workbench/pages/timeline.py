@@ -1,0 +1,109 @@
+"""The workbench: a job's cases and their steps, live."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from approvals.models import ApprovalRequest
+from cases import lookup
+from cases.models import Case, Job, Step, StepType
+from scheduling.models import Work
+from supervaize.operations import records
+from supervaize.protocol import exact_json
+from supervaize.workbench import viewer
+from supervaize.workbench.responses import is_poll, page
+
+_CASES = 20
+_STEPS_IN_JOB = 8
+_STEPS_IN_CASE = 50
+_CALLS = 15
+_LARGEST_FOLDED = 4000
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: Step
+    schedule: Work | None
+    question: ApprovalRequest | None
+
+    @property
+    def has_large_payload(self) -> bool:
+        return len(exact_json.dumps(self.step.payload)) > _LARGEST_FOLDED
+
+    @property
+    def shows_payload(self) -> bool:
+        return bool(self.step.payload) and self.step.step_type != StepType.QUESTION
+
+
+def job_page(request: HttpRequest, pk: int) -> HttpResponse:
+    _actor, job = viewer.open_row(request, Job.objects.select_related("agent"), pk)
+    after = _number(request, "after")
+    found = list(job.cases.filter(pk__gt=after).order_by("pk")[: _CASES + 1])
+    cases = found[:_CASES]
+    latest = Q(pk=None)
+    for case in cases:
+        latest |= Q(case=case, index__gt=case.last_index - _STEPS_IN_JOB)
+    by_case: dict[int, list[Entry]] = defaultdict(list)
+    for entry in _entries(Step.objects.filter(latest).order_by("index")):
+        by_case[entry.step.case_id].append(entry)
+    deliveries = job.work.calls().filter(step=None) | job.work.filter(status="failed", step=None)
+    return page(
+        request,
+        "job_live" if is_poll(request) else "job",
+        title=Truncator(str(job)).chars(80),
+        job=job,
+        record=records.job_record(job),
+        methods=job.agent.spec.methods,
+        cases=[(case, by_case[case.pk], case.last_index > _STEPS_IN_JOB) for case in cases],
+        is_first_page=not after,
+        next_after=cases[-1].pk if len(found) > _CASES else None,
+        calls=list(deliveries.order_by("-pk")[:_CALLS]),
+    )
+
+
+def case_page(request: HttpRequest, pk: int) -> HttpResponse:
+    """Opens at the latest steps."""
+    _actor, case = viewer.open_row(request, Case.objects.select_related("job__agent"), pk)
+    before, after = _number(request, "before"), _number(request, "after")
+    if "after" in request.GET:
+        entries = _entries(case.steps.filter(index__gt=after).order_by("index")[:_STEPS_IN_CASE])
+    else:
+        steps = case.steps.filter(index__lt=before) if before else case.steps.all()
+        entries = _entries(steps.order_by("-index")[:_STEPS_IN_CASE])[::-1]
+    first, last = (entries[0].step.index, entries[-1].step.index) if entries else (0, 0)
+    return page(
+        request,
+        "case_live" if is_poll(request) else "case",
+        title=Truncator(case.name).chars(80),
+        case=case,
+        job=case.job,
+        entries=entries,
+        earlier=first if case.steps.filter(index__lt=first).exists() else None,
+        later=last if 0 < last < case.last_index else None,
+    )
+
+
+def step_page(request: HttpRequest, pk: int, index: int) -> HttpResponse:
+    _actor, case = viewer.open_row(request, Case.objects.select_related("job"), pk)
+    step = lookup.find_step(case, index)
+    title = _("Step %d") % index
+    versions = step.earlier_versions.all()
+    return page(request, "step", title=title, case=case, step=step, versions=versions)
+
+
+def _entries(steps: QuerySet[Step]) -> list[Entry]:
+    bulky = ("payload", "form", "description", "arguments", "proposed_arguments")
+    rows = steps.select_related("schedule", "request")
+    rows = rows.defer(*(f"request__{column}" for column in bulky))
+    return [
+        Entry(step, getattr(step, "schedule", None), getattr(step, "request", None)) for step in rows
+    ]
+
+
+def _number(request: HttpRequest, name: str) -> int:
+    text = request.GET.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 18 else 0

@@ -1,0 +1,100 @@
+from typing import Any
+
+from django.contrib.admin import AdminSite
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.models import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+from django.urls import URLPattern, URLResolver, path, reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from supervaize.workbench import viewer
+from supervaize.workbench.pages import account, bulk, inbox, joining, overview
+from supervaize.workspaces.models import Membership, Role
+
+_FOR_MEMBERS = (
+    (_("Inbox"), "index"),
+    (_("Requests"), "approvals_approvalrequest_changelist"),
+    (_("Jobs"), "cases_job_changelist"),
+    (_("Cases"), "cases_case_changelist"),
+    (_("Agents"), "cases_agent_changelist"),
+    (_("Audit"), "workspaces_auditevent_changelist"),
+)
+_FOR_MANAGERS = (
+    (_("Overview"), "overview"),
+    (_("Policies"), "approvals_policy_changelist"),
+    (_("Members"), "workspaces_membership_changelist"),
+    (_("Keys"), "workspaces_apikey_changelist"),
+    (_("Notifications"), "approvals_channel_changelist"),
+    (_("Deliveries"), "scheduling_work_changelist"),
+)
+# Of Django's own routes. The rest, such as autocomplete, know nothing of workspaces.
+_STOCK_ROUTES = ("index", "login", "logout", "password_change", "password_change_done", "jsi18n")
+
+
+class LoginForm(AuthenticationForm):
+    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+        super().confirm_login_allowed(user)
+        joining_now = self.request and "/join/" in self.request.POST.get("next", "")
+        if not joining_now and not Membership.objects.filter(user=user.pk).exists():
+            raise ValidationError(_("You are in no workspace. Ask a manager for an invitation."))
+
+
+class WorkbenchSite(AdminSite):
+    """Membership, and nothing else, lets a user in: being staff or superuser does not."""
+
+    site_header = site_title = "Supervaize"
+    enable_nav_sidebar = False
+    login_form = LoginForm
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return bool(viewer.memberships_of(request))
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return inbox.show(request)
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        return []
+
+    def get_urls(self) -> list[URLResolver | URLPattern]:
+        own: dict[str, Any] = {
+            "bulk": bulk.decide_many,
+            "overview": overview.show,
+            "account": account.show,
+            "switch": account.switch_workspace,
+        }
+        stock = [
+            route
+            for route in super().get_urls()
+            if isinstance(route, URLResolver) or route.name in _STOCK_ROUTES
+        ]
+        return [
+            *(path(f"{name}/", self.admin_view(view), name=name) for name, view in own.items()),
+            path("join/<str:token>/", joining.join, name="join"),
+            *stock,
+        ]
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        context = {**super().each_context(request), "zone": timezone.get_current_timezone_name()}
+        if not context["has_permission"]:
+            return context
+        membership = viewer.membership_of(request)
+        is_manager = membership.role == Role.MANAGER
+        return {
+            **context,
+            "membership": membership,
+            "memberships": viewer.memberships_of(request),
+            "is_manager": is_manager,
+            "navigation": _links(request, _FOR_MEMBERS),
+            "management": _links(request, _FOR_MANAGERS) if is_manager else [],
+        }
+
+
+def _links(request: HttpRequest, entries: tuple[tuple[Any, str], ...]) -> list[dict[str, Any]]:
+    links = []
+    for label, name in entries:
+        url = reverse(f"admin:{name}")
+        here = request.path == url or (name != "index" and request.path.startswith(url))
+        links.append({"label": label, "url": url, "here": here})
+    return links

@@ -1,0 +1,96 @@
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.contrib.admin.views.main import PAGE_VAR, ChangeList
+from django.utils import formats, timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.timesince import timesince, timeuntil
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from supervaize.protocol.values import format_decimal, format_time
+from supervaize.workbench import text
+
+register = template.Library()
+register.filter("shown", text.shown)
+register.filter("markdown", text.markdown)
+register.filter("data_table", text.data_table)
+
+# A tone for the colour, and a sign, so that no state is told by colour alone.
+_BADGES = {
+    "queued": ("plain", "○", gettext_lazy("Queued")),
+    "pending": ("waiting", "◷", gettext_lazy("Pending")),
+    "awaiting": ("waiting", "◷", gettext_lazy("Awaiting")),
+    "suspended": ("waiting", "◷", gettext_lazy("Waiting for a person")),
+    "in_progress": ("busy", "▸", gettext_lazy("In progress")),
+    "executing": ("busy", "▸", gettext_lazy("Executing")),
+    "cancelling": ("plain", "⊘", gettext_lazy("Cancelling")),
+    "cancelled": ("plain", "⊘", gettext_lazy("Cancelled")),
+    "completed": ("good", "✓", gettext_lazy("Completed")),
+    "failed": ("bad", "✕", gettext_lazy("Failed")),
+    "approved": ("good", "✓", gettext_lazy("Approved")),
+    "answered": ("good", "✓", gettext_lazy("Answered")),
+    "rejected": ("bad", "✕", gettext_lazy("Rejected")),
+    "request_changes": ("waiting", "↩", gettext_lazy("Changes requested")),
+    "expired": ("plain", "⊘", gettext_lazy("Expired")),
+    "approval": ("approval", "◆", gettext_lazy("Approval")),
+    "clarification": ("busy", "?", gettext_lazy("Question")),
+    "available": ("busy", "○", gettext_lazy("Not yet carried out")),
+    "revoked": ("plain", "⊘", gettext_lazy("Revoked")),
+    "succeeded": ("good", "✓", gettext_lazy("Carried out")),
+    "unknown": ("bad", "!", gettext_lazy("Outcome unknown")),
+    "idle": ("waiting", "!", gettext_lazy("Idle")),
+    "online": ("good", "●", gettext_lazy("Online")),
+    "offline": ("bad", "○", gettext_lazy("Offline")),
+}
+
+
+@register.filter
+def badge(status: str) -> SafeString:
+    tone, sign, label = _BADGES[status]
+    markup = '<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>'
+    return format_html(markup, tone, sign, label)
+
+
+@register.filter
+def revealed(value: object) -> str:
+    return text.revealed(str(value))
+
+
+@register.filter
+def moment(when: datetime | None) -> SafeString | str:
+    if when is None:
+        return ""
+    return format_html('<time datetime="{}">{}</time>', format_time(when), _in_full(when))
+
+
+@register.filter
+def relative(when: datetime) -> SafeString:
+    seconds = (when - timezone.now()).total_seconds()
+    if abs(seconds) < 60:
+        words = _("in under a minute") if seconds > 0 else _("just now")
+    elif seconds > 0:
+        words = _("in %s") % timeuntil(when, depth=1 if seconds < 86_400 else 2)
+    else:
+        words = _("%s ago") % timesince(when, depth=1)
+    markup = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(markup, format_time(when), _in_full(when), words)
+
+
+@register.filter
+def cost(amount: Decimal) -> str:
+    return format_decimal(amount)
+
+
+@register.simple_tag
+def neighbouring_page(changelist: ChangeList, step: int) -> Any:
+    number = changelist.page_num + step
+    exists = 1 <= number <= changelist.paginator.num_pages
+    return changelist.get_query_string({PAGE_VAR: number}) if exists else ""
+
+
+def _in_full(when: datetime) -> str:
+    return formats.date_format(timezone.localtime(when), "j M Y, H:i:s T")
