@@ -29,7 +29,9 @@ _SERVICES = {
     "NotifyZulip": "Zulip",
 }
 # Look-alikes for whatever mentions, links or formats in some chat's markup.
-_INERT = str.maketrans("@<>[]*_~`|&\\#", "\uff20\u2039\u203a()\u2217\u02cd\u02dc\u02cb\u00a6\uff06\u2216\uff03")
+_INERT = str.maketrans(
+    "@<>[]*_~`|&\\#", "\uff20\u2039\u203a()\u2217\u02cd\u02dc\u02cb\u00a6\uff06\u2216\uff03"
+)
 
 _adapter: ContextVar["_Guarded | None"] = ContextVar("guarded_adapter", default=None)
 _stock_get_adapter = requests.Session.get_adapter

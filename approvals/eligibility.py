@@ -126,7 +126,11 @@ def _admitting(request: ApprovalRequest) -> list[Requirement]:
 def _requesters(
     request: ApprovalRequest, people: dict[str, Person], requirement: Requirement
 ) -> list[str]:
-    names = (request.terms.get("requested_by", ""), request.job.requested_by, request.job.started_by)
+    names = (
+        request.terms.get("requested_by", ""),
+        request.job.requested_by,
+        request.job.started_by,
+    )
     barred = {username for name in names for username in members_called(name, people.values())}
     if not barred:
         source = f"Policy {requirement.policy!r} demands four-eyes" if requirement.policy else ""

@@ -89,7 +89,9 @@ def _equals(value: Any, wanted: str) -> bool | None:
 
 
 def _as_number(value: Any, spelling: re.Pattern[str]) -> Decimal | None:
-    if exact_json.is_number(value) or (isinstance(value, str) and spelling.fullmatch(value.strip())):
+    if exact_json.is_number(value) or (
+        isinstance(value, str) and spelling.fullmatch(value.strip())
+    ):
         return Decimal(str(value))
     return None
 

@@ -124,7 +124,9 @@ def _terms_of(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
         terms["redeem_within_hours"] = ask.redeem_within_hours or DEFAULT_REDEEM_HOURS
     if ask.default_fields is not None:
         if kind == RequestKind.APPROVAL:
-            raise Invalid.at("default_fields", "Only a clarification has them: expiry never approves.")
+            raise Invalid.at(
+                "default_fields", "Only a clarification has them: expiry never approves."
+            )
         specs = spec.answer.fields or FormSpec.model_validate(_free_answer(kind)).answer.fields
         terms["default_fields"] = read_answers(specs, ask.default_fields, at="default_fields")
     return terms

@@ -46,7 +46,9 @@ class Agent(models.Model):
 
     class Meta:
         ordering = ("slug",)
-        constraints = (models.UniqueConstraint(fields=("workspace", "slug"), name="agent_slug_once"),)
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "slug"), name="agent_slug_once"),
+        )
 
     def __str__(self) -> str:
         return self.name

@@ -87,5 +87,7 @@ def _servable(name: Queue) -> WorkQuerySet:
     pushed = [kind for kind in settings.SUPERVAIZE_TRANSPORTS if kind != Transport.HOSTED]
     reachable = ~Q(kind=WorkKind.CALL) | Q(agent__transport__in=pushed)
     for workspace, slug in hosted_agents():
-        reachable |= Q(agent__transport=Transport.HOSTED, agent__slug=slug, workspace__slug=workspace)
+        reachable |= Q(
+            agent__transport=Transport.HOSTED, agent__slug=slug, workspace__slug=workspace
+        )
     return rows.not_held().filter(reachable)

@@ -37,7 +37,9 @@ def keeping(work: Work, timeout: float, on_timeout: Callable[[], None]) -> Itera
             _renew(work)
 
     # For code that hangs while holding the GIL, when no other thread can run.
-    faulthandler.dump_traceback_later(timeout + _BACKSTOP_SECONDS, exit=True, file=sys.__stderr__ or 2)
+    faulthandler.dump_traceback_later(
+        timeout + _BACKSTOP_SECONDS, exit=True, file=sys.__stderr__ or 2
+    )
     keeper = threading.Thread(target=keep, name="lease-keeper", daemon=True)
     keeper.start()
     try:

@@ -11,7 +11,16 @@ from rest_framework.renderers import BaseRenderer
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid
 
-_CHARSETS = ("utf-8", "utf-8-sig", "ascii", "iso8859-1", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
+_CHARSETS = (
+    "utf-8",
+    "utf-8-sig",
+    "ascii",
+    "iso8859-1",
+    "cp1252",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+)
 
 
 class ExactJSONRenderer(BaseRenderer):

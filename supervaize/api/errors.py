@@ -52,5 +52,7 @@ def as_api_error(error: Exception) -> SupervaizeError:
             connection.close()
         return Unavailable("The database is unavailable. Try again.")
     # Its text could quote a payload, so only its kind and place are logged.
-    logger.error("%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    logger.error(
+        "%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    )
     return SupervaizeError("The server failed. Its log has the details.")

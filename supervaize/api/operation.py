@@ -71,7 +71,9 @@ def operation(
                 return answer if isinstance(answer, tuple) else (answer, statuses[0])
 
             job_id = arguments.get("job_id", "")
-            data, status = idempotency.once(http, actor, raw, job_id, handle) if writes else handle()
+            data, status = (
+                idempotency.once(http, actor, raw, job_id, handle) if writes else handle()
+            )
             return Response(data, status)
 
         return extend_schema(
@@ -102,5 +104,7 @@ def _parameters(query: type[Message] | None) -> list[OpenApiParameter]:
         kind = described.get("anyOf", [described])[0]
         if "$ref" in kind:
             kind = schema["$defs"][kind["$ref"].rpartition("/")[2]]
-        parameters.append(OpenApiParameter(name, kind, description=described.get("description", "")))
+        parameters.append(
+            OpenApiParameter(name, kind, description=described.get("description", ""))
+        )
     return parameters

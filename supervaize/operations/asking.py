@@ -90,7 +90,12 @@ def pose(
     lookup.require_open(job)
     if case.closed_at:
         raise Conflict(f"Case {case.case_id!r} is closed, so it cannot ask.", code="case_closed")
-    request.workspace, request.agent, request.job, request.case = job.workspace, job.agent, job, case
+    request.workspace, request.agent, request.job, request.case = (
+        job.workspace,
+        job.agent,
+        job,
+        case,
+    )
     request.approval_request_id = asked.approval_request_id or jobs.new_id("req")
     request.title = request.title or case.name
     turned_down = _follow_earlier_rounds(request)

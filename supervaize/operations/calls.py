@@ -157,7 +157,9 @@ def _is_stopped(work: Work) -> bool:
 
 def _set_back(work: Work, setback: Setback, error: str, **options: Any) -> None:
     if _is_stopped(work):
-        queue.finish(work, WorkStatus.CANCELLED, error=error, traceback=options.get("traceback", ""))
+        queue.finish(
+            work, WorkStatus.CANCELLED, error=error, traceback=options.get("traceback", "")
+        )
     else:
         queue.set_back(work, setback, error, **options)
 

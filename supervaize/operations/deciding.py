@@ -32,7 +32,9 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if revised:
         _revise(actor, request, verdict, people)
         votes = []
-    if not any(vote.username == voter.username and vote.decision == verdict.status for vote in votes):
+    if not any(
+        vote.username == voter.username and vote.decision == verdict.status for vote in votes
+    ):
         votes.append(_cast(actor, request, voter.username, verdict))
     if not verdict.agrees:
         _conclude(actor, job, request, verdict, [voter.username], verdict.feedback)

@@ -18,7 +18,7 @@ from supervaize.protocol.values import format_decimal, format_optional_time, for
 Record = dict[str, Any]
 _UNSCHEDULED = dict.fromkeys(
     f"scheduled_{key}"
-    for key in "at not_after method params status result error traceback lateness_seconds".split()
+    for key in ["at", "not_after", "method", "params", "status", "result", "error", "traceback", "lateness_seconds"]
 )
 
 

@@ -93,7 +93,9 @@ def _store(
 ) -> None:
     redemption = _redemption_of(request)
     if redemption.outcome_status:
-        if redemption.outcome_status == status and exact_json.same(redemption.outcome_result, result):
+        if redemption.outcome_status == status and exact_json.same(
+            redemption.outcome_result, result
+        ):
             return
         raise Conflict(
             f"The outcome is already recorded as {redemption.outcome_status}.",

@@ -20,7 +20,10 @@ def find_request(actor: Actor, request_id: str, round: int | None = None) -> App
     if request is None:
         raise not_found(request_id)
     now = timezone.now()
-    if request.is_pending and min(request.expires_at, request.job.deadline or request.expires_at) <= now:
+    if (
+        request.is_pending
+        and min(request.expires_at, request.job.deadline or request.expires_at) <= now
+    ):
         with transaction.atomic():
             deadlines.catch_up(lookup.lock_job(request.job_id))
         request = rows.get(pk=request.pk) if round else rows.get()

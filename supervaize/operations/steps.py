@@ -154,7 +154,9 @@ class _Writer:
         if named and named.index != update.index:
             raise Conflict(f"Step {update.step_id!r} already exists, at index {named.index}.")
         if step is None:
-            return self._add(update.model_copy(update={"replay_key": None}), fingerprint, update.index)
+            return self._add(
+                update.model_copy(update={"replay_key": None}), fingerprint, update.index
+            )
         if step.step_type != StepType.REPORT or update.asks or update.scheduled_at:
             if step.fingerprint == fingerprint:
                 return step

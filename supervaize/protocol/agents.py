@@ -1,6 +1,6 @@
 """What an agent declares, and the calls that the server makes to it."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 

@@ -116,7 +116,9 @@ class FieldSpec(Message):
         for choice in self.choices or []:
             is_pair = isinstance(choice, list | tuple) and len(choice) == 2
             value, label = choice if is_pair else (choice, choice)
-            if not all(isinstance(x, str | bool) or exact_json.is_number(x) for x in (value, label)):
+            if not all(
+                isinstance(x, str | bool) or exact_json.is_number(x) for x in (value, label)
+            ):
                 raise ValueError("A choice is a text, a number or a [value, label] pair.")
             pairs.append((value, str(label)))
         return pairs

@@ -35,7 +35,11 @@ class Account:
 
     @must_be_awaited
     async def pause(
-        self, approval_request_id: str | None = None, *, timeout: float | None = None, **request: Any
+        self,
+        approval_request_id: str | None = None,
+        *,
+        timeout: float | None = None,
+        **request: Any,
     ) -> ApprovalResult:
         """Ask, and wait for the answer."""
         asked = await asking.ask(self.link, {"approval_request_id": approval_request_id, **request})

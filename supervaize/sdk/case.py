@@ -113,7 +113,11 @@ class Case:
 
     @must_be_awaited
     async def pause(
-        self, approval_request_id: str | None = None, *, timeout: float | None = None, **request: Any
+        self,
+        approval_request_id: str | None = None,
+        *,
+        timeout: float | None = None,
+        **request: Any,
     ) -> ApprovalResult:
         """Ask, and wait for the answer. Takes the keys of `POST /v1/approvals`."""
         place = {"job_id": self.job_id, "case_id": self.case_id}
@@ -130,7 +134,11 @@ class Case:
             step_id = f"once-sha256:{exact_json.fingerprint(key)}"
         stored = await self._link.list_all(self._path("steps"), step_id=step_id)
         if not stored:
-            step = {"step_id": step_id, "name": key, "payload": {"result": await _run(key, function)}}
+            step = {
+                "step_id": step_id,
+                "name": key,
+                "payload": {"result": await _run(key, function)},
+            }
             try:
                 stored = [await self._add(step)]
             except Conflict:

@@ -58,7 +58,9 @@ class AgentMethod(BaseModel):
 
     def declared(self) -> dict[str, Any]:
         keys = {**dict(self), "method": self.path}
-        return {key: value for key, value in keys.items() if value is not None and key != "is_async"}
+        return {
+            key: value for key, value in keys.items() if value is not None and key != "is_async"
+        }
 
 
 class AgentMethods(BaseModel):
@@ -122,7 +124,9 @@ class Declaration:
         if role == MethodRole.SCHEDULED:
             method = next((item for item in self.all_methods() if item.path == target), None)
         else:
-            method = self._custom.get(target) if role == MethodRole.CUSTOM else self._roles.get(role)
+            method = (
+                self._custom.get(target) if role == MethodRole.CUSTOM else self._roles.get(role)
+            )
         if method is None:
             raise Invalid(f"Agent {self.slug!r} no longer declares {target or role}.")
         return method.function()

@@ -108,7 +108,9 @@ class _Guard:
             latest = None
         round = latest.round + self._opens_next_round(latest) if latest else 1
         try:
-            asked = await asking.ask(self._link, {**self._keys, "round": round}, replay_key=replay_key)
+            asked = await asking.ask(
+                self._link, {**self._keys, "round": round}, replay_key=replay_key
+            )
         except Conflict:
             if latest is None or round > latest.round or not self._stands(latest):
                 raise

@@ -70,7 +70,9 @@ class Invocation:
         try:
             shown = plain(value)
         except Invalid as error:
-            raise Invalid.at(name, f"{error} To keep it from reviewers, list it in exclude.") from None
+            raise Invalid.at(
+                name, f"{error} To keep it from reviewers, list it in exclude."
+            ) from None
         # refund(100) and refund(Decimal(100)) are one request, which a reviewer may make 60.50.
         wanted = getattr(self._annotation(name), "__name__", "")
         if exact_json.is_number(shown) and wanted in ("Decimal", "float"):

@@ -81,7 +81,9 @@ class Runner:
         slug = self._agent.slug
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._stopping or self._working() < self._concurrency)
+                self._changed.wait_for(
+                    lambda: self._stopping or self._working() < self._concurrency
+                )
             if self._stopping:
                 return
             try:

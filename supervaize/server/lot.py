@@ -29,7 +29,9 @@ class WaitingLot:
         self.is_closed = True
         self._wake({wakeups.EVERYTHING})
 
-    async def wait(self, topic: str, since: int, seconds: float, gone: asyncio.Task[object]) -> None:
+    async def wait(
+        self, topic: str, since: int, seconds: float, gone: asyncio.Task[object]
+    ) -> None:
         """Until the topic is woken after `since`, the time is up, or the client has gone."""
         if max(self._woken_at.get(topic, 0), self._forgotten_up_to) > since:
             return

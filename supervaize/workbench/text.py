@@ -68,7 +68,9 @@ def _draw(value: Any) -> SafeString:
     if isinstance(value, bool):
         return escape(_("Yes") if value else _("No"))
     if value in (None, "", [], {}):
-        return format_html('<span class="quiet">{}</span>', _("none") if value is None else _("empty"))
+        return format_html(
+            '<span class="quiet">{}</span>', _("none") if value is None else _("empty")
+        )
     if len(text := str(value)) > _LONG_TEXT:
         return _long_text(text)
     return format_html('<span class="text">{}</span>', shown(text))
@@ -80,7 +82,9 @@ def _long_text(text: str) -> SafeString:
 
 def _size(value: Any, most: int) -> int:
     size = 1
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
         size += _size(item, most - size)
         if size > most:
             break

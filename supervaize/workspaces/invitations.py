@@ -58,7 +58,11 @@ def accept(token: str, user: User) -> Membership:
     if invitation.workspace.memberships.filter(user=user).exists():
         raise Conflict("You are a member already. This link is for someone else.")
     teams = [team.name for team in invitation.teams.all()]
-    membership = members.set_member(Actor.member(invitation.invited_by), user, invitation.role, teams)
-    audit.record(Actor.member(membership), "member.joined", user.username, invitee=invitation.invitee)
+    membership = members.set_member(
+        Actor.member(invitation.invited_by), user, invitation.role, teams
+    )
+    audit.record(
+        Actor.member(membership), "member.joined", user.username, invitee=invitation.invitee
+    )
     invitation.delete()
     return membership

@@ -18,7 +18,9 @@ from supervaize.workspaces.models import Membership, Role, Team, Workspace
 
 def check_slug(slug: str, what: str) -> None:
     if not re.fullmatch(SLUG_PATTERN, slug):
-        raise Invalid.at(what, f"{slug!r} is no slug: use up to 100 letters, digits, '-', '_', '.'.")
+        raise Invalid.at(
+            what, f"{slug!r} is no slug: use up to 100 letters, digits, '-', '_', '.'."
+        )
 
 
 @transaction.atomic

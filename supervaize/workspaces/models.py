@@ -36,7 +36,9 @@ class Team(models.Model):
 
     class Meta:
         ordering = ("name",)
-        constraints = (models.UniqueConstraint(fields=("workspace", "name"), name="team_name_once"),)
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "name"), name="team_name_once"),
+        )
 
     def __str__(self) -> str:
         return self.name
@@ -107,7 +109,9 @@ class AuditEvent(models.Model):
     hash = models.CharField(max_length=64)
 
     class Meta:
-        constraints = (models.UniqueConstraint(fields=("workspace", "sequence"), name="audit_link_once"),)
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "sequence"), name="audit_link_once"),
+        )
 
     def __str__(self) -> str:
         return f"{self.sequence}: {self.event}"

@@ -36,7 +36,9 @@ class Agents(APIView):
     @operation("list_agents", query=Paged, returns=page_of(AgentRecord))
     def get(self, actor: Actor, query: Paged) -> Any:
         found = Agent.objects.visible_to(actor)
-        return page(self.request, found, query, "pk", lambda rows: [*map(records.agent_record, rows)])
+        return page(
+            self.request, found, query, "pk", lambda rows: [*map(records.agent_record, rows)]
+        )
 
 
 class OneAgent(APIView):
@@ -67,7 +69,9 @@ class Calls(APIView):
     def get(self, actor: Actor, query: CallFilter) -> Any:
         found = Work.objects.calls().visible_to(actor).select_related("job__agent")
         found = found.filter(**query.filters(job_id="job__job_id", status="status"))
-        return page(self.request, found, query, "pk", lambda rows: [*map(records.call_record, rows)])
+        return page(
+            self.request, found, query, "pk", lambda rows: [*map(records.call_record, rows)]
+        )
 
 
 class ClaimCall(APIView):
@@ -109,7 +113,9 @@ class ReportResult(APIView):
     def post(self, actor: Actor, call_id: str, body: CallResult) -> Any:
         call = calls.find_call(actor, call_id)
         actor.require_agent("report a call's result")
-        exact_json.check_item_size(body.response.as_json() if body.response else body.result, "This result")
+        exact_json.check_item_size(
+            body.response.as_json() if body.response else body.result, "This result"
+        )
         return records.call_record(calls.report(call, body))
 
 

@@ -39,7 +39,9 @@ class Cases(APIView):
     @operation("list_cases", query=CaseFilter, returns=page_of(CaseRecord))
     def get(self, actor: Actor, job_id: str, query: CaseFilter) -> Any:
         found = lookup.find_job(actor, job_id).cases.filter(**query.filters(status="status"))
-        return page(self.request, found, query, "pk", lambda rows: [*map(records.case_record, rows)])
+        return page(
+            self.request, found, query, "pk", lambda rows: [*map(records.case_record, rows)]
+        )
 
     @operation("open_case", body=NewCase, returns=CaseRecord, statuses=(200, 201))
     def post(self, actor: Actor, job_id: str, body: NewCase) -> Any:
@@ -121,7 +123,9 @@ class RescheduleStep(APIView):
         return records.step_records([step])[0]
 
 
-def _address(actor: Actor, slug: str, job_id: str, case_id: str, index: int) -> schedule.StepAddress:
+def _address(
+    actor: Actor, slug: str, job_id: str, case_id: str, index: int
+) -> schedule.StepAddress:
     if lookup.find_job(actor, job_id).agent.slug != slug:
         raise NotFound(f"Agent {slug!r} has no job {job_id!r}.")
     return schedule.StepAddress(job_id, case_id, index)

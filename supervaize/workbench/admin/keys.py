@@ -53,7 +53,9 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
 
     def save() -> HttpResponse:
         keys.revoke_key(actor, key)
-        return redirect("admin:workspaces_apikey_changelist" if actor.is_manager else "admin:account")
+        return redirect(
+            "admin:workspaces_apikey_changelist" if actor.is_manager else "admin:account"
+        )
 
     title, intro = _("Revoke this key"), _("Whatever uses it is refused from now on.")
     form = forms.Form(posted(request))
@@ -63,7 +65,9 @@ def revoke(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _show(request: HttpRequest, token: str) -> HttpResponse:
-    lines = f"export SUPERVAIZE_URL={settings.SUPERVAIZE_BASE_URL}\nexport SUPERVAIZE_API_KEY={token}"
+    lines = (
+        f"export SUPERVAIZE_URL={settings.SUPERVAIZE_BASE_URL}\nexport SUPERVAIZE_API_KEY={token}"
+    )
     intro = _("Set these where the program runs.")
     return page(request, "shown_once", title=_("New key"), secret=lines, intro=intro)
 

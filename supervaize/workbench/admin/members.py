@@ -45,7 +45,9 @@ class MemberForm(forms.Form):
         self.fields["teams"].choices = team_choices(workspace)  # type: ignore[attr-defined]
 
     def team_names(self) -> list[str]:
-        return [name for name in (*self.cleaned_data["teams"], self.cleaned_data["new_team"]) if name]
+        return [
+            name for name in (*self.cleaned_data["teams"], self.cleaned_data["new_team"]) if name
+        ]
 
 
 class InviteForm(MemberForm):

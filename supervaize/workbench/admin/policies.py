@@ -82,5 +82,9 @@ class PolicyAdmin(ScopedAdmin):
         if rule.effect != Effect.REVIEW:
             return str(EFFECTS[rule.effect])
         names = rule.reviewers.teams + rule.reviewers.users if rule.reviewers else []
-        pattern = _("%(count)d of %(who)s, not the requester") if rule.four_eyes else _("%(count)d of %(who)s")
+        pattern = (
+            _("%(count)d of %(who)s, not the requester")
+            if rule.four_eyes
+            else _("%(count)d of %(who)s")
+        )
         return pattern % {"count": rule.quorum or 1, "who": ", ".join(names) or _("any reviewers")}

@@ -16,7 +16,7 @@ from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import AgentFilter, ScopedAdmin, excerpt
 from supervaize.workbench.pages import controls, review, timeline
-from supervaize.workbench.responses import page
+from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
 
 
@@ -137,7 +137,8 @@ class CaseAdmin(_Columns):
 def delivery_page(request: HttpRequest, pk: int) -> HttpResponse:
     actor, work = viewer.open_row(request, Work.objects.select_related("job"), pk)
     actor.require_manager("see deliveries")
-    return page(request, "delivery", title=excerpt(work), work=work)
+    template = "delivery_live" if is_poll(request) else "delivery"
+    return page(request, template, title=excerpt(work), work=work)
 
 
 @admin.register(Work)

@@ -1,6 +1,5 @@
 """A manager's controls: starting, stopping and calling jobs, and steering scheduled steps."""
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect

@@ -77,7 +77,9 @@ def _decisions(workspace: Workspace, days: list[date], since: datetime) -> list[
     def chart(title: str, note: str, measure: Callable[[list[Any]], Any], spell: Any) -> Chart:
         points = [(_day(day), measure([by_day[day]] if day in by_day else [])) for day in days]
         overall = measure(list(by_day.values()))
-        return bar_chart(title, "\u2013" if overall is None else spell(overall), note, points, spell)
+        return bar_chart(
+            title, "\u2013" if overall is None else spell(overall), note, points, spell
+        )
 
     return [
         chart(_("Time to decision"), _("on average, when people decide"), _mean_seconds, duration),

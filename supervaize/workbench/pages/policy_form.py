@@ -33,7 +33,9 @@ _REVIEW_FIELDS = ("teams", "users", "quorum", "four_eyes", *_TIMES, "after_hours
 
 def _ticks(label: Any, help_text: Any = "") -> forms.MultipleChoiceField:
     widget = forms.CheckboxSelectMultiple
-    return forms.MultipleChoiceField(label=label, required=False, widget=widget, help_text=help_text)
+    return forms.MultipleChoiceField(
+        label=label, required=False, widget=widget, help_text=help_text
+    )
 
 
 def _hours(label: Any) -> forms.FloatField:
@@ -91,7 +93,8 @@ class PolicyForm(forms.Form):
             "naming": self.group("name", "enabled"),
             "scope": self.group("agent", "action"),
             "conditions": [
-                self.group(f"argument_{row}", f"operator_{row}", f"value_{row}") for row in self._rows
+                self.group(f"argument_{row}", f"operator_{row}", f"value_{row}")
+                for row in self._rows
             ],
             "effect": self.group("effect"),
             "review": self.group(*_REVIEW_FIELDS),

@@ -29,7 +29,8 @@ from supervaize.workspaces.access import Actor
 
 _STEPS_BEFORE = 8
 _EARLIER = 5
-_SMALL_PAYLOAD = 2000
+_SMALL_INPUT = 600
+_LONGEST_TITLE = 300
 
 
 class ReasonForm(forms.Form):
@@ -57,7 +58,9 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         return page(request, "review_news", asked=asked, edited=edited)
     people = people_of(actor.workspace)
     me, form, status = people[str(actor.membership)], ReviewForm(asked, posted(request)), 200
-    if request.method == "POST" and form.is_valid():
+    if "look" in request.POST:
+        form.forget_errors()
+    elif request.method == "POST" and form.is_valid():
         try:
             decided = deciding.decide(actor, asked.approval_request_id, form.decision())
         except (Conflict, Forbidden, Invalid, TooLarge) as error:
@@ -76,7 +79,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         title=Truncator(asked.title).chars(80),
         asked=asked,
         form=form,
-        is_posted=request.method == "POST",
+        is_posted="revision" in request.POST,
         state=_state_of(asked),
         next_request=_next_for(actor, me, asked),
         **context,
@@ -107,7 +110,9 @@ def settle(request: HttpRequest, pk: int) -> HttpResponse:
         redeeming.settle_outcome(actor, asked.approval_request_id, **form.cleaned_data)
         return redirect(asked)
 
-    intro = _("The agent began this action and never said how it ended. Look where it takes effect.")
+    intro = _(
+        "The agent began this action and never said how it ended. Look where it takes effect."
+    )
     title = _("Settle the outcome")
     return form_page(request, form, save, title=title, subject=asked, intro=intro, submit=title)
 
@@ -160,14 +165,18 @@ def _context_of(asked: ApprovalRequest) -> dict[str, Any]:
     dialog = payload.pop(DIALOG_KEY) if isinstance(payload.get(DIALOG_KEY), dict) else None
     before = asked.case.steps.filter(index__lt=asked.step.index).order_by("-index")
     others = asked.workspace.requests.filter(pk__lt=asked.pk).order_by("-pk")
-    rounds = list(others.filter(approval_request_id=asked.approval_request_id)[:_EARLIER])
+    same_id = asked.workspace.requests.filter(approval_request_id=asked.approval_request_id)
+    rounds = list(same_id.filter(round__lt=asked.round).order_by("-round")[:_EARLIER])
     labels = {spec.name: spec for spec in asked.form_spec.answer.fields}
     failures = Work.objects.filter(question=asked.step_id).filter(
         Q(status=WorkStatus.FAILED) | (Q(status=WorkStatus.PENDING) & ~Q(error=""))
     )
     return {
         "payload": payload,
-        "payload_is_small": len(exact_json.dumps(payload)) < _SMALL_PAYLOAD,
+        "long_title": len(asked.title) > _LONGEST_TITLE,
+        "question": asked.form_spec.question if asked.form_spec.question != asked.title else None,
+        "job_input_is_small": len(exact_json.dumps(asked.job.fields)) < _SMALL_INPUT,
+        "latest_round": None if asked.is_latest else same_id.get(is_latest=True),
         "dialog": dialog,
         "steps_before": list(before.defer("payload")[:_STEPS_BEFORE])[::-1],
         "edits": _changes(asked.proposed_arguments, asked.arguments),

@@ -23,7 +23,11 @@ class VerdictForm(forms.Form):
         choices=[(name, name) for name in ("approved", "rejected", "request_changes", "answered")]
     )
     revision = forms.IntegerField(min_value=1, max_value=10**9)
-    feedback = forms.CharField(label=_("Comment"), required=False, widget=forms.Textarea({"rows": 2}))
+    feedback = forms.CharField(
+        label=_("Comment"),
+        required=False,
+        widget=forms.Textarea({"rows": 2, "data-focus-key": "c"}),
+    )
 
 
 class ReviewForm:
@@ -44,10 +48,17 @@ class ReviewForm:
         self.arguments = blank
         if data is not None:
             self.arguments = AnswerForm(specs, self._with_edits_only(data), stem="argument")
+            if not self._agrees:
+                self.arguments.errors.clear()
 
     def is_valid(self) -> bool:
         checked = [self.verdict, self.answers, *([self.arguments] if self._agrees else [])]
         return all([form.is_valid() for form in checked])  # noqa: C419 - each must show its errors
+
+    def forget_errors(self) -> None:
+        """For drawing the page again with what was typed, when nothing was submitted."""
+        for form in (self.verdict, self.answers, self.arguments):
+            form.errors.clear()
 
     def decision(self) -> Decision:
         fields, arguments = self.answers.answers(), {}

@@ -100,7 +100,8 @@ def _entries(steps: QuerySet[Step]) -> list[Entry]:
     rows = steps.select_related("schedule", "request")
     rows = rows.defer(*(f"request__{column}" for column in bulky))
     return [
-        Entry(step, getattr(step, "schedule", None), getattr(step, "request", None)) for step in rows
+        Entry(step, getattr(step, "schedule", None), getattr(step, "request", None))
+        for step in rows
     ]
 
 

@@ -7,15 +7,17 @@ from django.contrib.admin.views.main import PAGE_VAR, ChangeList
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 from django.utils.timesince import timesince, timeuntil
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from supervaize.protocol.values import format_decimal, format_time
-from supervaize.workbench import text
+from supervaize.protocol.values import format_decimal, format_time, read_time
+from supervaize.workbench import charts, text
 
 register = template.Library()
 register.filter("shown", text.shown)
+register.filter("duration", charts.duration)
 register.filter("markdown", text.markdown)
 register.filter("data_table", text.data_table)
 
@@ -61,9 +63,17 @@ def revealed(value: object) -> str:
 
 
 @register.filter
-def moment(when: datetime | None) -> SafeString | str:
-    if when is None:
-        return ""
+def gist(arguments: dict[str, Any]) -> str:
+    """An action's first plain arguments, on one line."""
+    plain = [
+        (name, value) for name, value in arguments.items() if not isinstance(value, dict | list)
+    ]
+    return " · ".join(Truncator(f"{name}: {value}"[:100]).chars(50) for name, value in plain[:4])
+
+
+@register.filter
+def moment(when: datetime | str) -> SafeString:
+    when = read_time(when)
     return format_html('<time datetime="{}">{}</time>', format_time(when), _in_full(when))
 
 

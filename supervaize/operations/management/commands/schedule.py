@@ -29,7 +29,9 @@ class Command(CommandGroup):
     def list_all(self, slug: str | None, as_json: bool, status: str | None, **_: Any) -> None:
         """List scheduled steps, soonest first."""
         found = Work.objects.filter(**self.scope(slug), step__isnull=False)
-        found = found.select_related("workspace", "job", "step__case").order_by("scheduled_at", "pk")
+        found = found.select_related("workspace", "job", "step__case").order_by(
+            "scheduled_at", "pk"
+        )
         rows = [
             {
                 "workspace": work.workspace.slug,

@@ -20,7 +20,9 @@ class Command(SupervaizeCommand):
             raise CommandError("--web-processes must be 1 or more.")
         serving.run(
             serving.listen(options["host"], options["port"]),
-            lambda: self.announce(f"Supervaize is running at {settings.SUPERVAIZE_BASE_URL}/admin/"),
+            lambda: self.announce(
+                f"Supervaize is running at {settings.SUPERVAIZE_BASE_URL}/admin/"
+            ),
             workers=options["workers"],
             web_processes=options["web_processes"],
         )
