@@ -61,7 +61,7 @@ def send(url: str, title: str, body: str) -> None:
 
 def _service(url: str) -> Any:
     # A template is a file or address that apprise would read for us.
-    parsed = apprise.plugins.url_to_dict(url) or {}
+    parsed = apprise.plugins.url_to_dict(url) or {}  # type: ignore[no-untyped-call]
     asset = apprise.AppriseAsset(async_mode=False)
     service = None if parsed.get("template") else apprise.Apprise.instantiate(url, asset=asset)
     if type(service).__name__ not in _SERVICES:

@@ -53,9 +53,9 @@ def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
         if agrees and spec.name in request.editable:
             given[spec.name] = edits.get(spec.name, request.arguments[spec.name])
     fields = read_answers(specs, given, demanding=agrees) | button_fields(request, status)
-    if DIALOG_KEY in (request.payload or {}) and fields.get("action") == "message":
-        if not (fields.get("text") or "").strip():
-            raise Invalid.at("text", "Write the message that you want to send.")
+    is_message = DIALOG_KEY in (request.payload or {}) and fields.get("action") == "message"
+    if is_message and not str(fields.get("text") or "").strip():
+        raise Invalid.at("text", "Write the message that you want to send.")
     in_order = [spec.name for spec in request.form_spec.answer.fields if spec.name in fields]
     return Verdict(status, feedback, {name: fields[name] for name in in_order}, edits)
 

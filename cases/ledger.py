@@ -44,7 +44,7 @@ def close(
 ) -> None:
     cost_before = case.total_cost
     case.status, case.case_result, case.closed_at = status, result, timezone.now()
-    case.final_cost = final_cost  # type: ignore[assignment]
+    case.final_cost = final_cost
     case.save(update_fields=["status", "case_result", "closed_at", "final_cost"])
     _carry_to_job(job, case, cost_before)
 

@@ -63,13 +63,15 @@ class Work(models.Model):
     arguments = ExactJSONField(default=dict)
     step = models.OneToOneField(Step, models.CASCADE, null=True, related_name="schedule")
     question = models.ForeignKey(Step, models.CASCADE, null=True, related_name="follow_ups")
-    waiting_on = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="waiters")
+    waiting_on = models.ManyToManyField(Step, related_name="waiters")
 
     status = models.CharField(
         max_length=20, choices=choices_of(WorkStatus), default=WorkStatus.PENDING.value
     )
     scheduled_at = models.DateTimeField()
     not_after = models.DateTimeField(null=True)
+    # Once a call has paused for a person it has begun, and `not_after` no longer holds it back.
+    has_paused = models.BooleanField(default=False)
     pausable = models.BooleanField(default=False)
     due_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField(null=True)
@@ -127,6 +129,12 @@ class Work(models.Model):
 
     def __str__(self) -> str:
         return self.target or self.method or self.get_kind_display()
+
+    @property
+    def is_too_late(self) -> bool:
+        return (
+            self.not_after is not None and not self.has_paused and self.not_after < timezone.now()
+        )
 
     @property
     def step_status(self) -> str:

@@ -118,9 +118,9 @@ def suspend(work: Work, *, until: datetime | None) -> None:
 
 def resume(rows: WorkQuerySet) -> None:
     if suspended := list(rows.filter(status=WorkStatus.SUSPENDED)):
-        rows.filter(status=WorkStatus.SUSPENDED).update(
-            status=WorkStatus.PENDING, due_at=timezone.now()
-        )
+        Work.objects.filter(
+            pk__in=[row.pk for row in suspended], status=WorkStatus.SUSPENDED
+        ).update(status=WorkStatus.PENDING, due_at=timezone.now())
         announce(suspended)
 
 

@@ -100,4 +100,4 @@ def read_moment(typed: str) -> datetime:
 
 def _plain(typed: str) -> str:
     text = typed.translate(_PLAINER).strip()
-    return text if text.isascii() else "".join(str(unicodedata.decimal(c, c)) for c in text)  # type: ignore[call-overload]
+    return text if text.isascii() else "".join(str(unicodedata.decimal(c, c)) for c in text)

@@ -8,7 +8,6 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.models import ApprovalRequest
 from cases import agents, lookup
 from cases.models import Job
 from scheduling import queue
@@ -145,8 +144,7 @@ def reap(rows: WorkQuerySet) -> None:
 def _reason_not_to_run(work: Work) -> str | None:
     if _is_stopped(work):
         return stopping.STOPPED
-    # Once a call has paused for a person it has begun, and must be allowed to finish.
-    if work.not_after and work.not_after < timezone.now() and work.waiting_on_id is None:
+    if work.not_after and work.is_too_late:
         return f"Not run: it was to start by {format_time(work.not_after)}."
     return None
 
@@ -198,12 +196,15 @@ def _suspend(work: Work, suspension: Suspension) -> None:
     job = job_of(work)
     # A decision holds this lock when it resumes waiters, so none can slip between the two.
     job.workspace.lock()
-    request = ApprovalRequest.objects.filter(
-        agent=job.agent, approval_request_id=suspension.approval_request_id, round=suspension.round
-    ).first()
-    work.memo = {**work.memo, **suspension.memo}
-    work.waiting_on_id, work.pausable = request.step_id if request else None, False
-    if request and request.is_pending and not _is_stopped(work):
+    awaited = {(item.approval_request_id, item.round) for item in (suspension, *suspension.others)}
+    pending = job.agent.requests.pending().filter(
+        approval_request_id__in=[name for name, _ in awaited]
+    )
+    rows = pending.values_list("approval_request_id", "round", "step")
+    steps = [step for name, round, step in rows if (name, round) in awaited]
+    work.memo, work.has_paused, work.pausable = {**work.memo, **suspension.memo}, True, False
+    if len(steps) == len(awaited) and not _is_stopped(work):
+        work.waiting_on.set(steps)
         queue.suspend(work, until=suspension.until)
     else:
         _try_again(work, "Its question was already over.")

@@ -13,13 +13,11 @@ from scheduling.calls import job_of
 from scheduling.models import Work
 from supervaize.operations import job_status
 from supervaize.protocol.statuses import EntityStatus
+from supervaize.protocol.steps import Step as StepRecord
 from supervaize.protocol.values import format_decimal, format_optional_time, format_time
 
 Record = dict[str, Any]
-_UNSCHEDULED = dict.fromkeys(
-    f"scheduled_{key}"
-    for key in ["at", "not_after", "method", "params", "status", "result", "error", "traceback", "lateness_seconds"]
-)
+_UNSCHEDULED = {key: None for key in StepRecord.model_fields if key.startswith("scheduled_")}
 
 
 def agent_record(agent: Agent) -> Record:

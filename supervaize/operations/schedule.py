@@ -125,5 +125,5 @@ def _changing(
 
 
 def _require_in_time(work: Work) -> None:
-    if work.not_after and work.not_after < timezone.now() and work.waiting_on_id is None:
+    if work.not_after and work.is_too_late:
         raise Conflict(f"This step was to start by {format_time(work.not_after)}.", code="too_late")

@@ -87,9 +87,10 @@ class _Writer:
                 raise ReplayMismatch(
                     f"An earlier run of this call asked something else at step {step.index}."
                 )
-        elif step := self._known.get(("step_id", update.step_id)):
-            if step.fingerprint != fingerprint and not _asked(step, update):
-                raise Conflict(f"Step {update.step_id!r} already exists, with other content.")
+            return step
+        step = self._known.get(("step_id", update.step_id))
+        if step and step.fingerprint != fingerprint and not _asked(step, update):
+            raise Conflict(f"Step {update.step_id!r} already exists, with other content.")
         return step
 
     def _add(self, update: CaseNodeUpdate, fingerprint: str, index: int = 0) -> Step:

@@ -70,7 +70,7 @@ def _perform(work: Work) -> None:
         calls.undelivered(work, Undelivered(error.message))
     except DatabaseError:
         raise
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - it is logged, shown and retried
         # Its text could quote a payload or a secret, so only its place is logged.
         place = "".join(traceback.format_tb(error.__traceback__))
         logger.error("%s in work %s:\n%s", type(error).__name__, work.public_id, place)
@@ -120,9 +120,8 @@ def _keep_time(seen: Work) -> None:
         return
     queue.finish(work, WorkStatus.COMPLETED)
     deadlines.catch_up(job)
-    if work.kind in (WorkKind.REMIND, WorkKind.ESCALATE):
-        if request := job.requests.pending().filter(step=work.question_id).first():
-            if work.kind == WorkKind.REMIND:
-                reminders.remind(request)
-            else:
-                reminders.escalate(request, work.arguments["requirement"])
+    request = job.requests.pending().filter(step=work.question_id).first()
+    if request and work.kind == WorkKind.REMIND:
+        reminders.remind(request)
+    elif request and work.kind == WorkKind.ESCALATE:
+        reminders.escalate(request, work.arguments["requirement"])

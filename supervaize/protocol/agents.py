@@ -131,9 +131,13 @@ class HeartbeatReply(Document):
     lost: list[str]
 
 
-class Suspension(Message):
+class AwaitedRequest(Message):
     approval_request_id: Id
     round: Ordinal = 1
+
+
+class Suspension(AwaitedRequest):
+    others: list[AwaitedRequest] = Field([], description="The end of any of these resumes it too.")
     until: Time | None = None
     memo: dict[str, str] = {}
 

@@ -85,7 +85,7 @@ class Unavailable(SupervaizeError):
 
 
 _BY_CODE = {kind.code: kind for kind in (JobStopped, LimitReached, ReplayMismatch)}
-_BY_STATUS = {
+_BY_STATUS: dict[int, type[SupervaizeError]] = {
     kind.status: kind
     for kind in (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)
 }

@@ -93,9 +93,8 @@ async def _suspend_until_over(
             raise _timed_out(request_id)
     if request.status != RequestStatus.PENDING:
         return request
-    running.suspend(
-        Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
-    )
+    own = Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
+    running.suspend(own if twins.is_blocking() else await running.siblings.pause_together(own))
 
 
 def _timed_out(request_id: str) -> TimeoutError:

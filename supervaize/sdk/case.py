@@ -13,7 +13,7 @@ from supervaize.sdk.account import Account, link_of
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
-from supervaize.sdk.running import once_scope
+from supervaize.sdk.running import skipped_on_replay
 from supervaize.sdk.twins import must_be_awaited, sync_twin
 
 Update = CaseNodeUpdate | dict[str, Any]
@@ -134,16 +134,15 @@ class Case:
             step_id = f"once-sha256:{exact_json.fingerprint(key)}"
         stored = await self._link.list_all(self._path("steps"), step_id=step_id)
         if not stored:
-            step = {
-                "step_id": step_id,
-                "name": key,
-                "payload": {"result": await _run(key, function)},
-            }
-            try:
-                stored = [await self._add(step)]
-            except Conflict:
-                # Another run got there first, and its result is the one that counts.
-                stored = await self._link.list_all(self._path("steps"), step_id=step_id)
+            with skipped_on_replay(step_id):
+                payload = {"result": await _run(function)}
+                try:
+                    stored = [
+                        await self._add({"step_id": step_id, "name": key, "payload": payload})
+                    ]
+                except Conflict:
+                    # Another run got there first, and its result is the one that counts.
+                    stored = await self._link.list_all(self._path("steps"), step_id=step_id)
         return (self._keep(stored)[0].payload or {})["result"]
 
     @must_be_awaited
@@ -197,10 +196,6 @@ def _checked(update: Update) -> CaseNodeUpdate:
     return update if isinstance(update, CaseNodeUpdate) else CaseNodeUpdate.read(update)
 
 
-async def _run(key: str, function: Callable[[], Any]) -> Any:
-    token = once_scope.set(f"{once_scope.get()}/{key}")
-    try:
-        result = twins.call_back(function)
-        return await result if inspect.isawaitable(result) else result
-    finally:
-        once_scope.reset(token)
+async def _run(function: Callable[[], Any]) -> Any:
+    result = twins.call_back(function)
+    return await result if inspect.isawaitable(result) else result

@@ -43,6 +43,7 @@ def _execute(agent: Declaration, running: RunningCall) -> CallResult:
         coroutine.close()
     # Also when a bare `except:` swallowed the interruption and the method carried on.
     if running.suspension:
+        running.siblings.cancel()
         return CallResult(suspended=running.suspension)
     if unstarted:
         name, _ = next(iter(unstarted.values()))
@@ -104,9 +105,17 @@ def _loop() -> asyncio.AbstractEventLoop:
         return _loop_of_process(os.getpid())
 
 
+def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(coroutine, loop=loop, **options)
+    if running := running_call.get():
+        running.siblings.adopt(task)
+    return task
+
+
 @cache
 def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
     """One loop for all calls, since agents keep async clients that are tied to their first."""
     loop = asyncio.new_event_loop()
+    loop.set_task_factory(_new_task)
     threading.Thread(target=loop.run_forever, name=f"agent-loop-{pid}", daemon=True).start()
     return loop

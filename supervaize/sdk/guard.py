@@ -15,7 +15,7 @@ from supervaize.sdk import asking, results, twins
 from supervaize.sdk.account import Account
 from supervaize.sdk.guarded_arguments import Invocation
 from supervaize.sdk.results import ActionFailed, ApprovalResult, OutcomeUnknown
-from supervaize.sdk.running import once_scope
+from supervaize.sdk.running import skipped_on_replay
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _key: ContextVar[str] = ContextVar("idempotency_key")
@@ -89,14 +89,15 @@ class _Guard:
         request = await asking.wait(self._link, self._id, timeout, asked.round)
         if request.redemption == RedemptionStatus.AVAILABLE and request.action:
             call = self._invocation.approved(request.action.arguments)
-            try:
-                spent = await self._account.redeem(self._id, self._attempt, request.action)
-            except Conflict:
-                request = await asking.read(self._link, self._id, asked.round)
-                if request.redemption == RedemptionStatus.AVAILABLE:
-                    raise
-            else:
-                return await self._carry_out(call, spent.idempotency_key)
+            with skipped_on_replay(f"guard:{self._id}"):
+                try:
+                    spent = await self._account.redeem(self._id, self._attempt, request.action)
+                except Conflict:
+                    request = await asking.read(self._link, self._id, asked.round)
+                    if request.redemption == RedemptionStatus.AVAILABLE:
+                        raise
+                else:
+                    return await self._carry_out(call, spent.idempotency_key)
         return self._without_running(request)
 
     async def _ask(self) -> RequestRecord:
@@ -137,8 +138,6 @@ class _Guard:
 
     async def _carry_out(self, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)
-        # A replay skips the function, as it skips a `once` block.
-        scope_token = once_scope.set(f"{once_scope.get()}/guard:{self._id}")
         try:
             result = twins.call_back(call, key)
             if inspect.isawaitable(result):
@@ -147,7 +146,6 @@ class _Guard:
             await self._record("failed", failure.message)
             raise
         finally:
-            once_scope.reset(scope_token)
             _key.reset(key_token)
         await self._record("succeeded", result)
         return result

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import NoReturn
 
@@ -12,10 +12,11 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.agents import Call, Suspension
 from supervaize.sdk import twins
 from supervaize.sdk.connection import Connection, path_of
+from supervaize.sdk.siblings import Siblings
 
 running_call: ContextVar["RunningCall | None"] = ContextVar("running_call", default=None)
 # The `once` block that we are in. A replay skips it, so what it makes is counted apart.
-once_scope = ContextVar("once_scope", default="")
+_scope = ContextVar("once_scope", default="")
 
 
 class Interrupted(BaseException):
@@ -33,6 +34,7 @@ class RunningCall:
     ) -> None:
         self.call, self.connection, self.suspends = call, connection, suspends
         self.suspension: Suspension | None = None
+        self.siblings = Siblings()
         self.abandoned = self.finished = False
         self._on_pause_change = on_pause_change
         self._lock = threading.Lock()
@@ -76,7 +78,7 @@ class RunningCall:
 
     def replay_key(self, *place: str) -> str:
         """The same for the nth thing made at this place, on every attempt."""
-        place = (once_scope.get(), *place)
+        place = (_scope.get(), *place)
         with self._lock:
             self._made[place] += 1
             return exact_json.fingerprint([self.call_id, *place, self._made[place]])[:40]
@@ -103,6 +105,17 @@ class RunningCall:
             self._worked += 0 if self.is_paused else now - self._working_since
             self.awaited, self._working_since = self.awaited + Counter({request_id: change}), now
         self._on_pause_change()
+
+
+@contextmanager
+def skipped_on_replay(name: str) -> Iterator[None]:
+    """Around work whose result is stored, and which a replay therefore does not run."""
+    token, running = _scope.set(f"{_scope.get()}/{name}"), current_call()
+    try:
+        with running.siblings.doing_unrepeatable_work() if running else nullcontext():
+            yield
+    finally:
+        _scope.reset(token)
 
 
 def current_call() -> RunningCall | None:

@@ -40,7 +40,7 @@ class _ApiHandler(WSGIHandler):
         self._view_middleware: list[Any] = []
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
-        routed = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
+        routed: Any = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
         self._middleware_chain = normalize_api_path(routed)
 
 

@@ -9,6 +9,7 @@ from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
+from django_stubs_ext import StrOrPromise
 
 from supervaize.protocol.errors import Conflict, Invalid, SupervaizeError, TooLarge
 
@@ -28,7 +29,7 @@ def posted(request: HttpRequest) -> Any:
 
 def form_page(
     request: HttpRequest,
-    form: forms.Form,
+    form: forms.BaseForm,
     save: Callable[[], HttpResponse],
     *,
     template: str = "form",
@@ -43,7 +44,7 @@ def form_page(
     return page(request, template, form=form, **context)
 
 
-def show_on(form: forms.Form, error: SupervaizeError) -> None:
+def show_on(form: forms.BaseForm, error: SupervaizeError) -> None:
     if error.fields and all(name in form.fields for name in error.fields):
         for name, causes in error.fields.items():
             form.add_error(name, " ".join(causes))
@@ -52,7 +53,7 @@ def show_on(form: forms.Form, error: SupervaizeError) -> None:
 
 
 @contextmanager
-def reporting(request: HttpRequest, success: str) -> Iterator[None]:
+def reporting(request: HttpRequest, success: StrOrPromise) -> Iterator[None]:
     """For a button: say on the next page how it went."""
     try:
         yield

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib.admin import AdminSite
 from django.contrib.auth.forms import AuthenticationForm
-from django.contrib.auth.models import AbstractBaseUser
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, path, reverse
@@ -34,7 +34,7 @@ _STOCK_ROUTES = ("index", "login", "logout", "password_change", "password_change
 
 
 class LoginForm(AuthenticationForm):
-    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+    def confirm_login_allowed(self, user: User) -> None:
         super().confirm_login_allowed(user)
         joining_now = self.request and "/join/" in self.request.POST.get("next", "")
         if not joining_now and not Membership.objects.filter(user=user.pk).exists():

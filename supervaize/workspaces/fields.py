@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import models
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_decimal
+
+_Set = TypeVar("_Set", contravariant=True)
+_Get = TypeVar("_Get", covariant=True)
 
 
 def choices_of(values: Iterable[str]) -> list[tuple[str, str]]:
@@ -29,8 +32,12 @@ class ExactJSONField(models.Field[Any, Any]):
         return None if value is None else exact_json.dumps(value)
 
 
-class ExactDecimalField(models.Field[Decimal, Decimal]):
+class ExactDecimalField(models.Field[_Set, _Get]):
     """A decimal in a text column: SQLite would store a numeric one as a float."""
+
+    # From these, django-stubs works out the attribute's type, with None where it is nullable.
+    _pyi_private_set_type: Decimal
+    _pyi_private_get_type: Decimal
 
     empty_strings_allowed = False
 

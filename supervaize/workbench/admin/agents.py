@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -92,7 +92,7 @@ class AgentAdmin(ScopedAdmin):
         "secret": ("<int:pk>/webhook-secret/", replace_secret),
     }
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> Any:
         waiting = Work.objects.calls().filter(agent=OuterRef("pk"), due_at__isnull=False)
         count = waiting.values("agent").annotate(count=Count("pk")).values("count")
         return super().get_queryset(request).annotate(waiting=Subquery(count))

@@ -60,7 +60,7 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
     change_list_template = "workbench/list.html"
     list_per_page = 50
     list_max_show_all = 0
-    ordering: Any = ("-pk",)
+    ordering: ClassVar[Any] = ("-pk",)
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
     sortable_by = ()
@@ -85,7 +85,7 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
         }
         return super().changelist_view(request, {**context, **(extra_context or {})})
 
-    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> Any:  # type: ignore[override]
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> Any:
         number = request.GET.get(PAGE_VAR, "")
         paginator = _LookAheadPaginator(queryset, per_page)
         page = int(number) if number.isdecimal() and len(number) < 10 else 1

@@ -31,7 +31,7 @@ class Command(SupervaizeCommand):
             for line in sys.stdin:
                 order = json.loads(line)
                 try:
-                    answer = {"set_up": _set_up, "expire": _expire}[order.pop("do")](**order)
+                    answer = _set_up(**order) if order.pop("do") == "set_up" else _expire(**order)
                 except SupervaizeError as error:
                     answer = error.body()
                 self.announce(json.dumps(answer))

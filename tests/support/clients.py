@@ -1,0 +1,119 @@
+"""The API as tests call it: the same calls in process and over real HTTP."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from supervaize.protocol import exact_json
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+@dataclass
+class Reply:
+    status: int
+    body: Any
+    headers: Any
+
+    def __getitem__(self, key):
+        assert self.status < 300, self.body
+        return self.body[key]
+
+    @property
+    def ok(self):
+        assert self.status < 300, self.body
+        return self.body
+
+    @property
+    def refusal(self):
+        assert self.status >= 400, self.body
+        return self.status, self.body["error"]["code"]
+
+    @property
+    def message(self):
+        return self.body["error"]["message"]
+
+    @property
+    def faulty_fields(self):
+        assert self.status == 400, self.body
+        return list(self.body["error"].get("fields", {}))
+
+
+class Api:
+    """`send(method, path, content, headers)` is the transport."""
+
+    def __init__(self, send, key):
+        self._send, self.key = send, key
+
+    def request(self, method, path, body=None, *, headers=None):
+        content = body if isinstance(body, bytes | None) else exact_json.dumps(body).encode()
+        headers = {
+            "Authorization": f"Bearer {self.key}",
+            "Content-Type": "application/json",
+            **(headers or {}),
+        }
+        response = self._send(method, path, content or b"", headers)
+        return Reply(response.status_code, exact_json.loads(response.content), response.headers)
+
+    def get(self, path):
+        return self.request("GET", path)
+
+    def post(self, path, body=None, **options):
+        return self.request("POST", path, body, **options)
+
+    def put(self, path, body=None, **options):
+        return self.request("PUT", path, body, **options)
+
+    def new_job(self, **keys):
+        return "/v1/jobs/" + self.post("/v1/jobs", keys)["job_id"]
+
+    def new_case(self, job=None, **keys):
+        job = job or self.new_job()
+        return f"{job}/cases/" + self.post(f"{job}/cases", {"name": "A case", **keys})["case_id"]
+
+    def ask(self, case=None, **keys):
+        """Returns the request's path. `case` is a case's path."""
+        return "/v1/approvals/" + self.try_to_ask(case, **keys)["approval_request_id"]
+
+    def try_to_ask(self, case=None, **keys):
+        return self.post("/v1/approvals", {**(ids_of(case) if case else {}), **keys})
+
+    def decide(self, request, decision=None, **keys):
+        return self.post(f"{request}/decision", {"decision": decision, **keys})
+
+    def redeem(self, request, action, attempt="first"):
+        return self.post(f"{request}/redeem", {"attempt": attempt, "action": action})
+
+    def steps(self, case):
+        return self.get(f"{case}/steps?limit=1000")["results"]
+
+    def status(self, path):
+        return self.get(path)["status"]
+
+
+def ids_of(case):
+    parts = case.split("/")
+    return {"job_id": parts[3], "case_id": parts[5]}
+
+
+def job_of(case):
+    return case.partition("/cases/")[0]
+
+
+def control_path(case, index, verb, agent="bot"):
+    ids = ids_of(case)
+    return f"/agents/{agent}/workbench/jobs/{ids['job_id']}/steps/{ids['case_id']}/{index}/{verb}"
+
+
+def refund(amount="50.00", **more):
+    return {"name": "refund", "arguments": {"amount": amount, **more}}
+
+
+def form_of(*fields, **keys):
+    return {"question": "Well?", "answer": {"fields": list(fields)}, **keys}
+
+
+def form_step(*fields, **keys):
+    return {"payload": {"supervaizer_form": form_of(*fields, **keys)}}

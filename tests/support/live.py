@@ -1,0 +1,211 @@
+"""Real installations: their own processes, on the database that the run is for."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from supervaize.sdk import Account
+from tests.databases import SERVER
+from tests.support.clients import Api, unique
+from tests.support.postgres import free_port
+
+ROOT = Path(__file__).resolve().parents[2]
+PASSWORD = "correct horse battery"
+
+
+def eventually(look, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"still {found!r} after {timeout} s"
+        time.sleep(0.05)
+    return found
+
+
+def all_at_once(*calls):
+    start = threading.Barrier(len(calls))
+
+    def run(call):
+        start.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(run, calls))
+
+
+def lacking(what):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is not installed.")
+    pytest.skip(f"{what} is not installed.")
+
+
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+class Installation:
+    def __init__(self, home, postgres=None, **variables):
+        self.home, self.port = Path(home), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = self.home / "log"
+        ours = ("SUPERVAIZE_", "DATABASE_URL", "DJANGO_")
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith(ours)},
+            "SUPERVAIZE_HOME": str(self.home),
+            "SUPERVAIZE_BASE_URL": self.url,
+            "SUPERVAIZE_OUTBOUND_ALLOW": "127.0.0.1",
+            "SUPERVAIZE_LEASE_SECONDS": "3",
+            "SCRATCH": str(self.home),
+            "PYTHONPATH": str(ROOT),
+            **variables,
+        }
+        self.http = httpx.Client(base_url=self.url, timeout=70, limits=httpx.Limits())
+        self._processes = []
+        if postgres:
+            self.environment["DATABASE_URL"] = postgres.create_database()
+        self._clerk = self.spawn("-m", "tests.support.clerk", stdin=-1, stdout=-1)
+
+    def spawn(self, *arguments, program=sys.executable, variables=None, **options):
+        with self.log.open("ab") as log:
+            options = {"stdout": log, "stderr": log, "cwd": self.home, **options}
+            environment = {**self.environment, **(variables or {})}
+            process = subprocess.Popen([program, *map(str, arguments)], env=environment, **options)
+        self._processes.append(process)
+        return process
+
+    def command(self, *arguments, stdin=""):
+        """Runs a management command in a process that stays, which saves starting Django."""
+        self._clerk.stdin.write(json.dumps([[*map(str, arguments)], stdin]).encode() + b"\n")
+        self._clerk.stdin.flush()
+        line = self._clerk.stdout.readline()
+        assert line, self.log.read_text()
+        return json.loads(line)
+
+    def serve(self, *flags, ready="/readyz"):
+        self.command("migrate")
+        self.server = self.spawn("-m", "supervaize", "serve", "--port", self.port, *flags)
+        eventually(lambda: self.answers("/healthz" if "--no-workers" in flags else ready))
+        return self.server
+
+    def answers(self, path):
+        assert self.server.poll() is None, self.log.read_text()
+        with suppress(httpx.TransportError):
+            return self.http.get(path).status_code == 200
+
+    def children(self, name, parent=None):
+        started = psutil.Process((parent or self.server).pid).children()
+        return [child for child in started if name in child.cmdline()]
+
+    def workspace(self, slug=None):
+        return LiveOffice(self, slug or unique("office"))
+
+    def send(self, method, path, content, headers):
+        return self.http.request(method, path, content=content, headers=headers)
+
+    def close(self):
+        self.http.close()
+        for process in self._processes:
+            if process.poll() is None:
+                kill_tree(process)
+            for stream in (process.stdin, process.stdout):
+                if stream:
+                    stream.close()
+        print(self.log.read_text()[-6000:])
+
+
+class LiveOffice:
+    def __init__(self, site, slug):
+        self.site, self.slug = site, slug
+        site.command("workspace", "create", slug)
+
+    def _key(self, *flags):
+        api = Api(self.site.send, self.site.command("key", "create", self.slug, *flags).strip())
+        api.account = Account(self.site.url, api.key)
+        api.variables = {"SUPERVAIZE_URL": self.site.url, "SUPERVAIZE_API_KEY": api.key}
+        return api
+
+    def agent_key(self, *slugs):
+        return self._key("--agent", *slugs, "--answer-for-users")
+
+    def member(self, name, role="reviewer", teams=()):
+        username = f"{name}-{self.slug[-4:]}"
+        flags = [flag for team in teams for flag in ("--team", team)]
+        flags += ["--role", role, "--password-stdin"]
+        self.site.command("member", "add", self.slug, username, *flags, stdin=PASSWORD)
+        api = self._key("--user", username)
+        api.username = username
+        return api
+
+    @cached_property
+    def bot(self):
+        return self.agent_key("bot")
+
+    @cached_property
+    def manager(self):
+        return self.member("manager", "manager")
+
+    def pending(self, job=None, count=1):
+        query = "/v1/approvals?status=pending" + (f"&job_id={job.split('/')[-1]}" if job else "")
+        eventually(lambda: len(self.manager.get(query)["results"]) >= count)
+        found = self.manager.get(query)["results"]
+        return [f"/v1/approvals/{request['approval_request_id']}" for request in found]
+
+    def start(self, agent, **fields):
+        return "/v1/jobs/" + self.manager.post(f"/v1/agents/{agent}/jobs", {"fields": fields})["job_id"]
+
+    def ended(self, job):
+        endings = ("completed", "failed", "cancelled")
+        eventually(lambda: self.manager.status(job) in endings)
+        return self.manager.get(job).ok
+
+
+def stop(process):
+    process.send_signal(signal.SIGTERM)
+    return process.wait(30)
+
+
+@pytest.fixture(scope="session")
+def postgres(pytestconfig):
+    return pytestconfig.stash.get(SERVER, None)
+
+
+@pytest.fixture
+def own_site(tmp_path, postgres):
+    """An installation that is not started, for a test that kills or reconfigures it."""
+    site = Installation(tmp_path, postgres)
+    site.command("migrate")
+    yield site
+    site.close()
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, postgres):
+    """One running installation, which hosts the test agents in the workspace "hosting"."""
+    hosted = "hosting=tests.support.agents:agent,hosting=tests.support.agents:bystander"
+    shared = Installation(tmp_path_factory.mktemp("site"), postgres, SUPERVAIZE_AGENTS=hosted)
+    shared.command("migrate")
+    shared.hosting = shared.workspace("hosting")
+    shared.serve()
+    yield shared
+    shared.close()
+
+
+@pytest.fixture
+def live(site):
+    return site.workspace()

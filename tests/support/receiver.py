@@ -1,0 +1,46 @@
+"""A loopback HTTP server that records what it gets."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+
+class Receiver:
+    """`reply` is a status, headers and a body, or a function of the handler that writes its own."""
+
+    def __init__(self, port=0):
+        self.received, self.reply = [], (200, {}, b"")
+        receiver = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                got = SimpleNamespace(path=self.path, headers=self.headers, body=body)
+                got.json = lambda: json.loads(body)
+                receiver.received.append(got)
+                reply = receiver.reply(self) if callable(receiver.reply) else receiver.reply
+                if reply:
+                    status, headers, content = reply
+                    self.send_response(status)
+                    for name, value in {**headers, "Content-Length": len(content)}.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(content)
+
+            do_GET = do_POST
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+
+    def answer_json(self, body, status=200):
+        self.reply = (status, {"Content-Type": "application/json"}, json.dumps(body).encode())
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
