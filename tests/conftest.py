@@ -37,15 +37,9 @@ def manager(office):
 
 
 @pytest.fixture
-def travel(monkeypatch):
-    """Moves this process's server clock forward."""
-    real_now, ahead = timezone.now, [timedelta()]
-    monkeypatch.setattr(timezone, "now", lambda: real_now() + ahead[0])
-
-    def forward(**amount):
-        ahead[0] += timedelta(**amount)
-
-    return forward
+def travel(time_machine):
+    """Moves this process's clock forward. It keeps ticking."""
+    return lambda **amount: time_machine.move_to(timezone.now() + timedelta(**amount), tick=True)
 
 
 @pytest.fixture

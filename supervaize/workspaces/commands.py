@@ -47,7 +47,7 @@ class SupervaizeCommand(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
-        # Django offers no hook for the parser's class; subparsers copy this one's.
+        # Django offers no hook for the parser's class.
         parser.__class__ = _OneLineParser
         return parser
 
@@ -82,6 +82,7 @@ class CommandGroup(SupervaizeCommand):
 
     def verb(self, name: str, run: Callable[..., None], *positionals: str) -> ArgumentParser:
         parser: ArgumentParser = self._verbs.add_parser(name, help=run.__doc__)
+        parser.__class__ = _OneLineParser
         parser.set_defaults(run=run)
         for positional in positionals:
             parser.add_argument(positional, metavar=positional.upper())

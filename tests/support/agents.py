@@ -185,7 +185,9 @@ agent = Agent(
     ),
     scheduled_methods=["tests.support.agents.tick"],
 )
-bystander = Agent(name="Bystander", methods=AgentMethods(job_start=AgentMethod(method=lambda: done())))
+bystander = Agent(
+    name="Bystander", methods=AgentMethods(job_start=AgentMethod(method=lambda: done()))
+)
 
 if __name__ == "__main__":
     agent.serve(concurrency=int(sys.argv[1]), grace=0.2)

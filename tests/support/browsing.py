@@ -28,7 +28,7 @@ def log_in(page, url, username, password=PASSWORD):
 def chromium():
     path = find_chromium() or lacking("Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 
 
 @pytest.fixture
@@ -42,7 +42,9 @@ def visit(chromium, site):
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent.url))
+        page.on(
+            "request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent.url)
+        )
         if member:
             log_in(page, url, member.username)
         return page

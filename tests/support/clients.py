@@ -2,9 +2,14 @@
 
 import uuid
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
+from django.utils import timezone
+
 from supervaize.protocol import exact_json
+
+APPROVED = {"name": "Approved", "type": "bool"}
 
 
 def unique(prefix):
@@ -117,3 +122,26 @@ def form_of(*fields, **keys):
 
 def form_step(*fields, **keys):
     return {"payload": {"supervaizer_form": form_of(*fields, **keys)}}
+
+
+def later(**amount):
+    return (timezone.now() + timedelta(**amount)).isoformat()
+
+
+def scheduled(**amount):
+    return {"scheduled_at": later(**amount), "scheduled_method": "bot.follow_up"}
+
+
+ALL_FIELD_TYPES = [
+    {"name": "Required", "type": "bool", "required": True, "description": "Say which."},
+    {"name": "Optional", "type": "bool"},
+    {"name": "Choice", "choices": [[1, "One"], [2, "Two"]]},
+    {"name": "Several", "type": "list", "choices": [["r", "Red"], ["b", "Blue"]]},
+    {"name": "Moment", "field_type": "DateTimeField"},
+    {"name": "Link", "field_type": "URLField"},
+    {"name": "Json", "field_type": "JSONField"},
+    *(
+        {"name": name, "field_type": f"{name}Field"}
+        for name in ("Char", "Text", "Integer", "Float", "Decimal", "Date", "Time", "Email")
+    ),
+]

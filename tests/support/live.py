@@ -167,7 +167,10 @@ class LiveOffice:
         return [f"/v1/approvals/{request['approval_request_id']}" for request in found]
 
     def start(self, agent, **fields):
-        return "/v1/jobs/" + self.manager.post(f"/v1/agents/{agent}/jobs", {"fields": fields})["job_id"]
+        return (
+            "/v1/jobs/"
+            + self.manager.post(f"/v1/agents/{agent}/jobs", {"fields": fields})["job_id"]
+        )
 
     def ended(self, job):
         endings = ("completed", "failed", "cancelled")
@@ -209,3 +212,21 @@ def site(tmp_path_factory, postgres):
 @pytest.fixture
 def live(site):
     return site.workspace()
+
+
+def traced(site, job):
+    """What the test agent has noted for this job, in order."""
+    path = site.home / f"{job.split('/')[-1]}.trace"
+    return path.read_text().split() if path.exists() else []
+
+
+def pull_agent(office, concurrency=4):
+    variables = office.agent_key("actor").variables
+    process = office.site.spawn("-m", "tests.support.agents", concurrency, variables=variables)
+    eventually(lambda: office.manager.get("/v1/agents/actor")["transport"] == "pull")
+    return process
+
+
+def only_case(office, job):
+    (case,) = office.manager.get(f"{job}/cases")["results"]
+    return f"{job}/cases/{case['case_id']}"

@@ -1,7 +1,9 @@
 """A workspace with members and keys, made through the real services."""
 
+import io
 from functools import cached_property
 
+from django.core.management import call_command
 from django.test import Client
 
 from cases import agents
@@ -14,7 +16,9 @@ from tests.support.clients import Api, unique
 
 ALL_METHODS = {
     "methods": {
-        **{role: {} for role in ("job_start", "job_stop", "job_status", "job_poll", "human_answer")},
+        **{
+            role: {} for role in ("job_start", "job_stop", "job_status", "job_poll", "human_answer")
+        },
         "custom": {"resend": {"fields": [{"name": "copies", "type": "int", "required": True}]}},
     },
     "scheduled_methods": ["bot.follow_up"],
@@ -81,6 +85,12 @@ class Office:
             tasks.perform(*claimed[0])
             done += 1
         return done
+
+
+def command(*arguments):
+    printed = io.StringIO()
+    call_command(*map(str, arguments), stdout=printed)
+    return printed.getvalue()
 
 
 def browser_of(api):

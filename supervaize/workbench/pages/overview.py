@@ -50,7 +50,7 @@ def show(request: HttpRequest) -> HttpResponse:
 
 def _backlog(workspace: Workspace) -> Chart:
     now = timezone.now()
-    bands = [(0, _("under 1 h")), (1, _("1 to 8 h")), (8, _("8 to 24 h")), (24, _("over a day"))]
+    bands = [(0, _("< 1 h")), (1, _("< 8 h")), (8, _("< 1 day")), (24, _("older"))]
     older: dict[str, Any] = {
         f"over_{hours}": Count("pk", filter=Q(created_at__lte=now - timedelta(hours=hours)))
         for hours, _label in bands

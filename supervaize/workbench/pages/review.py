@@ -128,8 +128,9 @@ def _state_of(asked: ApprovalRequest) -> str:
 
 def _next_for(actor: Actor, me: Person, current: ApprovalRequest) -> ApprovalRequest | None:
     waiting = eligibility.waiting_for(me, inbox.open_requests(actor)).exclude(pk=current.pk)
-    later = waiting.filter(expires_at__gte=current.expires_at)
-    return later.only("pk").first() or waiting.only("pk").first()
+    later = waiting.filter(expires_at__gte=current.expires_at).values("pk")[:1]
+    around = Q(pk__in=later) | Q(pk__in=waiting.values("pk")[:1])
+    return ApprovalRequest.objects.filter(around).order_by("-expires_at").only("pk").first()
 
 
 def _confirmation(decided: ApprovalRequest) -> str:

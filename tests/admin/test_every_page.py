@@ -1,0 +1,159 @@
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from supervaize.workbench import text
+from supervaize.workspaces import members
+from tests.support.clients import APPROVED, form_step, scheduled
+from tests.support.office import Office, browser_of
+from tests.support.pages import LISTS, furnish, url, words
+
+MARKUP = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>{{7*7}}"
+
+
+def test_agents_markup_stays_text_everywhere(office, manager):
+    browser = browser_of(manager)
+    for address in furnish(office, MARKUP) + LISTS:
+        response = browser.get(address)
+        page = response.content.decode()
+        assert response.status_code == 200, address
+        for live in ("<script>", "<img src=x", 'href="javascript', 'src="https://images'):
+            assert live not in page, (address, live)
+        assert "default-src 'self'" in response["Content-Security-Policy"]
+
+
+def test_another_workspace_finds_nothing(office):
+    addresses = furnish(office, "Zanzibar")
+    outsider = Office("other").member("outsider", "manager")
+    User.objects.filter(username="outsider").update(is_superuser=True)
+    browser = browser_of(outsider)
+    for address in addresses:
+        assert [send(address).status_code for send in (browser.get, browser.post)] == [404] * 2, (
+            address
+        )
+        for stock in ("history", "delete"):
+            assert browser.get(address.replace("change", stock)).status_code == 404
+    for address in LISTS:
+        for query in ("", "?q=Zanz", "?agent=bot"):
+            assert "Zanzibar" not in browser.get(address + query, follow=True).content.decode()
+    for export in ("export", "decisions"):
+        lines = browser.get(url(f"workspaces_auditevent_{export}")).streaming_content
+        assert b"Zanzibar" not in b"".join(lines)
+    for internal in ("autocomplete/", "auth/user/", "django_q/ormq/", "r/1/1/"):
+        assert browser.get(f"/admin/{internal}").status_code == 404
+    pending = office.workspace.requests.pending().first()
+    ticked = {"selected": f"{pending.pk}:1", "decision": "rejected", "confirmed": ""}
+    browser.post(url("bulk"), ticked)
+    assert browser.post(url("bulk"), {**ticked, "in_workspace": "acme"}).status_code == 404
+    pending.refresh_from_db()
+    assert pending.is_pending
+
+
+def test_a_reviewer_sees_and_reaches_no_management(office, reviewer):
+    furnish(office, "Text")
+    browser = browser_of(reviewer)
+    assert "Inbox Requests Jobs Cases Agents Audit Inbox" in words(browser.get("/admin/"))
+    managed = ("overview", "policy", "channel", "work/", "apikey", "membership")
+    for address in LISTS:
+        expected = 403 if any(part in address for part in managed) else 200
+        assert browser.get(address).status_code == expected, address
+    job, agent = office.workspace.jobs.get(), office.workspace.agents.get()
+    for address in (
+        url("cases_job_stop", job.pk),
+        url("cases_job_poll", job.pk),
+        url("cases_agent_change", agent.pk),
+        url("cases_agent_secret", agent.pk),
+        url("scheduling_work_pause"),
+    ):
+        assert browser.post(address).status_code == 403, address
+
+
+def test_a_superuser_who_is_no_member_is_not_let_in(office):
+    root = User.objects.create_superuser("root", password="a long password")
+    browser = Client()
+    refused = browser.post("/admin/login/", {"username": "root", "password": "a long password"})
+    assert "in no workspace" in words(refused)
+    browser.force_login(root, "django.contrib.auth.backends.ModelBackend")
+    assert browser.get("/admin/").status_code == 302
+
+
+def test_lists_refuse_filters_that_they_do_not_offer(manager):
+    assert (
+        browser_of(manager).get("/admin/workspaces/apikey/?digest__startswith=a").status_code == 400
+    )
+
+
+def test_a_link_opens_in_whichever_of_my_workspaces_it_is(office, bot, reviewer):
+    first = Office("aaa")
+    members.set_member(first.operator, reviewer.membership.user, "viewer")
+    row = office.request_row(bot.ask(title="Elsewhere"))
+    browser = browser_of(reviewer)
+    assert "Elsewhere" not in words(browser.get("/admin/"))
+    assert "Your decision" in words(browser.get(row.get_absolute_url()))
+    assert "Elsewhere" in words(browser.get("/admin/"))
+
+
+def test_query_counts_do_not_grow_with_rows(office, bot, manager):
+    browser, addresses = browser_of(manager), furnish(office, "Text") + LISTS
+
+    def counts():
+        found = {}
+        for address in addresses:
+            with CaptureQueriesContext(connection) as queries:
+                assert browser.get(address).status_code == 200
+            found[address] = len(queries)
+        return found
+
+    few, job = counts(), office.workspace.jobs.get()
+    first_case = f"/v1/jobs/{job.job_id}/cases/{job.cases.get().case_id}"
+    for number in range(4):
+        furnish(office, "Text")
+        office.member(f"member{number}", teams=[f"team{number}"])
+        office.agent_key(f"agent{number}")
+        for case in (first_case, bot.new_case(f"/v1/jobs/{job.job_id}")):
+            assert bot.post(f"{case}/steps", [{}, scheduled(hours=1), form_step(APPROVED)]).ok
+    assert counts() == few
+    assert max(few.values()) <= 20
+
+
+def test_a_long_case_is_paged(office, bot, manager):
+    case = bot.new_case()
+    for thousand in range(10):
+        assert bot.post(
+            f"{case}/steps", [{"name": f"s{thousand * 1000 + n}."} for n in range(1, 1001)]
+        ).ok
+    address, browser = (
+        url("cases_case_change", office.workspace.cases.get().pk),
+        browser_of(manager),
+    )
+    for query, first, last in (
+        ("", 9951, 10_000),
+        ("?after=0", 1, 50),
+        ("?before=9951", 9901, 9950),
+    ):
+        page = browser.get(address + query).content.decode()
+        assert (page.count('id="step-'), f"s{first}." in page, f"s{last}." in page) == (
+            50,
+            True,
+            True,
+        )
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("Pay\u202eevil", "Pay⟦U+202E⟧evil"),
+        ("a\u200bb", "a⟦U+200B⟧b"),
+        ("a\u200db", "a⟦U+200D⟧b"),
+        ("a\U000e0041\x1b", "a⟦U+E0041⟧⟦U+001B⟧"),
+        ("José 山田 👩‍👩‍👧 ❤️‍🔥 1️⃣ می‌خواهم", "José 山田 👩‍👩‍👧 ❤️‍🔥 1️⃣ می‌خواهم"),
+    ],
+)
+def test_invisible_characters_get_a_marker(given, shown):
+    assert text.revealed(given) == shown
+
+
+def test_markdown_cannot_smuggle_one_as_an_entity():
+    assert "⟦U+202E⟧" in text.markdown("pay &#x202E; now")

@@ -1,0 +1,115 @@
+import time
+from datetime import timedelta
+
+import pytest
+from standardwebhooks.webhooks import Webhook
+
+from scheduling import outbound
+from scheduling.backoff import Undelivered
+
+
+@pytest.fixture
+def secret(office, bot, receiver):
+    declared = {"webhook_url": f"{receiver.url}/hook", "methods": {"job_start": {}}}
+    secret = bot.put("/v1/agents/bot", declared)["webhook_secret"]
+    assert office.manager.post("/v1/agents/bot/jobs", {"job_id": "j", "fields": {"a": 1}}).ok
+    return secret
+
+
+def test_a_call_is_signed_and_its_answer_applied(office, bot, receiver, secret):
+    receiver.answer_json({"status": "completed", "message": "Done"})
+    office.work_off("call")
+    (got,) = receiver.received
+    call = Webhook(secret).verify(got.body, dict(got.headers))
+    assert (call["method"], call["arguments"]["fields"]) == ("job_start", {"a": 1})
+    assert (bot.status("/v1/jobs/j"), bot.get("/v1/jobs/j")["message"]) == ("completed", "Done")
+
+
+@pytest.mark.parametrize("route", ["result", "respond"])
+def test_after_202_the_agent_reports_later(office, bot, receiver, secret, route):
+    receiver.reply = (202, {}, b"")
+    office.work_off("call")
+    assert bot.status("/v1/jobs/j") == "in_progress"
+    if route == "result":
+        call_id = receiver.received[0].headers["webhook-id"]
+        assert bot.post(f"/v1/calls/{call_id}/result", {"response": {"status": "completed"}}).ok
+    else:
+        assert bot.post("/v1/jobs/j/respond", {"status": "completed"}).ok
+    assert bot.status("/v1/jobs/j") == "completed"
+
+
+def test_retries_keep_their_id_for_over_a_day(office, bot, receiver, secret, travel):
+    receiver.reply, waited = (500, {}, b""), timedelta()
+    while office.work_off("call") and (work := office.workspace.work.get()).due_at:
+        gap = timedelta(seconds=min(2 ** (work.attempts - 1), 3600))
+        waited += gap
+        travel(seconds=gap.total_seconds())
+    assert waited > timedelta(hours=24)
+    assert len({got.headers["webhook-id"] for got in receiver.received}) == 1
+    assert "HTTP 500" in bot.get("/v1/jobs/j")["error_message"]
+
+
+def test_retry_after_is_honoured(office, receiver, secret, travel):
+    receiver.reply = (429, {"Retry-After": "600"}, b"")
+    office.work_off("call")
+    travel(seconds=590)
+    assert office.work_off("call") == 0
+    travel(seconds=11)
+    assert office.work_off("call") == 1
+
+
+def test_a_callback_gets_the_decision(office, bot, reviewer, receiver):
+    request = bot.ask(callback_url=receiver.url)
+    assert reviewer.decide(request, "rejected", feedback="No").ok
+    office.work_off("callback")
+    secret = bot.get("/v1/agents/bot/webhook-secret")["webhook_secret"]
+    (got,) = receiver.received
+    told = Webhook(secret).verify(got.body, dict(got.headers))
+    assert (told["decision"], told["feedback"]) == ("rejected", "No")
+    assert reviewer.get("/v1/agents/bot/webhook-secret").status == 403
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"])
+def test_loopback_is_refused_unless_allowed(receiver, settings, host):
+    settings.SUPERVAIZE_OUTBOUND_ALLOW = []
+    with pytest.raises(Undelivered, match="SUPERVAIZE_OUTBOUND_ALLOW"):
+        outbound.send("POST", f"http://{host}:{receiver.port}/", headers={})
+    assert receiver.received == []
+
+
+def test_a_name_is_judged_by_the_address_it_resolves_to(receiver, settings, monkeypatch):
+    monkeypatch.setattr(outbound, "resolve", lambda host, port: ["127.0.0.1"])
+    url = f"http://hooks.example:{receiver.port}/"
+    for allowed in (["hooks.example"], ["127.0.0.0/8"]):
+        settings.SUPERVAIZE_OUTBOUND_ALLOW = allowed
+        assert outbound.send("POST", url, headers={}).status == 200
+    settings.SUPERVAIZE_OUTBOUND_ALLOW = ["other.example"]
+    with pytest.raises(Undelivered, match="private, loopback"):
+        outbound.send("POST", url, headers={})
+
+
+def test_redirects_large_answers_and_other_schemes_are_refused(receiver):
+    receiver.reply = (302, {"Location": f"{receiver.url}/elsewhere"}, b"")
+    with pytest.raises(Undelivered, match="Redirects are not followed"):
+        outbound.send("POST", receiver.url, headers={}).require_success()
+    assert len(receiver.received) == 1
+    receiver.reply = (200, {}, b"x" * (2**20 + 1))
+    with pytest.raises(Undelivered, match="larger than 1 MiB"):
+        outbound.send("POST", receiver.url, headers={})
+    with pytest.raises(Undelivered, match="Only http"):
+        outbound.send("GET", f"ftp://127.0.0.1:{receiver.port}/", headers={})
+
+
+def test_a_dripping_answer_runs_out_of_time(receiver):
+    def drip(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\n")
+        for _ in range(10):
+            time.sleep(0.1)
+            try:
+                handler.wfile.write(b"x")
+            except OSError:
+                return
+
+    receiver.reply = drip
+    with pytest.raises(Undelivered, match="Timeout"):
+        outbound.send("POST", receiver.url, headers={}, timeout=0.3)

@@ -1,0 +1,65 @@
+import pytest
+
+from tests.support.clients import ALL_FIELD_TYPES, form_of, refund, scheduled
+from tests.support.live import ROOT, lacking
+
+AXE = ROOT / ".cache/node_modules/axe-core/axe.min.js"
+PAGES = (
+    "",
+    "overview/",
+    "account/",
+    "password_change/",
+    "approvals/approvalrequest/",
+    "approvals/policy/add/",
+    "cases/agent/",
+    "workspaces/membership/",
+    "workspaces/membership/invite/",
+    "workspaces/auditevent/",
+)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
+    if not AXE.exists():
+        lacking("axe-core (`make test` fetches it with npm)")
+    bot, colleague = live.bot, live.member("ana")
+    assert bot.put(
+        "/v1/agents/bot", {"methods": {"job_start": {}}, "scheduled_methods": ["bot.follow_up"]}
+    ).ok
+    case = bot.new_case(bot.new_job(name="Watched " + "x" * 80))
+    assert bot.post(
+        f"{case}/steps", [{"error": "No", "payload": {"a": 1}, "cost": 1}, scheduled(hours=1)]
+    ).ok
+    assert live.manager.key
+    keys = {
+        "action": refund(),
+        "editable": ["amount"],
+        "description": "# Why\n[Read](https://example.com)",
+    }
+    edited = bot.ask(case, quorum=2, expires_in_hours=0.5, **keys)
+    assert colleague.decide(edited, "approved", arguments={"amount": "1"}).ok
+    form = bot.ask(case, form=form_of(*ALL_FIELD_TYPES))
+    page = visit(live.manager, color_scheme=scheme, viewport={"width": width, "height": 800})
+    faults = []
+
+    def check():
+        page.wait_for_load_state()
+        page.evaluate(AXE.read_text())
+        for violation in page.evaluate("axe.run()")["violations"]:
+            faults.append((page.url, violation["id"], violation["nodes"][0]["html"][:120]))
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            faults.append((page.url, "wider than the screen"))
+
+    for address in [f"/admin/{name}" for name in PAGES] + [
+        bot.get(r)["review_url"] for r in (edited, form)
+    ]:
+        page.goto(address)
+        check()
+    page.get_by_role("button", name="Answer").click()
+    check()
+    page.get_by_role("link", name="Watched").click()
+    check()
+    page.context.clear_cookies()
+    page.goto("/admin/")
+    check()
+    assert faults == []

@@ -1,0 +1,136 @@
+"""The same agent object, hosted and pulled, under real workers."""
+
+import pytest
+
+from tests.support.live import eventually, kill_tree, only_case, pull_agent, stop, traced
+
+
+@pytest.fixture(scope="module")
+def pulling(site):
+    office = site.workspace()
+    process = pull_agent(office, concurrency=1)
+    yield office
+    kill_tree(process)
+
+
+@pytest.fixture(params=["hosted", "pull"])
+def office(request, site):
+    return site.hosting if request.param == "hosted" else request.getfixturevalue("pulling")
+
+
+def approve(office, job):
+    assert office.manager.decide(office.pending(job)[0], "approved").ok
+
+
+def test_a_pause_doubles_nothing_and_survives_except_and_finally(site, office):
+    job = office.start("actor", script="work_and_ask")
+    approve(office, job)
+    ended = office.ended(job)
+    assert (ended["payload"], ended["total_cost"]) == (
+        {"decision": "approved", "draft": "draft 1"},
+        "0.30",
+    )
+    names = [step["name"] for step in office.manager.steps(only_case(office, job))]
+    assert names == ["Before", "draft", "Go on?", "Approved", "After"]
+    assert "swallowed" not in traced(site, job)
+
+
+def test_paused_jobs_occupy_no_worker(office):
+    jobs = [office.start("actor", script="work_and_ask") for _ in range(8)]
+    questions = [office.pending(job)[0] for job in jobs]
+    for question in questions:
+        assert office.manager.decide(question, "rejected").ok
+    assert {office.ended(job)["payload"]["decision"] for job in jobs} == {"rejected"}
+
+
+def test_a_form_answer_calls_back_and_schedules(site, office):
+    job = office.start("actor", script="ask_by_form")
+    approve(office, job)
+    assert office.ended(job)["total_cost"] == "1.25"
+    follow_up = office.manager.steps(f"{job}/cases/c")[-1]
+    assert (follow_up["scheduled_result"], follow_up["scheduled_lateness_seconds"] >= 0) == (
+        {"ticked": 1},
+        True,
+    )
+    assert traced(site, job) == ["answered-approved", "tick-1"]
+
+
+def test_gathered_approvals_are_all_asked_and_each_paid_when_decided(site, office):
+    job = office.start("actor", script="pay_several")
+    first, second = sorted(office.pending(job, count=2))
+    assert office.manager.decide(second, "approved", arguments={"amount": "60"}).ok
+    eventually(lambda: office.manager.get(second)["outcome"])
+    assert office.manager.decide(first, "rejected").ok
+    assert office.ended(job)["payload"] == {"paid": ["rejected", "60"]}
+    assert traced(site, job) == ["paid-b-60"]
+
+
+def test_a_wait_with_a_timeout_ends(office):
+    job = office.start("actor", script="wait_briefly")
+    eventually(lambda: office.manager.get(job)["message"] == "gave up waiting")
+    assert office.manager.status(job) == "awaiting"
+
+
+def test_a_missing_await_fails_and_names_the_twin(office):
+    ended = office.ended(office.start("actor", script="forget_to_await"))
+    assert (ended["status"], "Case.pause_sync()" in ended["error_message"]) == ("failed", True)
+
+
+def test_a_raise_fails_the_job_until_a_manager_retries(office):
+    job = office.start("actor", script="fail_at_first")
+    assert "ValueError: The bank said no." in office.ended(job)["error_traceback"]
+    (call,) = office.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
+    assert office.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
+    assert office.ended(job)["payload"] == {"call_id": call["call_id"]}
+
+
+def test_a_stop_reaches_running_code(site, office):
+    job = office.start("actor", script="run_until_stopped")
+    eventually(lambda: traced(site, job))
+    assert office.manager.post(f"{job}/stop").ok
+    assert office.ended(job)["status"] == "cancelled"
+    eventually(lambda: {"JobStopped", "told-to-stop"} <= set(traced(site, job)))
+
+
+def test_a_hung_method_times_out(office):
+    job = office.start("actor", script="fail_at_first")
+    office.ended(job)
+    call = office.manager.post(f"{job}/methods/hang")["call_id"]
+    assert office.manager.get(f"/v1/calls/{call}?wait=60")["error"] == "Timed out after 1 seconds."
+
+
+def test_a_replay_that_asks_something_else_inherits_no_answer(site):
+    job = site.hosting.start("actor", script="change_the_question")
+    approve(site.hosting, job)
+    assert "ReplayMismatch" in site.hosting.ended(job)["error_message"]
+
+
+def test_a_suspension_survives_even_a_bare_except(site):
+    job = site.hosting.start("actor", script="swallow_everything")
+    approve(site.hosting, job)
+    assert site.hosting.ended(job)["payload"] == {"decision": "approved"}
+
+
+def test_one_busy_agent_holds_up_neither_another_nor_expiry(site):
+    office = site.hosting
+    busy = [office.start("actor", script="hold") for _ in range(6)]
+    eventually(lambda: sum(bool(traced(site, job)) for job in busy) >= 3)
+    request = office.bot.ask(expires_in_hours=0.0001)
+    job = office.bot.get(request)["job_id"]
+    assert office.ended(office.start("bystander"))["status"] == "completed"
+    assert office.ended(f"/v1/jobs/{job}")["status"] == "completed"
+    for job in busy:
+        (site.home / f"{job.split('/')[-1]}.go").touch()
+    assert {office.ended(job)["status"] for job in busy} == {"completed"}
+
+
+@pytest.mark.parametrize("end", [stop, kill_tree])
+def test_another_replica_takes_over(site, live, end):
+    first = pull_agent(live)
+    job = live.start("actor", script="hold")
+    eventually(lambda: traced(site, job))
+    second = pull_agent(live)
+    assert end(first) in (0, None)
+    (site.home / f"{job.split('/')[-1]}.go").touch()
+    assert live.ended(job)["payload"] == {"pid": second.pid}
+    kill_tree(second)

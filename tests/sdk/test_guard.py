@@ -1,0 +1,108 @@
+import asyncio
+import inspect
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from supervaize.sdk import (
+    ActionFailed,
+    ApprovalExpired,
+    ApprovalRejected,
+    ChangesRequested,
+    Conflict,
+    OutcomeUnknown,
+    idempotency_key,
+    requires_approval,
+)
+from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
+
+
+@pytest.fixture
+def runs():
+    return []
+
+
+@pytest.fixture
+def refund(runs):
+    @requires_approval(id=lambda order_id, **_: f"refund-{order_id}", editable=["amount", "on"])
+    def refund(order_id: str, amount: Decimal, on: date = date(2027, 1, 1)) -> Decimal:
+        """Pays it back."""
+        runs.append((amount, on, idempotency_key()))
+        if order_id == "timeout":
+            raise TimeoutError
+        if order_id == "declined":
+            raise ActionFailed("Declined.")
+        return amount
+
+    return refund
+
+
+def test_it_keeps_the_signature_and_the_docstring(refund):
+    assert (refund.__name__, refund.__doc__) == ("refund", "Pays it back.")
+    assert list(inspect.signature(refund).parameters) == ["order_id", "amount", "on"]
+
+
+def test_it_runs_once_with_the_approved_arguments_in_their_types(refund, runs):
+    with Sandbox(answers=[approve(arguments={"amount": "60.50", "on": "2027-02-02"})]) as box:
+        assert refund("A", 100) == Decimal("60.50")
+        assert repr(refund(order_id="A", amount=Decimal(100))) == "Decimal('60.50')"
+        with pytest.raises(Conflict):
+            refund("A", Decimal(999))
+        stored = box.account.get_approval_status_sync("refund-A")
+    ((amount, on, key),) = runs
+    assert (repr(amount), on, key[:4]) == ("Decimal('60.50')", date(2027, 2, 2), "svz-")
+    assert stored.proposed_action.arguments == {
+        "order_id": "A",
+        "amount": "100",
+        "on": "2027-01-01",
+    }
+    assert stored.outcome.status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("order", "first", "second"),
+    [("timeout", TimeoutError, OutcomeUnknown), ("declined", ActionFailed, ActionFailed)],
+)
+def test_after_an_exception_it_never_runs_again(refund, runs, order, first, second):
+    with Sandbox(answers=[approve()]):
+        for error in (first, second):
+            with pytest.raises(error):
+                refund(order, Decimal(5))
+    assert len(runs) == 1
+
+
+def test_a_rejection_carries_its_feedback_and_stands(refund, runs):
+    with Sandbox(answers=[reject("Fraud")]):
+        for amount in (5, 5, 4):
+            with pytest.raises(ApprovalRejected) as raised:
+                refund("A", Decimal(amount))
+            assert raised.value.feedback == "Fraud"
+    assert runs == []
+
+
+def test_an_expiry_or_new_arguments_open_the_next_round(refund):
+    with Sandbox(answers=[expire(), request_changes("Halve it"), approve()]) as box:
+        for error in (ApprovalExpired, ChangesRequested, ChangesRequested):
+            with pytest.raises(error):
+                refund("A", Decimal(100))
+        assert refund("A", Decimal(50)) == 50
+        assert box.account.get_approval_status_sync("refund-A").round == 3
+
+
+def test_concurrent_calls_of_an_async_method_pay_once():
+    class Bank:
+        paid = []
+
+        @requires_approval(id="pay", exclude=["session"])
+        async def pay(self, session: object, *amounts: int, idempotency_key: str, **notes: str):
+            self.paid.append((amounts, notes, idempotency_key[:4]))
+
+    async def race():
+        calls = [Bank().pay(object(), 1, 2, memo="x") for _ in range(5)]
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    with Sandbox(answers=[approve()]):
+        results = asyncio.run(race())
+    assert Bank.paid == [((1, 2), {"memo": "x"}, "svz-")]
+    assert all(result is None or isinstance(result, OutcomeUnknown) for result in results)

@@ -1,0 +1,115 @@
+"""Admin pages without a browser."""
+
+import html
+import re
+from urllib.parse import quote
+
+from django.urls import reverse
+
+from approvals import channels
+from scheduling.models import Work
+from tests.support.clients import APPROVED, form_of, form_step, job_of, scheduled
+from tests.support.office import ALL_METHODS
+
+
+def url(name, *args):
+    return reverse(f"admin:{name}", args=args)
+
+
+def words(response):
+    markup = re.sub(r"<[^>]*>", " ", response.content.decode())
+    return " ".join(html.unescape(markup).split())
+
+
+def furnish(office, text):
+    """One of everything, with `text` wherever an agent may write. Returns each page's address."""
+    bot, slash_free = office.bot, text.replace("/", "")
+    field = {"name": text, "label": text, "description": text, "choices": [[text, text], "other"]}
+    method = {"name": text, "description": text, "fields": [field]}
+    declared = {
+        **ALL_METHODS,
+        "name": text,
+        "description": text,
+        "version": text,
+        "methods": {**ALL_METHODS["methods"], "job_start": method, "custom": {"resend": method}},
+        "parameters": [{"name": "TOKEN", "description": text}],
+    }
+    assert bot.put("/v1/agents/bot", declared).ok
+    job = bot.new_job(name=text, requested_by=text)
+    case = bot.new_case(job, name=text, description=text, metadata={text: text})
+    step = {"name": text, "message": text, "error": text, "payload": {text: [text]}, "cost": 1}
+    assert bot.post(f"{case}/steps", [step, {**step, **scheduled(hours=1)}, form_step(APPROVED)]).ok
+    assert bot.put(f"{case}/steps/1", {**step, "cost": 2}).ok
+    dialog = dict.fromkeys(("content", "objective", "instructions", "confirm_label"), text)
+    dialog["messages"] = [{"role": text, "text": text}]
+    assert bot.post(f"{case}/steps", {"payload": {"supervaizer_dialog": dialog}}).ok
+    action = {"name": text, "arguments": {text: text, "note": text}}
+    question = {
+        "approval_request_id": slash_free + job[-8:],
+        "title": text,
+        "description": f"{text} [x](javascript:alert(1)) ![i](https://images.example/i.png)",
+        "payload": {text: text},
+        "form": form_of(field, question=text),
+        "action": action,
+        "editable": ["note"],
+        "requested_by": text,
+    }
+    assert bot.try_to_ask(case, **question).ok
+    row = office.workspace.requests.latest("pk")
+    path = f"/v1/approvals/{quote(row.approval_request_id, safe='')}"
+    assert office.manager.decide(path, "request_changes", feedback=text).ok
+    assert bot.try_to_ask(case, **{**question, "round": 2, "owner": {"user_id": text}}).ok
+    assert bot.post(f"{job_of(case)}/poll").ok
+    assert office.finish(office.claim(), error=text, traceback=text).ok
+    report = {
+        "message": text,
+        "payload": {text: text},
+        "error_message": text,
+        "error_traceback": text,
+    }
+    assert bot.post(f"{job}/respond", {"status": "in_progress", **report}).ok
+    office.policy("Policy", effect="review", action="other")
+    channel = channels.add_channel(office.operator, "Mail", "team@example.com")
+    workspace = office.workspace
+    rows = [
+        *workspace.requests.filter(job=row.job),
+        row.job,
+        row.case,
+        row.agent,
+        channel,
+        Work.objects.filter(job=row.job, status="failed").get(),
+        workspace.policies.get(),
+        workspace.keys.first(),
+        office.manager.membership,
+        workspace.audit_events.filter(event="request.request_changes").last(),
+    ]
+    return [
+        *(url(f"{item._meta.app_label}_{item._meta.model_name}_change", item.pk) for item in rows),
+        url("cases_case_step", row.case_id, 1),
+        url("cases_agent_start", row.agent_id),
+        url("cases_job_stop", row.job_id),
+        url("cases_job_method", row.job_id, "resend"),
+        url("approvals_approvalrequest_cancel", workspace.requests.latest("pk").pk),
+    ]
+
+
+LISTS = [
+    "/admin/",
+    "/admin/?everyone=1",
+    "/admin/overview/",
+    "/admin/account/",
+    "/admin/approvals/approvalrequest/",
+    "/admin/approvals/policy/",
+    "/admin/approvals/policy/add/",
+    "/admin/approvals/channel/",
+    "/admin/approvals/channel/add/",
+    "/admin/cases/job/",
+    "/admin/cases/case/",
+    "/admin/cases/agent/",
+    "/admin/scheduling/work/",
+    "/admin/workspaces/apikey/",
+    "/admin/workspaces/apikey/add/",
+    "/admin/workspaces/auditevent/",
+    "/admin/workspaces/membership/",
+    "/admin/workspaces/membership/invite/",
+]
