@@ -23,6 +23,13 @@ class Accepted:
     within: timedelta
 
 
+@dataclass(frozen=True)
+class LookAgain:
+    """A remote agent has the call, and must be asked later how it went."""
+
+    after: timedelta
+
+
 def job_of(work: Work) -> Job:
     assert work.job is not None, "only a test notification has no job"
     return work.job

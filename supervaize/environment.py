@@ -17,6 +17,13 @@ def text(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default
 
 
+def flag(name: str) -> bool:
+    value = text(name, "no").lower()
+    if value not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ImproperlyConfigured(f"{name} must be yes or no, not {value!r}.")
+    return value in ("1", "true", "yes", "on")
+
+
 def items(name: str) -> list[str]:
     return [item.strip() for item in text(name).split(",") if item.strip()]
 

@@ -17,14 +17,17 @@ SUPERVAIZE_OUTBOUND_ALLOW = environment.items("SUPERVAIZE_OUTBOUND_ALLOW")
 SUPERVAIZE_SMTP = environment.smtp()
 SUPERVAIZE_WORKERS = environment.positive_integer("SUPERVAIZE_WORKERS", 4)
 SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECONDS", 15)
+SUPERVAIZE_RATE_LIMIT = environment.positive_integer("SUPERVAIZE_RATE_LIMIT", 5000)
 SUPERVAIZE_WORK_RUNNER = "supervaize.operations.tasks.perform"
 SUPERVAIZE_PULSE_RUNNER = "supervaize.operations.tasks.on_pulse"
 SUPERVAIZE_TRANSPORTS = {
     "hosted": "scheduling.hosted.deliver",
     "webhook": "scheduling.webhooks.deliver",
+    "supervaizer": "supervaize.compat.supervaizer.delivery.deliver",
+    "agentfield": "supervaize.compat.agentfield.delivery.deliver",
 }
 
-DEBUG = environment.text("SUPERVAIZE_DEBUG").lower() in ("1", "true", "yes")
+DEBUG = environment.flag("SUPERVAIZE_DEBUG")
 SECRET_KEY = environment.secret_key(SUPERVAIZE_HOME)
 SECRET_KEY_FALLBACKS = environment.items("SUPERVAIZE_OLD_SECRET_KEYS")
 
@@ -55,11 +58,12 @@ INSTALLED_APPS = [
     "approvals",
     "supervaize.operations",
     "supervaize.api",
+    "supervaize.compat",
     "supervaize.server",
 ]
 
 MIDDLEWARE = [
-    "supervaize.api.middleware.normalize_api_path",
+    "supervaize.api.middleware.frame_request",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -168,13 +172,16 @@ Q_CLUSTER = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {"line": {"()": "supervaize.logs.JsonFormatter"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         # It would log whatever was typed as a username, which is sometimes a password.
         "axes": {"level": "ERROR"},
+        "supervaize": {
+            "level": "INFO" if environment.flag("SUPERVAIZE_LOG_REQUESTS") else "WARNING"
+        },
         "django.request": {"level": "ERROR"},
         # Its warnings quote chat URLs, which are secrets.
         "apprise": {"level": "CRITICAL"},

@@ -6,6 +6,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 from scheduling.hosted import ACTOR_KEY
+from supervaize.api import throttle
 from supervaize.protocol.errors import Unauthorized
 from supervaize.workspaces import keys
 from supervaize.workspaces.access import Actor
@@ -18,7 +19,12 @@ def actor_of(request: HttpRequest) -> Actor:
     scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     if scheme.lower() != "bearer" or not token:
         raise Unauthorized("Send the header Authorization: Bearer YOUR_KEY.")
-    return keys.authenticate(token.strip())
+    return admit(token.strip())
+
+
+def admit(token: str) -> Actor:
+    throttle.count(token)
+    return keys.authenticate(token)
 
 
 class KeyAuthentication(BaseAuthentication):

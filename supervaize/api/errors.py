@@ -1,7 +1,6 @@
 """Every failure as `{"error": {"code", "message"}}`."""
 
 import logging
-import traceback
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
@@ -22,8 +21,8 @@ def json_response(body: Any, status: int = 200) -> HttpResponse:
     return HttpResponse(text, status=status, content_type="application/json")
 
 
-def json_error(error: SupervaizeError) -> HttpResponse:
-    response = json_response(error.body(), error.status)
+def json_error(error: SupervaizeError, body: Any = None) -> HttpResponse:
+    response = json_response(body or error.body(), error.status)
     if error.status in (429, 503):
         response["Retry-After"] = "1"
     elif error.status == 401:
@@ -51,8 +50,5 @@ def as_api_error(error: Exception) -> SupervaizeError:
         if not connection.in_atomic_block:
             connection.close()
         return Unavailable("The database is unavailable. Try again.")
-    # Its text could quote a payload, so only its kind and place are logged.
-    logger.error(
-        "%s at:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-    )
+    logger.error("A request failed.", exc_info=error)
     return SupervaizeError("The server failed. Its log has the details.")

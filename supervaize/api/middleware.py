@@ -1,11 +1,15 @@
+import logging
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 
+from supervaize import logs
 from supervaize.api.errors import json_error
 from supervaize.protocol.errors import NotFound
 
-_API_ROOTS = ("/v1/", "/agents/", "/healthz", "/readyz", "/metrics", "/api/v1/", "/w/")
+logger = logging.getLogger("supervaize.requests")
+
+_API_ROOTS = ("/v1/", "/agents/", "/healthz", "/readyz", "/metrics", "/api/", "/w/")
 _Handler = Callable[[HttpRequest], HttpResponse]
 
 
@@ -13,10 +17,22 @@ def is_api_path(path: str) -> bool:
     return path.startswith(_API_ROOTS)
 
 
-def normalize_api_path(get_response: _Handler) -> _Handler:
-    """API routes work with or without a trailing slash, and are never redirected."""
+def frame_request(get_response: _Handler) -> _Handler:
+    """Names and logs each request. API routes work with or without a trailing slash."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
+        request_id = logs.request_id_of(request.META)
+        logs.current_request_id.set(request_id)
+        response = respond(request)
+        response["X-Request-ID"] = request_id
+        if logger.isEnabledFor(logging.INFO):
+            # The route, not the path, which may hold an invitation's token or a customer's id.
+            route = request.resolver_match.route if request.resolver_match else None
+            facts = {"method": request.method, "route": route, "status": response.status_code}
+            logger.info("Answered.", extra={"facts": facts})
+        return response
+
+    def respond(request: HttpRequest) -> HttpResponse:
         is_api = is_api_path(request.path_info)
         if "\x00" in request.path_info:
             return json_error(NotFound("No id holds NUL.")) if is_api else HttpResponseNotFound()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from django.http import HttpRequest
 from django.utils import timezone
 from pydantic import Field
-from rest_framework.request import Request
 
 from supervaize.protocol import limits
 from supervaize.protocol.base import Message
@@ -42,13 +42,13 @@ class Parking:
     look_again_in: float
 
 
-def wait_for(request: Request, wait: Wait, look: Callable[[], Any]) -> Any:
-    deadline = time.monotonic() + wait.seconds
+def wait_for(request: HttpRequest, seconds: float, look: Callable[[], Any]) -> Any:
+    deadline = time.monotonic() + seconds
     while isinstance(found := look(), NotYet):
         if PARKING_KEY in request.META:
             at = found.look_again_at
-            soon = (at - timezone.now()).total_seconds() if at else wait.seconds
-            request.META[PARKING_KEY] = Parking(found.topic, wait.seconds, max(soon, 0.01))
+            soon = (at - timezone.now()).total_seconds() if at else seconds
+            request.META[PARKING_KEY] = Parking(found.topic, seconds, max(soon, 0.01))
             return found.answer
         if time.monotonic() >= deadline:
             return found.answer

@@ -25,13 +25,14 @@ _TURNED_DOWN = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
 
 
 @transaction.atomic
-def ask(actor: Actor, asked: Ask) -> tuple[ApprovalRequest, bool]:
+def ask(actor: Actor, asked: Ask, *, answer_by_call: bool = False) -> tuple[ApprovalRequest, bool]:
     actor.require_agent("ask")
     job = deadlines.lock_job(actor, asked.job_id) if asked.job_id else None
     case = lookup.find_case(job, asked.case_id) if job and asked.case_id else None
     if stored := find_repeat(actor, asked, job, case):
         return stored, False
     request = questions.draft(asked)
+    request.answer_by_call = answer_by_call
     name = (request.title or "Request")[:1000]
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)

@@ -108,6 +108,15 @@ def accept(seen: Work, within: timedelta) -> None:
         work.save()
 
 
+def look_again(seen: Work, after: timedelta) -> None:
+    with changing(seen) as work:
+        if holds(work, seen.attempts):
+            # News that came during this look is acted on at once.
+            wait = after if work.memo == seen.memo else timedelta()
+            work.setbacks, work.error = {}, ""
+            _try_again(work, "The agent is working on it.", wait)
+
+
 def complete(seen: Work, *, skipped: str | None = None) -> None:
     with changing(seen) as work:
         if holds(work, seen.attempts):
@@ -162,11 +171,11 @@ def _set_back(work: Work, setback: Setback, error: str, **options: Any) -> None:
         queue.set_back(work, setback, error, **options)
 
 
-def _try_again(work: Work, note: str) -> None:
+def _try_again(work: Work, note: str, after: timedelta = timedelta()) -> None:
     if _is_stopped(work):
         queue.finish(work, WorkStatus.CANCELLED, error=stopping.STOPPED)
     else:
-        queue.requeue(work, timezone.now(), note=note)
+        queue.requeue(work, timezone.now() + after, note=note)
 
 
 def _raised(work: Work, error: str, traceback: str) -> None:

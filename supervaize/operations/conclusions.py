@@ -57,10 +57,10 @@ def conclude(
     )
     eligibility.readdress(request)
     queue.cancel_waiting(Work.objects.filter(question=request.step_id), "The request is over.")
-    case = Case.objects.get(pk=request.case_id)
+    case = request.case = Case.objects.get(pk=request.case_id)
     name = status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
-    _tell_the_agent(job, case, request, call_agent=call_agent)
+    _tell_the_agent(job, request, call_agent=call_agent)
     _carry_to_case_and_job(job, case, status)
 
 
@@ -75,21 +75,26 @@ def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     audit.record(actor, "request.revoked", request.approval_request_id, reason=reason)
 
 
-def _tell_the_agent(job: Job, case: Case, request: ApprovalRequest, *, call_agent: bool) -> None:
+def draft_answer_call(job: Job, request: ApprovalRequest) -> Work:
+    arguments = {
+        "fields": request.fields,
+        "case_id": request.case.case_id,
+        "approval_request_id": request.approval_request_id,
+        "decision": request.status,
+        "feedback": request.feedback,
+    }
+    role = MethodRole.HUMAN_ANSWER
+    return queue.draft_call(job, role, arguments=arguments, question_id=request.step_id)
+
+
+def _tell_the_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> None:
     owed = []
     if call_agent and request.answer_by_call and job.agent.spec.methods.human_answer:
-        arguments = {
-            "fields": request.fields,
-            "case_id": case.case_id,
-            "approval_request_id": request.approval_request_id,
-            "decision": request.status,
-            "feedback": request.feedback,
-        }
-        owed.append(queue.draft_call(job, MethodRole.HUMAN_ANSWER, arguments=arguments))
+        owed.append(draft_answer_call(job, request))
     if "callback_url" in request.terms:
-        owed.append(queue.draft(WorkKind.CALLBACK, job, agent=job.agent))
-    for work in owed:
-        work.question_id = request.step_id
+        owed.append(
+            queue.draft(WorkKind.CALLBACK, job, agent=job.agent, question_id=request.step_id)
+        )
     queue.owe(*owed)
     queue.resume(Work.objects.filter(waiting_on=request.step_id))
     wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))

@@ -6,8 +6,8 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
-from cases.models import Job, JobQuerySet
-from scheduling import queue
+from cases.models import Job, JobQuerySet, Transport
+from scheduling import queue, wakeups
 from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 
@@ -66,6 +66,9 @@ def _become(job: Job, status: str) -> None:
     now = timezone.now()
     if status in ENDED and job.status not in ENDED:
         job.finished_at = now
+        if job.agent.transport == Transport.AGENTFIELD:
+            # Only its protocol has a route that waits for a job.
+            wakeups.wake(wakeups.topic(Job, job.pk))
         job.cases.filter(closed_at=None).update(status=status, closed_at=now)
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")

@@ -1,7 +1,6 @@
 """What a django-q2 worker does with a row of owed work."""
 
 import logging
-import traceback
 from functools import cache
 
 from django.conf import settings
@@ -15,7 +14,7 @@ from cases import agents, lookup
 from cases.models import Transport
 from scheduling import outbound, pulse, queue, webhooks
 from scheduling.backoff import Undelivered
-from scheduling.calls import Accepted, build_call, job_of
+from scheduling.calls import Accepted, LookAgain, build_call, job_of
 from scheduling.keeper import keeping
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.operations import calls, deadlines, registration, reminders
@@ -70,10 +69,8 @@ def _perform(work: Work) -> None:
         calls.undelivered(work, Undelivered(error.message))
     except DatabaseError:
         raise
-    except Exception as error:  # noqa: BLE001 - it is logged, shown and retried
-        # Its text could quote a payload or a secret, so only its place is logged.
-        place = "".join(traceback.format_tb(error.__traceback__))
-        logger.error("%s in work %s:\n%s", type(error).__name__, work.public_id, place)
+    except Exception as error:
+        logger.exception("Work %s failed.", work.public_id)
         calls.undelivered(work, Undelivered(f"Internal error: {type(error).__name__}."))
 
 
@@ -87,6 +84,8 @@ def _call(work: Work) -> None:
         result = deliver(work, call)
     if isinstance(result, Accepted):
         calls.accept(work, result.within)
+    elif isinstance(result, LookAgain):
+        calls.look_again(work, result.after)
     else:
         _report(work, result)
 

@@ -77,6 +77,11 @@ class TooLarge(SupervaizeError):
     code = "too_large"
 
 
+class RateLimited(SupervaizeError):
+    status = 429
+    code = "rate_limited"
+
+
 class Unavailable(SupervaizeError):
     """The server, or its database, could not be reached in time."""
 

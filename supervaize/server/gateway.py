@@ -14,8 +14,9 @@ from a2wsgi.wsgi import build_environ
 from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler
 
+from supervaize import logs
 from supervaize.api.errors import BODY_TOO_LARGE, json_error
-from supervaize.api.middleware import is_api_path, normalize_api_path
+from supervaize.api.middleware import frame_request, is_api_path
 from supervaize.api.waiting import PARKING_KEY, Parking
 from supervaize.protocol import limits
 from supervaize.server.lot import WaitingLot
@@ -41,7 +42,7 @@ class _ApiHandler(WSGIHandler):
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
         routed: Any = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
-        self._middleware_chain = normalize_api_path(routed)
+        self._middleware_chain = frame_request(routed)
 
 
 class Gateway:
@@ -67,6 +68,7 @@ class Gateway:
         kept = (b"content-length", b"transfer-encoding")
         headers = [pair for pair in scope["headers"] if pair[0] not in kept and b"_" not in pair[0]]
         scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+        scope[logs.REQUEST_ID_KEY] = logs.new_request_id()
         if not is_api_path(scope["path"]):
             await self._pages(scope, _replaying(body), send)
         elif reply := await self._answer(scope, body, receive):

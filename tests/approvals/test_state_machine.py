@@ -17,7 +17,7 @@ TEAM = ("ana", "ben", "cy")
 AMOUNTS = st.sampled_from([60, 100])
 VOTES = st.tuples(
     st.sampled_from(["ben", "cy", "ana", "outsider"]),
-    st.none() | AMOUNTS,
+    st.sampled_from([None, 60, None, 100]),
     st.sampled_from([0, 0, 0, 1]),
 )
 
@@ -114,7 +114,7 @@ def test_no_history_breaks_the_promises(office, bot, travel):
             reached.add(stored["status"])
 
     options = settings(
-        max_examples=50,
+        max_examples=100,
         stateful_step_count=12,
         deadline=None,
         database=None,

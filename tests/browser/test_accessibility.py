@@ -45,7 +45,7 @@ def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
     def check():
         page.wait_for_load_state()
         page.evaluate(AXE.read_text())
-        for violation in page.evaluate("axe.run()")["violations"]:
+        for violation in page.evaluate("axe.run({preload: false})")["violations"]:
             faults.append((page.url, violation["id"], violation["nodes"][0]["html"][:120]))
         if page.evaluate("document.documentElement.scrollWidth") > width:
             faults.append((page.url, "wider than the screen"))

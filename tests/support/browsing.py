@@ -41,7 +41,10 @@ def visit(chromium, site):
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on(
+            "console",
+            lambda line: "Security Policy" in line.text and faults.append(page.url + line.text),
+        )
         page.on(
             "request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent.url)
         )

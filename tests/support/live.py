@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -230,3 +231,27 @@ def pull_agent(office, concurrency=4):
 def only_case(office, job):
     (case,) = office.manager.get(f"{job}/cases")["results"]
     return f"{job}/cases/{case['case_id']}"
+
+
+def listens(process, url):
+    assert process.poll() is None, "it ended; the installation's log says why"
+    with suppress(httpx.TransportError):
+        return httpx.get(url).is_success
+
+
+class _Session(httpx.Client):
+    def submit(self, address, typed):
+        self.get(address)
+        reply = self.post(address, data={**typed, "csrfmiddlewaretoken": self.cookies["csrftoken"]})
+        assert reply.status_code == 302, reply.text
+
+    def link(self, address, text):
+        return re.search(rf'href="([^"]+)">{re.escape(text)}<', self.get(address).text)[1]
+
+
+@contextmanager
+def signed_in(site, member):
+    """The admin over plain HTTP, with no browser."""
+    with _Session(base_url=site.url) as session:
+        session.submit("/admin/login/", {"username": member.username, "password": PASSWORD})
+        yield session

@@ -23,12 +23,14 @@ ALL_METHODS = {
     },
     "scheduled_methods": ["bot.follow_up"],
 }
+# Shared, because each client loads the middleware, and with it every static file's details.
+_API_CLIENT = Client()
 
 
 def in_process(method, path, content, headers):
     headers = dict(headers)
     kind = headers.pop("Content-Type")
-    return Client().generic(method, path, content, content_type=kind, headers=headers)
+    return _API_CLIENT.generic(method, path, content, content_type=kind, headers=headers)
 
 
 class Office:

@@ -85,7 +85,7 @@ class ClaimCall(APIView):
                 return {"call": call_body(call)}
             return NotYet({"call": None}, wakeups.topic(Agent, agent.pk), pulling.next_due(agent))
 
-        return wait_for(self.request, query, look)
+        return wait_for(self.request, query.seconds, look)
 
 
 class CallHeartbeat(APIView):
@@ -105,7 +105,7 @@ class OneCall(APIView):
             running = call.status in OUTSTANDING
             return NotYet(record, wakeups.topic(Work, call.pk)) if running else record
 
-        return wait_for(self.request, query, look)
+        return wait_for(self.request, query.seconds, look)
 
 
 class ReportResult(APIView):

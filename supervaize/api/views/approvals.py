@@ -84,7 +84,7 @@ class OneRequest(APIView):
                 return record
             return NotYet(record, wakeups.topic(ApprovalRequest, request.pk), request.expires_at)
 
-        return wait_for(self.request, query, look)
+        return wait_for(self.request, query.seconds, look)
 
 
 class Decide(APIView):

@@ -54,6 +54,17 @@ function dropAndAdvance(node) {
   return next;
 }
 
+// What must not move: the focused control if it is in view, else the first row that is.
+function readersAnchor() {
+  if (scrollY === 0) return null;
+  const candidates = document.querySelectorAll("#live :focus, #live li[id]");
+  const inView = [...candidates].filter((element) => {
+    const box = element.getBoundingClientRect();
+    return box.bottom > 0 && box.top < innerHeight;
+  });
+  return inView.find((element) => element === document.activeElement) ?? inView[0];
+}
+
 document.addEventListener("htmx:beforeRequest", (event) => {
   if (event.target.dataset.live === "while-visible" && document.hidden) event.preventDefault();
 });
@@ -69,6 +80,9 @@ document.addEventListener("htmx:afterRequest", (event) => {
   const fresh = parsed.getElementById("live");
   if (!fresh) return;
   if (fresh.dataset.title) document.title = fresh.dataset.title;
+  const anchor = readersAnchor();
+  const top = anchor?.getBoundingClientRect().top;
   patch(document.getElementById("live"), fresh);
+  if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
   document.dispatchEvent(new Event("live:updated"));
 });

@@ -1,0 +1,1 @@
+"""Other SDKs' protocols, translated onto our operations."""

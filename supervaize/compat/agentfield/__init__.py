@@ -1,0 +1,1 @@
+"""The control plane role of the AgentField protocol, for executions and approvals."""

@@ -1,0 +1,142 @@
+"""The signed webhook by which an outside approval service decides."""
+
+import hashlib
+import hmac
+import re
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpRequest
+from django.utils import timezone
+
+from approvals.models import ApprovalRequest
+from supervaize.compat import loose, views
+from supervaize.compat.models import ApprovalWebhook, Pause
+from supervaize.operations import conclusions, deciding, requests
+from supervaize.operations.models import Receipt
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.approvals import Decision
+from supervaize.protocol.errors import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
+from supervaize.workspaces import audit, encryption
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import Workspace
+
+_HEADERS = ("X-Hax-Signature", "X-Webhook-Signature", "X-Hub-Signature-256")
+_SIGNATURE = re.compile(r"(?:t=(\d{1,12}),\s*v1=|sha256=)?([0-9a-f]{64})", re.ASCII | re.IGNORECASE)
+_SKEW_SECONDS = 300
+_SERVICE = "approval-service"
+_SYNONYMS = {
+    **dict.fromkeys(("approved", "approve", "continue", "confirm"), "approved"),
+    **dict.fromkeys(("rejected", "reject", "deny", "abort", "cancel"), "rejected"),
+    "request_changes": "request_changes",
+    "expired": "expired",
+}
+
+
+@transaction.atomic
+def set_secret(actor: Actor, secret: str | None) -> None:
+    actor.require_manager("set the approval webhook's secret")
+    audit.record(
+        actor, f"approval_webhook.{'enabled' if secret else 'disabled'}", actor.workspace.slug
+    )
+    ApprovalWebhook.objects.filter(workspace=actor.workspace).delete()
+    if secret:
+        sealed = encryption.encrypt(secret)
+        ApprovalWebhook.objects.create(workspace=actor.workspace, encrypted_secret=sealed)
+
+
+@views.route("POST")
+def receive(request: HttpRequest) -> dict[str, Any]:
+    if len(request.body) > limits.ITEM_BYTES:
+        raise TooLarge("The body is over 1 MiB.")
+    workspaces, signed_at, signature = _signed_by(request)
+    their_id, decision, feedback = _read(views.body_of(request))
+    found = _find(workspaces, their_id)
+    actor = Actor(found.workspace, _SERVICE)
+    with transaction.atomic():
+        job, asked = requests.lock_request(actor, found.approval_request_id)
+        _require_open_to_outsiders(asked)
+        # The signature names no round, so one made for an earlier round must not decide this one.
+        is_early = asked.round > 1 and (signed_at or 0) < int(asked.created_at.timestamp())
+        digest = exact_json.fingerprint([_SERVICE, actor.workspace.slug, signature])
+        if not asked.is_pending or Receipt.objects.filter(digest=digest).exists():
+            return {
+                "status": "already_processed",
+                "execution_id": job.job_id,
+                "approval_status": asked.status,
+            }
+        if is_early:
+            raise Forbidden("A later round needs a t=…,v1=… signature made after it was asked.")
+        Receipt.objects.create(workspace=actor.workspace, digest=digest, job_id=job.job_id)
+        if decision == "expired":
+            conclusions.expire(job, asked)
+        else:
+            said = {"decision": decision, "feedback": feedback, "revision": asked.revision}
+            deciding.decide_as_outsider(actor, job, asked, Decision.read(said), _SERVICE)
+    return {
+        "status": "processed",
+        "execution_id": job.job_id,
+        "decision": decision,
+        "new_status": "running",
+    }
+
+
+def _signed_by(request: HttpRequest) -> tuple[list[Workspace], int | None, str]:
+    """The address names no workspace, so the secret that fits does."""
+    webhooks = list(ApprovalWebhook.objects.select_related("workspace"))
+    if not webhooks:
+        raise Unavailable("No workspace has enabled the approval webhook.", code="not_enabled")
+    header = next((request.headers[name] for name in _HEADERS if name in request.headers), "")
+    parts = _SIGNATURE.fullmatch(header.strip())
+    if parts is None or (
+        parts[1] and abs(timezone.now().timestamp() - int(parts[1])) > _SKEW_SECONDS
+    ):
+        raise Unauthorized("The signature is missing, malformed or more than 5 minutes off.")
+    signed, signature = (
+        (f"{parts[1]}.".encode() if parts[1] else b"") + request.body,
+        parts[2].lower(),
+    )
+
+    def fits(webhook: ApprovalWebhook) -> bool:
+        secret = encryption.decrypt(webhook.encrypted_secret).encode()
+        return hmac.compare_digest(hmac.new(secret, signed, hashlib.sha256).hexdigest(), signature)
+
+    if workspaces := [webhook.workspace for webhook in webhooks if fits(webhook)]:
+        return workspaces, int(parts[1]) if parts[1] else None, signature
+    raise Unauthorized("The signature is wrong.")
+
+
+def _read(body: dict[str, Any]) -> tuple[str, str, str]:
+    data = loose.object_of(body.get("data")) or body
+    response = loose.object_of(data.get("response")) or {}
+    word = data.get("decision") or response.get("decision") or response.get("action")
+    decision = "expired" if body.get("type") == "expired" else _SYNONYMS.get(str(word).lower())
+    if decision is None:
+        raise Invalid.at("decision", f"Send one of: {', '.join(_SYNONYMS)}.")
+    if not data.get("requestId"):
+        raise Invalid.at("requestId", "This key is required.")
+    feedback = loose.text_of(data.get("feedback") or response.get("feedback")) or ""
+    return str(data["requestId"]), decision, feedback
+
+
+def _find(workspaces: list[Workspace], their_id: str) -> ApprovalRequest:
+    latest = ApprovalRequest.objects.filter(workspace__in=workspaces, is_latest=True)
+    paused = Pause.objects.filter(request__in=latest, their_id=their_id).values("request")
+    named = [*latest.filter(approval_request_id=their_id), *latest.filter(pk__in=paused)]
+    found = {item.pk: item for item in named if "approval_request_url" in item.terms}
+    pending = [item for item in found.values() if item.is_pending]
+    if not found:
+        raise requests.not_found(their_id)
+    if len(pending) > 1:
+        raise Invalid.at("requestId", "Several pending requests have this id.")
+    return (pending or list(found.values()))[0]
+
+
+def _require_open_to_outsiders(asked: ApprovalRequest) -> None:
+    if "approval_request_url" not in asked.terms:
+        raise requests.not_found(asked.approval_request_id)
+    needs_members = asked.earlier_members_only or not all(item.is_open for item in asked.required)
+    if needs_members or asked.is_routed_by_policy or asked.owner_user_id:
+        raise Forbidden(
+            "This request needs particular people, so no outside service can decide it."
+        )

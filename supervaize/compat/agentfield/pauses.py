@@ -1,0 +1,139 @@
+"""`pause()` as a request."""
+
+from typing import Any
+
+from django.db import transaction
+
+from approvals.models import ApprovalRequest
+from cases import lookup
+from scheduling import queue
+from supervaize.compat import loose
+from supervaize.compat.agentfield import executions
+from supervaize.compat.models import Execution, Pause
+from supervaize.operations import asking, conclusions, deadlines, jobs, requests
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Ask
+from supervaize.protocol.errors import Conflict, NotFound
+from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.values import format_optional_time, format_time
+from supervaize.workspaces.access import Actor
+
+# Their agents know four endings, and pass any other word on unchecked.
+_THEIR_DECISION = {"cancelled": "rejected", "answered": "approved"}
+
+
+def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
+    their_id = loose.text_of(body.get("approval_request_id")) or jobs.new_id("req")
+    request_id = _our_id(actor, node, their_id)
+    _clear_the_way(actor, request_id, execution_id)
+    with transaction.atomic():
+        execution = executions.lock(actor, execution_id, node)
+        lookup.require_open(execution.job)
+        deadlines.catch_up(execution.job)
+        current = current_pause(execution)
+        if current and current.request.is_pending:
+            if current.their_id != their_id:
+                raise Conflict(
+                    "This execution is waiting already.", code="approval_already_requested"
+                )
+            return current
+        execution.pauses_made += 1
+        execution.save(update_fields=["pauses_made"])
+        pause = _earlier_run(actor, execution, their_id) or _ask(actor, execution, request_id, body)
+        pause.their_id, pause.callback_url = their_id, loose.text_of(body.get("callback_url")) or ""
+        pause.save()
+        return pause
+
+
+def current_pause(execution: Execution) -> Pause | None:
+    return execution.pauses.select_related("request").filter(ordinal=execution.pauses_made).first()
+
+
+def status_of(actor: Actor, node: str, execution_id: str) -> dict[str, Any]:
+    job = lookup.find_job(actor, execution_id)
+    execution = Execution.objects.filter(job=job, job__agent__slug=node).first()
+    pause = execution and current_pause(execution)
+    if not pause:
+        raise NotFound("This execution has asked for no approval.", code="no_approval_request")
+    request = requests.find_request(actor, pause.request.approval_request_id, pause.request.round)
+    return {
+        "approval_request_id": pause.their_id,
+        "status": decision_of(request),
+        "feedback": request.feedback,
+        "response": None if request.is_pending else response_of(request),
+        "request_url": request.terms.get("approval_request_url") or request.review_url,
+        "requested_at": format_time(request.created_at),
+        "responded_at": format_optional_time(request.decided_at),
+        "expires_at": format_time(request.expires_at),
+    }
+
+
+def decision_of(request: ApprovalRequest) -> str:
+    return _THEIR_DECISION.get(request.status, request.status)
+
+
+def response_of(request: ApprovalRequest) -> dict[str, Any]:
+    return {
+        "decision": decision_of(request),
+        "feedback": request.feedback,
+        "fields": request.fields,
+        "decided_by": request.decided_by,
+    }
+
+
+def _our_id(actor: Actor, node: str, their_id: str) -> str:
+    """Theirs need be unique only within a node."""
+    request_id = loose.id_of(their_id, "approval_request_id")
+    taken = actor.workspace.requests.filter(approval_request_id=request_id).exclude(
+        agent__slug=node
+    )
+    return (
+        loose.id_of(f"{node}:{their_id}", "approval_request_id") if taken.exists() else request_id
+    )
+
+
+def _clear_the_way(actor: Actor, request_id: str, execution_id: str) -> None:
+    """One decision would release two waiters of one id, unless the first one's process is gone."""
+    asking.catch_up_on(actor, request_id)
+    pending = ApprovalRequest.objects.visible_to(actor).pending()
+    held = pending.filter(approval_request_id=request_id).exclude(job__job_id=execution_id)
+    if held.filter(job__execution__instance_id="").exists():
+        requests.cancel(actor, request_id, "A later execution asks this again.")
+    elif held.exists():
+        raise Conflict("Another execution waits under this id.", code="approval_already_requested")
+
+
+def _earlier_run(actor: Actor, execution: Execution, their_id: str) -> Pause | None:
+    """After a new dispatch, the same pause in the same place gets the same request."""
+    job, later = execution.job, execution.pauses.filter(ordinal__gte=execution.pauses_made)
+    if pause := later.filter(ordinal=execution.pauses_made, their_id=their_id).first():
+        if not pause.request.is_pending:
+            queue.owe(conclusions.draft_answer_call(job, pause.request))
+        return pause
+    for request in job.requests.pending():
+        why = "The new run asked something else."
+        conclusions.conclude(
+            actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
+        )
+    later.delete()
+    return None
+
+
+def _ask(actor: Actor, execution: Execution, request_id: str, body: dict[str, Any]) -> Pause:
+    job, hours = execution.job, body.get("expires_in_hours", 0)
+    latest = actor.workspace.requests.filter(approval_request_id=request_id, is_latest=True).first()
+    asked = {
+        "approval_request_id": request_id,
+        "round": latest.round + 1 if latest else 1,
+        "job_id": job.job_id,
+        "case_id": executions.CASE_ID,
+        "title": loose.text_of(body.get("question"))
+        or f"{job.name or job.agent.name}: {request_id}",
+        "description": loose.text_of(body.get("body")),
+        "payload": (job.fields or {}).get("input") or None,
+        "options": body.get("options") or None,
+        "approval_request_url": body.get("approval_request_url") or None,
+        "expires_in_hours": None if exact_json.is_number(hours) and hours <= 0 else hours,
+    }
+    request, _ = asking.ask(actor, Ask.read(asked), answer_by_call=True)
+    return Pause(execution=execution, request=request, ordinal=execution.pauses_made)

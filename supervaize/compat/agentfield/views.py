@@ -1,0 +1,104 @@
+from typing import Any
+
+from django.http import HttpRequest
+
+from cases import agents
+from cases.models import Job, Transport
+from scheduling import wakeups
+from supervaize.api.waiting import NotYet, wait_for
+from supervaize.compat import views
+from supervaize.compat.agentfield import executions, nodes, pauses
+from supervaize.logs import request_id_of
+from supervaize.operations import deadlines
+from supervaize.protocol.errors import NotFound
+from supervaize.protocol.statuses import ENDED
+from supervaize.workspaces.access import Actor
+
+_SYNC_SECONDS = 90
+
+
+@views.route("POST")
+def register(request: HttpRequest) -> Any:
+    nodes.register(views.actor_of(request), views.body_of(request))
+    return {"success": True}
+
+
+@views.route("POST")
+def heartbeat(request: HttpRequest, node: str) -> Any:
+    actor = views.actor_of(request)
+    actor.require_agent("send a heartbeat")
+    agents.mark_seen([_node(actor, node)])
+    return {"success": True}
+
+
+@views.route("POST")
+def execute_async(request: HttpRequest, target: str) -> Any:
+    return executions.record(_start(request, target)), 202
+
+
+@views.route("POST")
+def execute(request: HttpRequest, target: str) -> Any:
+    def look() -> Any:
+        job = _start(request, target)
+        record = executions.record(job)
+        if job.status not in ENDED:
+            return NotYet((record, 202), wakeups.topic(Job, job.pk))
+        return record, 200 if record["status"] == "succeeded" else 502
+
+    return wait_for(request, _SYNC_SECONDS, look)
+
+
+@views.route("GET")
+def read_execution(request: HttpRequest, execution_id: str) -> Any:
+    return executions.record(deadlines.current_job(views.actor_of(request), execution_id))
+
+
+@views.route("POST")
+def report_status(request: HttpRequest, execution_id: str) -> Any:
+    executions.report_status(views.actor_of(request), execution_id, views.body_of(request))
+    return {}
+
+
+@views.route("POST")
+def note(request: HttpRequest) -> Any:
+    execution_id = request.headers.get("X-Execution-ID")
+    executions.add_note(views.actor_of(request), execution_id, views.body_of(request))
+    return {}
+
+
+@views.route("POST")
+def workflow_event(request: HttpRequest) -> Any:
+    executions.follow_workflow_event(views.actor_of(request), views.body_of(request))
+    return {}
+
+
+@views.route("POST")
+def request_approval(request: HttpRequest, node: str, execution_id: str) -> Any:
+    actor, body = views.actor_of(request), views.body_of(request)
+    actor.require_agent("ask")
+    pause = pauses.request_approval(actor, node, execution_id, body)
+    return {
+        "approval_request_id": pause.their_id,
+        "approval_request_url": body.get("approval_request_url") or pause.request.review_url,
+        "status": "pending",
+    }
+
+
+@views.route("GET")
+def approval_status(request: HttpRequest, node: str, execution_id: str) -> Any:
+    return pauses.status_of(views.actor_of(request), node, execution_id)
+
+
+def _node(actor: Actor, slug: str) -> int:
+    agent = agents.find_agent(actor, slug)
+    if agent.transport != Transport.AGENTFIELD:
+        raise NotFound(f"The node {slug!r} has not registered.")
+    return agent.pk
+
+
+def _start(request: HttpRequest, target: str) -> Job:
+    """Named after the HTTP request, so that each look of a long wait finds the same one."""
+    actor = views.actor_of(request)
+    _node(actor, target.rpartition(".")[0])
+    job_id, given = f"exec_{request_id_of(request.META)}", views.body_of(request).get("input")
+    return executions.start(actor, target, job_id, given, request.headers.get("X-Run-ID"))

@@ -1,0 +1,1 @@
+"""The Studio role of the Supervaizer v1 protocol."""

@@ -1,0 +1,192 @@
+"""A controller's case and job events. An error raises in the agent, so we keep what we can."""
+
+from contextlib import suppress
+from typing import Any
+
+from cases.models import Case, Job, Step
+from supervaize.compat import loose, sending
+from supervaize.compat.supervaizer import forms
+from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, steps
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Conflict, Invalid, NotFound
+from supervaize.protocol.jobs import CloseCase, JobResponse, NewCase, NewJob
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, RequestStatus
+from supervaize.protocol.steps import CaseNodeUpdate
+from supervaize.workspaces.access import Actor
+
+# Notes on a call, left by the events that concern it.
+RETURNED, ENDED_BY_EVENT, ECHOED = "returned", "ended", "echoed"
+
+
+def start_case(actor: Actor, details: dict[str, Any]) -> None:
+    job = _job(actor, details.get("job_id"))
+    _case(actor, job, details.get("case_id"), details)
+
+
+def update_case(actor: Actor, source: dict[str, Any], details: dict[str, Any]) -> None:
+    job = _job(actor, source.get("job"))
+    case = _case(actor, job, source.get("case"), {})
+    payload = loose.object_of(details.get("payload")) or {}
+    if payload.get("response_type") == "human_input" and "answer" in payload:
+        if _is_our_answer(job, case, payload):
+            return
+        _withdraw_questions(actor, job, case, "It was answered at the controller.")
+        job.refresh_from_db()
+    elif details.get("is_final") and details.get("name") is None and not details.get("upsert"):
+        if _close(actor, job, case, payload):
+            return
+    _store_step(actor, job, case, details)
+
+
+def report_job(actor: Actor, details: dict[str, Any]) -> None:
+    job = _job(actor, details.get("id"), details.get("agent_name"))
+    last = (loose.objects_in(details.get("responses")) or [{}])[-1]
+    response = response_of({**last, "status": details.get("status")})
+    has_ended = response.status in (*ENDED, EntityStatus.CANCELLING)
+    for work in job.work.filter(method=MethodRole.JOB_START):
+        sending.note(work, ENDED_BY_EVENT if has_ended else RETURNED, "yes")
+        sending.hasten(job.work.filter(pk=work.pk))
+    if has_ended:
+        jobs.respond(actor, job.job_id, response)
+
+
+def response_of(said: dict[str, Any]) -> JobResponse:
+    status = str(said.get("status"))
+    trace = loose.text_of(said.get("error_traceback")) or ""
+    return JobResponse(
+        status=EntityStatus(status if status in list(EntityStatus) else "in_progress"),
+        message=loose.text_of(said.get("message")) or "",
+        payload=loose.object_of(said.get("payload")),
+        error_message=loose.text_of(said.get("error_message")) or None,
+        error_traceback=None if trace.startswith("NoneType: None") else trace,
+    )
+
+
+def is_over(job: Job) -> bool:
+    """The SDK does not say. We take a job to be over once it has cases and all are closed."""
+    return job.cases.exists() and not job.cases.filter(closed_at=None).exists()
+
+
+def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
+    """Case events name no agent, so under a key for several, a job event may correct our guess."""
+    job_id = loose.id_of(their_id, "job")
+    served = actor.workspace.agents.filter(slug__in=actor.agent_slugs)
+    named = served.filter(name=str(agent_name)).first() if agent_name else None
+    with suppress(NotFound):
+        job = deadlines.lock_job(actor, job_id)
+        if named and named != job.agent and not job.work.filter(method=MethodRole.JOB_START):
+            job.agent = named
+            job.save(update_fields=["agent"])
+            job.requests.update(agent=named)
+            job.work.exclude(agent=None).update(agent=named)
+        return job
+    jobs.create_job(
+        actor, NewJob(job_id=job_id, agent=named.slug if named else actor.agent_slugs[0])
+    )
+    return deadlines.lock_job(actor, job_id)
+
+
+def _case(actor: Actor, job: Job, their_id: Any, details: dict[str, Any]) -> Case:
+    case_id = loose.id_of(their_id, "case")
+    if known := job.cases.filter(case_id=case_id).first():
+        return known
+    _take_up_again(job)
+    new = NewCase(
+        case_id=case_id,
+        name=loose.text_of(details.get("name")) or case_id,
+        description=loose.text_of(details.get("description")),
+        metadata=loose.object_of(details.get("metadata")) or None,
+    )
+    return cases.open_case(actor, job.job_id, new)[0]
+
+
+def _take_up_again(job: Job) -> None:
+    """More work shows that the job was not over after all."""
+    if job.stopped_at or (job.reported_status not in ENDED and job.is_open):
+        return
+    if job.reported_status == EntityStatus.COMPLETED:
+        job.reported_status = EntityStatus.IN_PROGRESS
+    error = job.error_message, job.error_traceback
+    job_status.reopen(job)
+    job.error_message, job.error_traceback = error
+    job.save()
+
+
+def _close(actor: Actor, job: Job, case: Case, result: dict[str, Any]) -> bool:
+    """False if the case was closed with another result; this one is then kept as a step."""
+    try:
+        cases.close_case(actor, job.job_id, case.case_id, CloseCase(case_result=result))
+    except Conflict:
+        return False
+    job.refresh_from_db()
+    if job.reported_status not in ENDED and is_over(job):
+        jobs.respond(
+            actor, job.job_id, JobResponse(status=EntityStatus.COMPLETED, message=job.message)
+        )
+    return True
+
+
+def _is_our_answer(job: Job, case: Case, echo: dict[str, Any]) -> bool:
+    """The controller runs its handler only once we accept this echo, so we accept one."""
+    latest = case.requests.order_by("-pk").first()
+    answers = job.work.filter(method=MethodRole.HUMAN_ANSWER, question__case=case, attempts__gt=0)
+    for work in answers.order_by("-pk"):
+        if work.memo.get("answer") != exact_json.fingerprint([echo["answer"], echo.get("message")]):
+            continue
+        if ECHOED in work.memo or job.stopped_at or (latest and latest.step_id != work.question_id):
+            raise Conflict("This answer has been delivered already, or no longer applies.")
+        sending.note(work, ECHOED, "yes")
+        return True
+    return False
+
+
+def _withdraw_questions(
+    actor: Actor, job: Job, case: Case, why: str, but: Step | None = None
+) -> None:
+    for request in case.requests.pending():
+        if but is None or request.step_id < but.pk:
+            status = RequestStatus.CANCELLED
+            conclusions.conclude(actor, job, request, status, feedback=why, call_agent=False)
+
+
+def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> None:
+    """Their indexes collide, so ours are our own, and theirs are kept in the step's id."""
+    update, their_index = _update_of(details), f"sv:{str(details.get('index'))[:20]}:"
+    if details.get("upsert") and not update.asks:
+        earlier = case.steps.filter(step_id__startswith=their_index).order_by("-index").first()
+        if earlier and earlier.step_type == "report":
+            patch = update.model_copy(update={"upsert": True, "index": earlier.index})
+            steps.report(actor, job.job_id, case.case_id, [patch])
+            return
+    update.step_id = their_index + exact_json.fingerprint(details)[:24]
+    if update.asks and case.case_result is None:
+        _take_up_again(job)
+    (step,), _ = steps.report(actor, job.job_id, case.case_id, [update])
+    if update.asks:
+        job.refresh_from_db()
+        _withdraw_questions(actor, job, case, "The agent asked a newer question.", but=step)
+
+
+def _update_of(details: dict[str, Any]) -> CaseNodeUpdate:
+    payload = forms.question_payload(loose.object_of(details.get("payload")) or {})
+    remarks, cost = [], details.get("cost")
+    try:
+        CaseNodeUpdate.read({"cost": cost})
+    except Invalid:
+        remarks.append(f"Its cost was given as {loose.text_of(cost)}, and counts as 0.")
+        cost = None
+    if details.get("scheduled_at"):
+        pending = details.get("scheduled_status") == "pending"
+        fate = "The controller runs it." if pending else "It is not pending, so it will not run."
+        remarks.append(
+            f"{details.get('scheduled_method')} is scheduled for {details['scheduled_at']}. {fate}"
+        )
+    step = {
+        "name": loose.text_of(details.get("name")),
+        "error": loose.text_of(details.get("error")),
+        "message": " ".join(remarks) or None,
+        "cost": cost,
+        "payload": payload or None,
+        "is_final": bool(details.get("is_final")),
+    }
+    return CaseNodeUpdate.read(step)

@@ -1,0 +1,52 @@
+"""The frame around a route of another protocol."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+
+from supervaize.api import codec
+from supervaize.api.authentication import admit
+from supervaize.api.errors import as_api_error, json_error, json_response
+from supervaize.compat import loose
+from supervaize.protocol.errors import Unauthorized
+from supervaize.workspaces.access import Actor
+
+_View = Callable[..., Any]
+
+
+def route(method: str) -> Callable[[_View], _View]:
+    """The view returns JSON, with a status or not. Errors take the shape that both SDKs read."""
+
+    def decorate(view: _View) -> _View:
+        @csrf_exempt
+        @require_http_methods([method])
+        @functools.wraps(view)
+        def framed(request: HttpRequest, **arguments: Any) -> HttpResponse:
+            try:
+                answer = view(request, **arguments)
+            except Exception as raised:  # noqa: BLE001 - as_api_error logs what it does not know
+                error = as_api_error(raised)
+                return json_error(error, {"error": error.code, "message": error.message})
+            return json_response(*answer) if isinstance(answer, tuple) else json_response(answer)
+
+        return framed
+
+    return decorate
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    token = request.headers.get(
+        "X-API-Key", token if scheme.lower() in ("api-key", "bearer") else ""
+    )
+    if not token:
+        raise Unauthorized("Send a Supervaize key as X-API-Key, or as Authorization: Api-Key.")
+    return admit(token.strip())
+
+
+def body_of(request: HttpRequest) -> dict[str, Any]:
+    return loose.required_object(codec.read_body(request), "body")
