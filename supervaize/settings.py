@@ -35,7 +35,13 @@ _public = urlsplit(SUPERVAIZE_BASE_URL)
 _host = str(_public.hostname)
 ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [SUPERVAIZE_BASE_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if _public.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    # Only pages are redirected: probes and hosted agents reach the API without the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^(?!admin/|$)"]
 DEFAULT_FROM_EMAIL = environment.text("SUPERVAIZE_EMAIL_FROM", f"supervaize@{_host}")
 
 INSTALLED_APPS = [

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from supervaize.api.views import agents, approvals, cases, health, jobs, policies
+from supervaize.api.views import agents, approvals, cases, health, jobs, metrics, policies
 
 _JOB = "v1/jobs/<str:job_id>"
 _CASE = f"{_JOB}/cases/<str:case_id>"
@@ -51,6 +51,7 @@ urlpatterns = [
     *(path(route, view.as_view()) for route, view in _VIEWS.items()),
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
     path("v1/docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    path("metrics", metrics.Metrics.as_view()),
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     re_path(r"^(?:v1|agents)(?:/|$)", health.no_such_route),

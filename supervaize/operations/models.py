@@ -17,5 +17,8 @@ class Receipt(models.Model):
     body = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
+    class Meta:
+        indexes = (models.Index(fields=["workspace", "job_id"]),)
+
     def __str__(self) -> str:
         return self.digest

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 from django.utils import timezone
@@ -35,6 +36,10 @@ class PageMiddleware:
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OperationalError | InterfaceError):
+            # Plain, because drawing a page would need the database too.
+            words = _("The database is unavailable. Go back, and try again in a moment.")
+            return HttpResponse(words, "text/plain", status=503, headers={"Retry-After": "1"})
         if not isinstance(error, SupervaizeError):
             return None
         title = _("Not found") if error.status == 404 else _("That cannot be done")

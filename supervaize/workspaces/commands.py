@@ -1,6 +1,7 @@
 """What the management commands share: a ready database, one-line failures and listings."""
 
 import fcntl
+import sqlite3
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -17,14 +18,14 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.members import find_workspace
 
 
-def prepare_database() -> None:
+def prepare_database(*, migrate: bool = False) -> None:
     """Migrate SQLite. PostgreSQL may be shared by several hosts, so its operator picks the time."""
     with (settings.SUPERVAIZE_HOME / "migrate.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         executor = MigrationExecutor(connection)
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
             return
-        if connection.vendor != "sqlite":
+        if connection.vendor != "sqlite" and not migrate:
             raise CommandError("The database is not up to date. Run `supervaize migrate`.")
         call_command("migrate", verbosity=0, interactive=False)
 
@@ -63,9 +64,13 @@ class SupervaizeCommand(BaseCommand):
             return super().execute(*args, **options)
         except SupervaizeError as error:
             raise CommandError(one_line(error.message)) from error
-        except DatabaseError as error:
+        except (DatabaseError, sqlite3.Error) as error:
             cause = str(error).strip().partition("\n")[0]
             raise CommandError(f"The database cannot be used: {cause}") from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise CommandError(one_line(error)) from error
         except UnicodeEncodeError as error:
             raise CommandError("An argument is not valid UTF-8.") from error
 

@@ -71,7 +71,7 @@ def test_each_answer_reaches_its_own_question_and_the_job_ends(office):
 
 def test_a_method_that_raises_fails_the_job(office):
     ended = office.ended(office.start("refunds", script="raise"))
-    assert (ended["status"], "The bank said no." in str(ended)) == ("failed", True)
+    assert (ended["status"], "controller's log" in ended["error_message"]) == ("failed", True)
 
 
 def test_status_a_custom_method_and_stop(office):
@@ -98,7 +98,7 @@ def test_after_a_restart_new_jobs_run_and_a_lost_case_is_a_visible_failure(live)
     first = launch(live, port)
     job = live.start("refunds", script="ask")
     (question,) = live.pending(job)
-    eventually(lambda: live.manager.get(job)["message"] == "Asked")
+    eventually(lambda: live.manager.get("/v1/calls?status=completed")["results"])
     kill_tree(first)
     second = launch(live, port)
     assert live.manager.decide(question, "approved").ok

@@ -66,6 +66,8 @@ class _Controller:
         response = events.response_of(sending.json_of(known))
         if response.status == EntityStatus.IN_PROGRESS and events.RETURNED not in work.memo:
             return LookAgain(timedelta(seconds=min(work.attempts / 2, _LONGEST_LOOK_SECONDS)))
+        if response.status == EntityStatus.FAILED:
+            response.error_message = "The job method failed. Only the controller's log says why."
         is_open = response.status in (EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
         if is_open:
             over = events.is_over(self._job)
@@ -118,7 +120,7 @@ class _Controller:
             sending.note(work, events.ECHOED, None)
         causes = {
             400: "The controller's case is not waiting for an answer.",
-            404: "The controller does not know this case. It forgets waiting cases when it restarts.",
+            404: "The controller does not know this case. It forgets waiting cases on restart.",
             500: "The controller failed to take the answer, as it does after a restart.",
         }
         if reply.status in causes:

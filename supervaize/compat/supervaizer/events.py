@@ -27,14 +27,14 @@ def update_case(actor: Actor, source: dict[str, Any], details: dict[str, Any]) -
     job = _job(actor, source.get("job"))
     case = _case(actor, job, source.get("case"), {})
     payload = loose.object_of(details.get("payload")) or {}
+    is_close = details.get("is_final") and details.get("name") is None and not details.get("upsert")
     if payload.get("response_type") == "human_input" and "answer" in payload:
         if _is_our_answer(job, case, payload):
             return
         _withdraw_questions(actor, job, case, "It was answered at the controller.")
         job.refresh_from_db()
-    elif details.get("is_final") and details.get("name") is None and not details.get("upsert"):
-        if _close(actor, job, case, payload):
-            return
+    elif is_close and _close(actor, job, case, payload):
+        return
     _store_step(actor, job, case, details)
 
 

@@ -36,5 +36,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["workspace", "job_id"], name="operations__workspa_e63a7e_idx"
+                    )
+                ],
+            },
         ),
     ]

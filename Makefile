@@ -1,0 +1,63 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+AXE_VERSION := 4.14.1
+SUPERVAIZER_VERSION := 1.8.0
+AGENTFIELD_VERSION := 0.1.144
+# The Supervaizer SDK needs Python 3.12 or later.
+COMPAT_PYTHON ?= python3.12
+
+.PHONY: demo test test-sqlite test-postgresql test-compat test-faults lint bench screenshots
+
+demo: .venv/installed
+	@$(BIN)/supervaize demo --port $(PORT)
+
+test: .venv/installed-dev .cache/axe-$(AXE_VERSION)
+	@$(MAKE) --no-print-directory -j2 -k test-sqlite test-postgresql
+
+test-sqlite test-postgresql: test-%: .venv/installed-dev
+	@mkdir -p .cache; echo "Testing on $*; follow it in .cache/$@.log"
+	@$(BIN)/pytest -q --database=$* -p no:cacheprovider > .cache/$@.log 2>&1; \
+	status=$$?; echo "On $*:"; cat .cache/$@.log; exit $$status
+
+test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION)
+	$(BIN)/pytest -q -m compat --database=postgresql tests/compat
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest -q -m faults --database=postgresql tests/faults
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	SUPERVAIZE_HOME=.cache/lint $(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	SUPERVAIZE_HOME=.cache/lint $(BIN)/supervaize makemigrations --check --dry-run
+
+bench: .venv/installed-dev .venv/installed-bench
+	@$(BIN)/python -m tests.benchmarks
+
+screenshots: .venv/installed-dev
+	$(BIN)/python -m tests.screenshots
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
+	@touch $@ .venv/installed
+
+# Without npm, the accessibility test is skipped and says so.
+.cache/axe-$(AXE_VERSION):
+	-@npm install --silent --no-save --no-package-lock --prefix .cache axe-core@$(AXE_VERSION) && touch $@
+
+.cache/supervaizer/$(SUPERVAIZER_VERSION): SDK_PYTHON = $(COMPAT_PYTHON)
+.cache/agentfield/$(AGENTFIELD_VERSION): SDK_PYTHON = $(PYTHON)
+.cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION):
+	$(SDK_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $(notdir $(@D))==$(@F)
+	@touch $@

@@ -1,0 +1,78 @@
+"""Prometheus metrics of the key's workspace, read from the database so that any process agrees."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import Count, F, Max, Min
+from django.http import HttpResponse
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from scheduling import pulse
+from scheduling.models import Work, WorkKind
+from supervaize.protocol.errors import Forbidden
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import Workspace
+
+_RECENT = timedelta(minutes=5)
+
+
+class Metrics(APIView):
+    @extend_schema(exclude=True)
+    def get(self, request: Request) -> HttpResponse:
+        actor = request.auth
+        if not isinstance(actor, Actor) or actor.membership is None:
+            raise Forbidden("Metrics need a member's key. A viewer's is enough.")
+        text = generate_latest(_WorkspaceCollector(actor.workspace))
+        return HttpResponse(text, content_type=CONTENT_TYPE_LATEST)
+
+
+class _WorkspaceCollector(Collector):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._now = workspace, timezone.now()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        workspace, work = self._workspace, Work.objects.filter(workspace=self._workspace)
+        pending = workspace.requests.pending().aggregate(count=Count("pk"), since=Min("created_at"))
+        due = work.not_held().filter(status=WorkStatus.PENDING, due_at__lte=self._now)
+        overdue = due.aggregate(count=Count("pk"), since=Min("due_at"))
+        began = work.filter(step__isnull=False, started_at__gte=self._now - _RECENT)
+        late = began.aggregate(most=Max(F("started_at") - F("scheduled_at")))["most"]
+        values = {
+            "pending_requests": ("Requests waiting for a person", pending["count"]),
+            "oldest_pending_seconds": ("Age of the oldest of them", self._age(pending["since"])),
+            "due_work": ("Work that is due and has not begun", overdue["count"]),
+            "oldest_due_seconds": ("How overdue the oldest is", self._age(overdue["since"])),
+            "schedule_lateness_seconds": (
+                "The greatest lateness of a step begun in the last 5 minutes",
+                late.total_seconds() if late else 0,
+            ),
+            "unknown_outcomes": (
+                "Redeemed approvals with no outcome",
+                workspace.redemptions.filter(outcome_at=None).count(),
+            ),
+            "offline_agents": (
+                "Agents that should be connected and are not",
+                sum(agent.online is False for agent in workspace.agents.all()),
+            ),
+            "stalled_queues": ("Queues on which no worker progresses", len(pulse.stalled_queues())),
+        }
+        for name, (meaning, value) in values.items():
+            yield GaugeMetricFamily(f"supervaize_{name}", meaning, value=value)
+        failed = work.filter(status=WorkStatus.FAILED).values_list("kind").order_by()
+        counts = dict(failed.annotate(Count("pk")))
+        family = GaugeMetricFamily(
+            "supervaize_failed_work", "Work resting as failed", labels=["kind"]
+        )
+        for kind in WorkKind.values:
+            family.add_metric([kind], counts.get(kind, 0))
+        yield family
+
+    def _age(self, since: datetime | None) -> float:
+        return (self._now - since).total_seconds() if since else 0

@@ -1,0 +1,65 @@
+"""Forgetting old jobs. The audit chain and the record of each redemption stay."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from approvals.models import ApprovalRequest
+from cases import lookup
+from cases.models import Job, JobQuerySet
+from scheduling.models import OUTSTANDING, Work
+from supervaize.operations.models import Receipt
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.workspaces import audit
+from supervaize.workspaces.access import Actor
+
+# A client may still be retrying.
+_RECEIPT_MINIMUM = timedelta(days=1)
+
+
+def prunable(cutoff: datetime) -> JobQuerySet:
+    work = Work.objects.filter(job=OuterRef("pk"))
+    undelivered_answer = Q(status=WorkStatus.FAILED, question__isnull=False) & ~Q(kind="notify")
+    requests = ApprovalRequest.objects.filter(job=OuterRef("pk"))
+    same_id = ApprovalRequest.objects.filter(
+        workspace=OuterRef("workspace"), approval_request_id=OuterRef("approval_request_id")
+    ).exclude(job=OuterRef("job"))
+    recent = Q(decided_at=None) | Q(decided_at__gte=cutoff)
+    return Job.objects.filter(
+        ~Exists(work.filter(Q(status__in=OUTSTANDING) | undelivered_answer)),
+        ~Exists(requests.pending()),
+        ~Exists(requests.redeemable()),
+        ~Exists(requests.filter(redemption__outcome_status="")),
+        # Rounds go oldest first, and not while a later one is still of interest.
+        ~Exists(requests.filter(Exists(same_id.filter(Q(round__lt=OuterRef("round")) | recent)))),
+        finished_at__lt=cutoff,
+        last_news_at__lt=cutoff,
+    )
+
+
+def prune(cutoff: datetime) -> int:
+    """One job a transaction, so that agents are never held up. Returns how many went."""
+    pruned = 0
+    while batch := list(prunable(cutoff).order_by("pk").values_list("pk", flat=True)[:500]):
+        pruned += sum(_prune_job(pk, cutoff) for pk in batch)
+    jobs = Job.objects.filter(workspace=OuterRef("workspace"), job_id=OuterRef("job_id"))
+    old = min(cutoff, timezone.now() - _RECEIPT_MINIMUM)
+    Receipt.objects.filter(~Exists(jobs), created_at__lt=old).delete()
+    Work.objects.filter(job=None, finished_at__lt=cutoff).delete()
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()
+    return pruned
+
+
+@transaction.atomic
+def _prune_job(pk: int, cutoff: datetime) -> bool:
+    job = lookup.lock_job(pk)
+    job.workspace.lock()
+    if not prunable(cutoff).filter(pk=pk).exists():
+        return False
+    audit.record(Actor.operator(job.workspace), "job.pruned", job.job_id)
+    Receipt.objects.filter(workspace=job.workspace, job_id=job.job_id).delete()
+    job.delete()
+    return True

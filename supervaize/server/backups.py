@@ -1,0 +1,123 @@
+"""Copying the database out while it runs, and back into an empty one."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.core.management.color import no_style
+from django.db import connection, connections, transaction
+from django.db.backends.sqlite3.base import DatabaseWrapper
+from django.db.models import Model
+from psycopg.conninfo import make_conninfo
+
+from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.workspaces.commands import prepare_database
+from supervaize.workspaces.models import Workspace
+
+_SOURCE = "backup"
+_COPIED_APPS = ("workspaces", "cases", "scheduling", "approvals", "operations", "compat")
+_TRANSIENT = ("scheduling.Wakeup", "scheduling.WorkerPulse")
+_CHUNK = 500
+
+
+def back_up(target: Path) -> None:
+    """The file appears only once it is whole, and never replaces another."""
+    if target.exists():
+        raise Conflict(f"{target} exists already. Choose another name.")
+    with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".backup-") as draft:
+        if connection.vendor == "postgresql":
+            _run_postgres("pg_dump", "--format=custom", "--no-owner", f"--file={draft.name}")
+        else:
+            connection.ensure_connection()
+            with closing(sqlite3.connect(draft.name)) as copy:
+                connection.connection.backup(copy)
+                copy.execute("PRAGMA journal_mode=DELETE")
+        os.fsync(draft.fileno())
+        os.link(draft.name, target)
+
+
+def restore(source: Path) -> None:
+    """A SQLite backup goes into either database, which is also how to move to PostgreSQL."""
+    with source.open("rb") as file:
+        start = file.read(16)
+    if start.startswith(b"SQLite format 3"):
+        prepare_database(migrate=True)
+        if Workspace.objects.exists() or User.objects.exists():
+            raise Conflict("The database is not empty. Restore into a new one.")
+        with _opened(source):
+            _copy_rows()
+    elif not start.startswith(b"PGDMP"):
+        raise Invalid(f"{source} is not a backup made by `supervaize backup`.")
+    elif connection.vendor != "postgresql":
+        raise Invalid("This is a PostgreSQL backup. Set DATABASE_URL to an empty database.")
+    elif connection.introspection.table_names():
+        raise Conflict("The database is not empty. Restore into a new one, before `migrate`.")
+    else:
+        _run_postgres(
+            "pg_restore", "--single-transaction", "--no-owner", "--no-acl", str(source.resolve())
+        )
+        prepare_database(migrate=True)
+
+
+def _run_postgres(program: str, *arguments: str) -> None:
+    if shutil.which(program) is None:
+        raise Invalid(f"{program} is not on the PATH. Install PostgreSQL's client programs.")
+    given = connection.get_connection_params()
+    names = {name: value for name, value in given.items() if isinstance(value, str | int)}
+    # In the environment, since any user of this machine can read a command line.
+    password = {"PGPASSWORD": str(names.pop("password"))} if "password" in names else {}
+    command = [program, f"--dbname={make_conninfo(**names)}", "--no-password", *arguments]  # type: ignore[arg-type]
+    _run(command, {**os.environ, **password}, f"{program} failed")
+
+
+def _run(command: list[str], environment: dict[str, str], failure: str) -> None:
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if ended.returncode:
+        raise Invalid(f"{failure}: {ended.stderr.strip().splitlines()[-1:] or ended.returncode}")
+
+
+@contextmanager
+def _opened(source: Path) -> Iterator[None]:
+    """A migrated copy as a second connection. The backup itself is left as it is."""
+    with tempfile.TemporaryDirectory() as home:
+        path = Path(home) / "supervaize.sqlite3"
+        with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(path)) as copy:
+            original.backup(copy)
+        environment = {**os.environ, "SUPERVAIZE_HOME": home, "DATABASE_URL": ""}
+        migrate = [sys.executable, "-P", "-m", "supervaize", "migrate", "--skip-checks"]
+        _run(migrate, environment, "The backup cannot be brought up to date")
+        options = {**connection.settings_dict, "NAME": str(path), "OPTIONS": {}}
+        connections[_SOURCE] = DatabaseWrapper(options, _SOURCE)
+        try:
+            yield
+        finally:
+            connections[_SOURCE].close()
+            del connections[_SOURCE]
+
+
+def copied_models() -> list[type[Model]]:
+    configs = [apps.get_app_config(label) for label in _COPIED_APPS]
+    ours = [model for config in configs for model in config.get_models(include_auto_created=True)]
+    return [User, *(model for model in ours if model._meta.label not in _TRANSIENT)]
+
+
+@transaction.atomic
+def _copy_rows() -> None:
+    """In any order: foreign keys are checked at the commit."""
+    models = copied_models()
+    for model in models:
+        rows = model._base_manager.using(_SOURCE).order_by("pk").iterator(_CHUNK)
+        while chunk := list(islice(rows, _CHUNK)):
+            model._base_manager.using("default").bulk_create(chunk)
+    with connection.cursor() as cursor:
+        for statement in connection.ops.sequence_reset_sql(no_style(), models):
+            cursor.execute(statement)

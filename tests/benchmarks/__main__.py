@@ -1,0 +1,118 @@
+"""`make bench`. Name measures, or a database, to run only those."""
+
+import json
+import subprocess
+import sys
+import tempfile
+
+from tests.benchmarks import measures
+from tests.support.live import Installation, stop
+from tests.support.postgres import Postgres, find_binaries
+
+# Each measure, with the number of web processes that it is taken under.
+MEASURES = {
+    "idle": 1,
+    "wake": 1,
+    "lateness": 1,
+    "burst": 1,
+    "appending": 1,
+    "waiters": 1,
+    "steps": 2,
+    "pages": 2,
+}
+# A figure's name and label, then its target: a comparison, a bound, and DBOS's figure to scale it.
+ROWS = [
+    ("batched", "Steps/s, batches of 100, 8 clients", "≥", 8, "steps"),
+    ("single", "Steps/s, one a request, 8 clients", "≥", 0.7, "steps"),
+    ("wake", "Decision sent to waiter answered, p50 (ms)", "≤", 2, "wake"),
+    ("step_lateness", "Scheduled step lateness, p99 (ms)", "≤", 100, None),
+    ("expiry_lateness", "Expiry lateness, p99 (ms)", "≤", 100, None),
+    ("burst", "2,000 steps due at once (per second)", "≥", 200, None),
+    ("threads", "5,000 waiters: threads", "≤", 32, None),
+    ("connections", "5,000 waiters: database connections", "≤", 10, None),
+    ("megabytes", "5,000 waiters: memory (MB)", "≤", 250, None),
+    ("inbox", "Inbox at 1,000,000 steps (ms)", "≤", 150, None),
+    ("jobs", "Job list at 1,000,000 steps (ms)", "≤", 150, None),
+    ("case", "Case page at 1,000,000 steps (ms)", "≤", 150, None),
+    ("inbox_growth", "Inbox, against a tenth of the data", "≤", 1.5, None),
+    ("jobs_growth", "Job list, against a tenth of the data", "≤", 1.5, None),
+    ("case_growth", "Case page, against a tenth of the data", "≤", 1.5, None),
+    ("appending", "Appending at 10,000 steps, against an empty case", "≤", 1.2, None),
+    ("idle", "Idle `serve` (% of a core)", "≤", 5, None),
+]
+
+
+def ours(postgres, names):
+    figures, running = {}, None
+    with tempfile.TemporaryDirectory() as home:
+        site = Installation(
+            home,
+            postgres,
+            SUPERVAIZE_AGENTS="bench=tests.benchmarks.agent:agent",
+            SUPERVAIZE_LEASE_SECONDS="15",
+        )
+        try:
+            site.command("migrate")
+            office = site.workspace("bench")
+            for name in names:
+                if running != MEASURES[name]:
+                    if running:
+                        stop(site.server)
+                    running = MEASURES[name]
+                    site.serve("--web-processes", running)
+                print(
+                    f"Measuring {name} on {'PostgreSQL' if postgres else 'SQLite'}", file=sys.stderr
+                )
+                figures |= getattr(measures, name)(office)
+        finally:
+            site.close()
+    return figures
+
+
+def spelled(value):
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def main(chosen):
+    if not find_binaries():
+        sys.exit("The benchmark needs PostgreSQL's programs.")
+    names = [name for name in MEASURES if name in chosen] or list(MEASURES)
+    postgres = Postgres(durable=True)
+    try:
+        dbos = {}
+        if {"steps", "wake"} & set(names):
+            program = [
+                sys.executable,
+                "-m",
+                "tests.benchmarks.dbos_side",
+                postgres.create_database(),
+            ]
+            dbos = json.loads(subprocess.check_output(program))
+        on_postgres = {} if "sqlite" in chosen else ours(postgres, names)
+    finally:
+        postgres.remove()
+    on_sqlite = {} if "postgresql" in chosen else ours(None, names)
+    print(
+        "| Measure | SQLite | PostgreSQL | DBOS | Target on PostgreSQL | Met |\n" + "|---" * 6 + "|"
+    )
+    for name, label, sign, bound, scale in ROWS:
+        if name in on_postgres or name in on_sqlite:
+            value, limit = on_postgres.get(name), bound * dbos.get(scale, 1)
+            met = (
+                ""
+                if value is None
+                else "yes"
+                if (value >= limit if sign == "≥" else value <= limit)
+                else "**no**"
+            )
+            target = f"{sign} {bound} × DBOS" if scale else f"{sign} {bound}"
+            cells = [
+                label,
+                *map(spelled, (on_sqlite.get(name), value, dbos.get(scale))),
+                target,
+                met,
+            ]
+            print(f"| {' | '.join(cells)} |")
+
+
+main(sys.argv[1:])

@@ -1,0 +1,63 @@
+"""DBOS on the given PostgreSQL, in process, with its default settings. Prints JSON."""
+
+import json
+import statistics
+import sys
+import threading
+import time
+
+from dbos import DBOS
+
+STEPS, ROUNDS = 1500, 100
+DBOS(config={"name": "bench", "system_database_url": sys.argv[1], "log_level": "ERROR"})
+resumed_at = []
+
+
+@DBOS.step()
+def step(number):
+    return {"n": number}
+
+
+@DBOS.workflow()
+def many_steps(count):
+    for number in range(count):
+        step(number)
+
+
+@DBOS.workflow()
+def waiter():
+    DBOS.recv(timeout_seconds=60)
+    resumed_at.append(time.perf_counter())
+
+
+def steps_per_second(workflows):
+    threads = [
+        threading.Thread(target=many_steps, args=[STEPS // workflows]) for _ in range(workflows)
+    ]
+    began = time.perf_counter()
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return STEPS // workflows * workflows / (time.perf_counter() - began)
+
+
+def wake_milliseconds():
+    handle = DBOS.start_workflow(waiter)
+    time.sleep(0.06)
+    began, seen = time.perf_counter(), len(resumed_at)
+    DBOS.send(handle.workflow_id, "approved")
+    while len(resumed_at) == seen:
+        time.sleep(0.02)
+    return (resumed_at[-1] - began) * 1000
+
+
+DBOS.launch()
+many_steps(100)
+figures = {
+    # Whichever suits DBOS better: one workflow, or eight at once.
+    "steps": max(statistics.median(steps_per_second(count) for _ in range(3)) for count in (1, 8)),
+    "wake": statistics.median(wake_milliseconds() for _ in range(ROUNDS)),
+}
+print(json.dumps(figures))
+DBOS.destroy()
