@@ -16,6 +16,7 @@ from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestS
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.fields import ExactJSONField, choices_of
 from supervaize.workspaces.models import Team, Workspace
+from supervaize.workspaces.prepared import Prepared
 
 _PENDING = models.Q(status=RequestStatus.PENDING.value)
 
@@ -154,6 +155,10 @@ class ApprovalRequest(models.Model):
     def required(self) -> list[Requirement]:
         return [Requirement(**stored) for stored in self.requirements]
 
+    def cast_votes(self) -> "list[Vote]":
+        prefetched = "votes" in getattr(self, "_prefetched_objects_cache", {})
+        return list(self.votes.all()) if prefetched else _votes_on(self.pk)
+
     @property
     def spent(self) -> "Redemption | None":
         return getattr(self, "redemption", None) if self.redeem_by else None
@@ -203,6 +208,11 @@ class Vote(models.Model):
 
     def __str__(self) -> str:
         return f"{self.username}: {self.decision}"
+
+
+@Prepared
+def _votes_on(request: int) -> models.QuerySet[Vote]:
+    return Vote.objects.filter(request=request)
 
 
 class Redemption(models.Model):

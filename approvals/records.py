@@ -10,8 +10,10 @@ from supervaize.protocol.values import format_optional_time, format_time
 
 def for_records(requests: RequestQuerySet) -> RequestQuerySet:
     related = requests.select_related("agent", "job", "case", "redemption")
-    bulky = ("job__payload", "job__fields", "case__metadata", "agent__declaration")
-    return related.defer(*bulky).prefetch_related("votes")
+    own = [field.name for field in ApprovalRequest._meta.concrete_fields]
+    spent = [f"redemption__{field.name}" for field in Redemption._meta.concrete_fields]
+    named = ("agent__slug", "job__job_id", "job__deadline", "case__case_id")
+    return related.only(*own, *spent, *named).prefetch_related("votes")
 
 
 def request_record(request: ApprovalRequest) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def request_record(request: ApprovalRequest) -> dict[str, Any]:
                 "arguments": vote.arguments,
                 "created_at": format_time(vote.created_at),
             }
-            for vote in request.votes.all()
+            for vote in request.cast_votes()
         ],
         "created_at": format_time(request.created_at),
     }

@@ -1,12 +1,17 @@
 """How many of which people a request needs."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
+
+from django.db.models import F
 
 from supervaize.protocol.approvals import Escalation, Reviewers
 from supervaize.protocol.errors import Invalid
 from supervaize.workspaces.models import Membership, Workspace
+from supervaize.workspaces.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -45,18 +50,31 @@ class Requirement:
 
 
 def person_of(membership: Membership) -> Person:
+    return _person(membership, [team.name for team in membership.teams.all()])
+
+
+def _person(membership: Membership, teams: list[str]) -> Person:
     return Person(
         username=membership.user.username,
         email=membership.user.email,
-        teams=frozenset(team.name for team in membership.teams.all()),
+        teams=frozenset(teams),
         may_decide=membership.may_decide,
         joined_at=membership.created_at,
     )
 
 
 def people_of(workspace: Workspace) -> dict[str, Person]:
-    members = workspace.memberships.select_related("user").prefetch_related("teams")
-    return {member.user.username: person_of(member) for member in members}
+    teams = defaultdict(list)
+    rows: list[Any] = _members_by_team(workspace.pk)
+    for row in rows:
+        teams[row.pk] += [row.team_name] if row.team_name else []
+    return {row.user.username: _person(row, teams[row.pk]) for row in rows}
+
+
+@Prepared
+def _members_by_team(workspace: int) -> Any:
+    members = Membership.objects.filter(workspace=workspace).select_related("user")
+    return members.annotate(team_name=F("teams__name"))
 
 
 def members_called(name: str, people: Iterable[Person]) -> list[str]:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from cases.models import Case, Job, Step, StepVersion
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import COST_ARITHMETIC
+from supervaize.workspaces import prepared
 
 
 def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
@@ -18,7 +19,7 @@ def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
         step.index = step.index or case.last_index + 1
         step.late = case.closed_at is not None
         case.last_index = max(case.last_index, step.index)
-    Step.objects.bulk_create(steps)
+    prepared.insert(*steps)
     _add_cost(job, case, [step.cost for step in steps])
 
 
@@ -45,7 +46,7 @@ def close(
     cost_before = case.total_cost
     case.status, case.case_result, case.closed_at = status, result, timezone.now()
     case.final_cost = final_cost
-    case.save(update_fields=["status", "case_result", "closed_at", "final_cost"])
+    prepared.update(case, "status", "case_result", "closed_at", "final_cost")
     _carry_to_job(job, case, cost_before)
 
 
@@ -53,7 +54,7 @@ def _add_cost(job: Job, case: Case, amounts: Sequence[Decimal]) -> None:
     cost_before = case.total_cost
     with localcontext(COST_ARITHMETIC):
         case.steps_cost = sum(amounts, case.steps_cost)
-    case.save(update_fields=["last_index", "steps_cost"])
+    prepared.update(case, "last_index", "steps_cost")
     _carry_to_job(job, case, cost_before)
 
 
@@ -61,4 +62,4 @@ def _carry_to_job(job: Job, case: Case, cost_before: Decimal) -> None:
     with localcontext(COST_ARITHMETIC):
         job.total_cost += case.total_cost - cost_before
     job.last_news_at = timezone.now()
-    job.save(update_fields=["total_cost", "last_news_at"])
+    prepared.update(job, "total_cost", "last_news_at")

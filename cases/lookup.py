@@ -1,30 +1,38 @@
 """Finding jobs, cases and steps by the ids that callers use."""
 
-from cases.models import Case, Job, JobQuerySet, Step
+from cases.models import Case, CaseQuerySet, Job, JobQuerySet, Step
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, JobStopped, NotFound
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.prepared import Prepared
 
 
 def find_job(actor: Actor, job_id: str, *, lock: bool = False) -> Job:
-    jobs = _locked() if lock else Job.objects.select_related("agent")
-    try:
-        job = jobs.visible_to(actor).get(job_id=job_id)
-    except Job.DoesNotExist:
-        raise NotFound(f"There is no job {job_id!r}.") from None
+    job = (_locked_by_id if lock else _by_id).first(actor.workspace.pk, job_id)
+    if job is None or not actor.sees(job.agent.slug):
+        raise NotFound(f"There is no job {job_id!r}.")
     job.workspace = actor.workspace
     return job
 
 
 def lock_job(pk: int) -> Job:
-    return _locked().select_related("workspace").get(pk=pk)
+    if job := _locked_by_key.first(pk):
+        return job
+    raise NotFound("This job has been pruned.")
 
 
 def find_case(job: Job, case_id: str) -> Case:
-    try:
-        return job.cases.get(case_id=case_id)
-    except Case.DoesNotExist:
-        raise NotFound(f"Job {job.job_id!r} has no case {case_id!r}.") from None
+    case = _case_by_id.first(job.pk, case_id)
+    if case is None:
+        raise NotFound(f"Job {job.job_id!r} has no case {case_id!r}.")
+    case.job = job
+    return case
+
+
+def case_of(job: Job, pk: int) -> Case:
+    (case,) = _case_by_key(pk)
+    case.job = job
+    return case
 
 
 def find_step(case: Case, index: int) -> Step:
@@ -47,3 +55,28 @@ def require_open(job: Job) -> None:
 
 def _locked() -> JobQuerySet:
     return Job.objects.select_related("agent").select_for_update(no_key=True, of=("self",))
+
+
+@Prepared
+def _by_id(workspace: int, job_id: str) -> JobQuerySet:
+    return Job.objects.select_related("agent").filter(workspace=workspace, job_id=job_id)
+
+
+@Prepared
+def _locked_by_id(workspace: int, job_id: str) -> JobQuerySet:
+    return _locked().filter(workspace=workspace, job_id=job_id)
+
+
+@Prepared
+def _locked_by_key(pk: int) -> JobQuerySet:
+    return _locked().select_related("workspace").filter(pk=pk)
+
+
+@Prepared
+def _case_by_id(job: int, case_id: str) -> CaseQuerySet:
+    return Case.objects.filter(job=job, case_id=case_id)
+
+
+@Prepared
+def _case_by_key(pk: int) -> CaseQuerySet:
+    return Case.objects.filter(pk=pk)

@@ -17,8 +17,15 @@ from scheduling.backoff import Setback
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
+from supervaize.workspaces import prepared
+from supervaize.workspaces.prepared import Prepared
 
 _HISTORY_LENGTH = 50
+_CHANGING = (
+    *("status", "scheduled_at", "has_paused", "pausable", "due_at", "lease_until", "worker"),
+    *("reported_attempt", "setbacks", "memo", "history", "result", "error", "traceback"),
+    *("started_at", "finished_at"),
+)
 
 
 def lease() -> timedelta:
@@ -116,12 +123,18 @@ def suspend(work: Work, *, until: datetime | None) -> None:
         announce([work])
 
 
-def resume(rows: WorkQuerySet) -> None:
-    if suspended := list(rows.filter(status=WorkStatus.SUSPENDED)):
-        Work.objects.filter(
+def resume(question: int) -> None:
+    if suspended := _suspended_on(question):
+        rows = Work.objects.filter(
             pk__in=[row.pk for row in suspended], status=WorkStatus.SUSPENDED
-        ).update(status=WorkStatus.PENDING, due_at=timezone.now())
+        )
+        rows.update(status=WorkStatus.PENDING, due_at=timezone.now())
         announce(suspended)
+
+
+@Prepared
+def _suspended_on(question: int) -> WorkQuerySet:
+    return Work.objects.filter(waiting_on=question, status=WorkStatus.SUSPENDED)
 
 
 def cancel_waiting(rows: WorkQuerySet, reason: str) -> int:
@@ -140,4 +153,4 @@ def _move(work: Work, status: WorkStatus, due_at: datetime | None, *, note: str)
     }
     work.history = [*work.history, entry][-_HISTORY_LENGTH:]
     work.status, work.due_at, work.lease_until, work.worker = status, due_at, None, ""
-    work.save()
+    prepared.update(work, *_CHANGING)

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -179,6 +180,9 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"()": "supervaize.logs.JsonFormatter"}},
+    "filters": {
+        "crashes": {"()": "django.utils.log.CallbackFilter", "callback": attrgetter("exc_info")}
+    },
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
@@ -188,7 +192,7 @@ LOGGING = {
         "supervaize": {
             "level": "INFO" if environment.flag("SUPERVAIZE_LOG_REQUESTS") else "WARNING"
         },
-        "django.request": {"level": "ERROR"},
+        "django.request": {"level": "ERROR", "filters": ["crashes"]},
         # Its warnings quote chat URLs, which are secrets.
         "apprise": {"level": "CRITICAL"},
     },

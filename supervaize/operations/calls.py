@@ -21,6 +21,7 @@ from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.statuses import EntityStatus, MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.prepared import Prepared
 
 _SHORTEST_SECRET = 4
 
@@ -33,12 +34,23 @@ def find_call(actor: Actor, call_id: str) -> Work:
         raise NotFound(f"There is no call {call_id!r}.") from None
 
 
+@Prepared
+def locked(pk: int) -> WorkQuerySet:
+    return Work.objects.select_for_update(no_key=True).filter(pk=pk)
+
+
+@Prepared
+def _claimed(pk: int, attempt: int) -> WorkQuerySet:
+    claimed = Work.objects.filter(pk=pk, attempts=attempt, status=WorkStatus.EXECUTING)
+    return claimed.select_related("job__agent", "job__workspace")
+
+
 @contextmanager
 def changing(seen: Work) -> Iterator[Work]:
     """The row afresh, under its job's lock and its own. The job is settled afterwards."""
     with transaction.atomic():
         job = lookup.lock_job(seen.job_id) if seen.job_id else None
-        work = Work.objects.select_for_update(no_key=True).get(pk=seen.pk)
+        (work,) = locked(seen.pk)
         work.job = job
         yield work
         if job and work.kind == WorkKind.CALL:
@@ -47,8 +59,7 @@ def changing(seen: Work) -> Iterator[Work]:
 
 def begin(pk: int, attempt: int) -> Work | None:
     """The claimed row, unless it must no longer run."""
-    claimed = Work.objects.filter(pk=pk, attempts=attempt, status=WorkStatus.EXECUTING)
-    work = claimed.select_related("job__agent", "job__workspace").first()
+    work = _claimed.first(pk, attempt)
     if work is None or work.job is None:
         return work
     job = work.job

@@ -7,15 +7,16 @@ from typing import Any
 from django.utils import timezone
 
 from approvals import eligibility
-from approvals.models import ApprovalRequest
-from cases import ledger
+from approvals.models import ApprovalRequest, RequestQuerySet
+from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
 from supervaize.operations import job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
-from supervaize.workspaces import audit
+from supervaize.workspaces import audit, prepared
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.prepared import Prepared
 
 
 def conclude(
@@ -35,7 +36,9 @@ def conclude(
     request.feedback, request.fields = feedback, fields or {}
     if status == RequestStatus.APPROVED and request.action_name:
         request.redeem_by = now + timedelta(hours=float(request.terms["redeem_within_hours"]))
-    request.save()
+    prepared.update(
+        request, "status", "decided_at", "decided_by", "feedback", "fields", "redeem_by"
+    )
     outcome = {
         "approval_request_id": request.approval_request_id,
         "round": request.round,
@@ -57,7 +60,7 @@ def conclude(
     )
     eligibility.readdress(request)
     queue.cancel_waiting(Work.objects.filter(question=request.step_id), "The request is over.")
-    case = request.case = Case.objects.get(pk=request.case_id)
+    case = request.case = lookup.case_of(job, request.case_id)
     name = status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
     _tell_the_agent(job, request, call_agent=call_agent)
@@ -96,19 +99,24 @@ def _tell_the_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> 
             queue.draft(WorkKind.CALLBACK, job, agent=job.agent, question_id=request.step_id)
         )
     queue.owe(*owed)
-    queue.resume(Work.objects.filter(waiting_on=request.step_id))
+    queue.resume(request.step_id)
     wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
+
+
+@Prepared
+def _pending_in(case: int) -> RequestQuerySet:
+    return ApprovalRequest.objects.pending().filter(case=case).only("pk")[:1]
 
 
 def _carry_to_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
     cancelled = status == RequestStatus.CANCELLED
     ending = EntityStatus.CANCELLED if cancelled else EntityStatus.COMPLETED
-    if case.closed_at is None and not case.requests.pending().exists():
+    if case.closed_at is None and not _pending_in(case.pk):
         if case.implicit:
             ledger.close(job, case, ending, {"decision": status.value})
         else:
             case.status = EntityStatus.IN_PROGRESS
-            case.save(update_fields=["status"])
+            prepared.update(case, "status")
     if job.implicit:
         job.reported_status = ending
     elif job.reported_status == EntityStatus.AWAITING:

@@ -10,7 +10,7 @@ from cases.models import Job
 from supervaize.operations import conclusions, reminders, requests
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
-from supervaize.workspaces import audit
+from supervaize.workspaces import audit, prepared
 from supervaize.workspaces.access import Actor
 
 
@@ -27,7 +27,7 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if refusal := eligibility.refusal(request, voter):
         raise Forbidden(refusal)
     verdict = _read(request, decision)
-    votes = list(request.votes.filter(revision=request.revision))
+    votes = [vote for vote in request.cast_votes() if vote.revision == request.revision]
     revised = verdict.agrees and _revises(request, verdict, votes)
     if revised:
         _revise(actor, request, verdict, people)
@@ -124,7 +124,9 @@ def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdic
     }
     subject = request.approval_request_id
     audit.record(actor, "request.voted", subject, round=request.round, voter=username, **said)
-    return request.votes.create(username=username, **said)
+    vote = Vote(request=request, username=username, **said)
+    prepared.insert(vote)
+    return vote
 
 
 def _conclude(

@@ -5,33 +5,38 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, RequestQuerySet
 from cases.models import Job, JobQuerySet, Transport
 from scheduling import queue, wakeups
-from scheduling.models import OUTSTANDING, Work, WorkKind
+from scheduling.models import OUTSTANDING, Work, WorkKind, WorkQuerySet
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
+from supervaize.workspaces import prepared
+from supervaize.workspaces.prepared import Prepared
 
 IDLE_AFTER = timedelta(days=1)
 # Their errors are shown, and change nothing.
 HARMLESS_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
+_CHANGING = (
+    *("status", "reported_status", "message", "payload", "error_message", "error_traceback"),
+    *("stop_reason", "last_news_at", "stopped_at", "finished_at"),
+)
 
 
 def settle(job: Job) -> None:
     """Bring the job's status up to date, and save the job. The caller holds its lock."""
-    calls = job.work.calls().exclude(method=MethodRole.JOB_STATUS)
     if job.stopped_at:
-        running = calls.filter(status=WorkStatus.EXECUTING).exclude(method=MethodRole.JOB_STOP)
+        unhurried = (MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
+        running = job.work.calls().filter(status=WorkStatus.EXECUTING).exclude(method__in=unhurried)
         _become(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
         return
-    failures = calls.filter(status=WorkStatus.FAILED).exclude(method__in=HARMLESS_METHODS)
-    if failure := failures.values_list("error", "traceback").first():
-        job.error_message, job.error_traceback = failure
+    if failure := _first_failure.first(job.pk):
+        job.error_message, job.error_traceback = failure.error, failure.traceback
     reported = EntityStatus.FAILED if failure else job.reported_status
     if job.status in ENDED:
         _become(job, reported if reported in ENDED else job.status)
-    elif job.requests.pending().exists():
+    elif _any_question(job.pk):
         _become(job, EntityStatus.AWAITING)
-    elif reported in ENDED and not calls.filter(status__in=OUTSTANDING).exists():
+    elif reported in ENDED and not _any_outstanding_call(job.pk):
         _become(job, reported)
     elif reported == EntityStatus.AWAITING:
         _become(job, EntityStatus.AWAITING)
@@ -73,4 +78,21 @@ def _become(job: Job, status: str) -> None:
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")
     job.status, job.last_news_at = status, now
-    job.save()
+    prepared.update(job, *_CHANGING)
+
+
+@Prepared
+def _first_failure(job: int) -> WorkQuerySet:
+    failed = Work.objects.calls().filter(job=job, status=WorkStatus.FAILED)
+    return failed.exclude(method__in=HARMLESS_METHODS).only("error", "traceback").order_by("pk")[:1]
+
+
+@Prepared
+def _any_outstanding_call(job: int) -> WorkQuerySet:
+    calls = Work.objects.calls().filter(job=job, status__in=OUTSTANDING)
+    return calls.exclude(method=MethodRole.JOB_STATUS).only("pk")[:1]
+
+
+@Prepared
+def _any_question(job: int) -> RequestQuerySet:
+    return ApprovalRequest.objects.pending().filter(job=job).only("pk")[:1]

@@ -11,38 +11,33 @@ from supervaize.operations import conclusions, deadlines
 from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.prepared import Prepared
 
 
 def find_request(actor: Actor, request_id: str, round: int | None = None) -> ApprovalRequest:
-    rows = records.for_records(_rounds(actor, request_id))
-    rows = rows.filter(round=round) if round else rows.filter(is_latest=True)
-    request = rows.first()
-    if request is None:
-        raise not_found(request_id)
-    now = timezone.now()
-    if (
-        request.is_pending
-        and min(request.expires_at, request.job.deadline or request.expires_at) <= now
-    ):
+    request = _stored(actor, request_id, round)
+    deadline = min(request.expires_at, request.job.deadline or request.expires_at)
+    if request.is_pending and deadline <= timezone.now():
         with transaction.atomic():
             deadlines.catch_up(lookup.lock_job(request.job_id))
-        request = rows.get(pk=request.pk) if round else rows.get()
-    request.workspace = actor.workspace
+        return _stored(actor, request_id, round)
     return request
 
 
 def lock_request(actor: Actor, request_id: str) -> tuple[Job, ApprovalRequest]:
     """The latest round under its job's lock and its workspace's, with deadlines applied."""
-    found = _rounds(actor, request_id).order_by("-round").values_list("pk", "job").first()
-    if found is None:
+    seen = _job_of_latest.first(actor.workspace.pk, request_id)
+    job = lookup.lock_job(seen.job_id) if seen else None
+    if job is None or not actor.sees(job.agent.slug):
         raise not_found(request_id)
-    job = lookup.lock_job(found[1])
     actor.workspace.lock()
-    deadlines.catch_up(job)
-    request = ApprovalRequest.objects.get(pk=found[0])
-    if not request.is_latest:
+    request = _stored(actor, request_id, None)
+    if request.job_id != job.pk:
         raise Conflict("A new round was asked a moment ago. Read it first.", code="stale")
-    request.workspace, request.job, request.agent = job.workspace, job, job.agent
+    if job.deadline or (request.is_pending and request.expires_at <= timezone.now()):
+        deadlines.catch_up(job)
+        request = _stored(actor, request_id, None)
+    request.job, request.agent = job, job.agent
     return job, request
 
 
@@ -82,5 +77,29 @@ def not_found(request_id: str) -> NotFound:
     return NotFound(f"There is no request {request_id!r}.")
 
 
-def _rounds(actor: Actor, request_id: str) -> RequestQuerySet:
-    return ApprovalRequest.objects.visible_to(actor).filter(approval_request_id=request_id)
+def _stored(actor: Actor, request_id: str, round: int | None) -> ApprovalRequest:
+    named = (actor.workspace.pk, request_id)
+    request = _one_round.first(*named, round) if round else _latest_round.first(*named)
+    if request is None or not actor.sees(request.agent.slug):
+        raise not_found(request_id)
+    request.workspace = actor.workspace
+    return request
+
+
+def _rounds(workspace: int, request_id: str) -> RequestQuerySet:
+    return ApprovalRequest.objects.filter(workspace=workspace, approval_request_id=request_id)
+
+
+@Prepared
+def _one_round(workspace: int, request_id: str, round: int) -> RequestQuerySet:
+    return records.for_records(_rounds(workspace, request_id).filter(round=round))
+
+
+@Prepared
+def _latest_round(workspace: int, request_id: str) -> RequestQuerySet:
+    return records.for_records(_rounds(workspace, request_id).filter(is_latest=True))
+
+
+@Prepared
+def _job_of_latest(workspace: int, request_id: str) -> RequestQuerySet:
+    return _rounds(workspace, request_id).filter(is_latest=True).only("job")

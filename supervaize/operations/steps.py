@@ -18,8 +18,13 @@ from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.prepared import Prepared
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
+_BY_COLUMN = {
+    "step_id": Prepared(lambda case, value: Step.objects.filter(case=case, step_id=value)),
+    "replay_key": Prepared(lambda case, value: Step.objects.filter(case=case, replay_key=value)),
+}
 
 
 @transaction.atomic
@@ -59,7 +64,11 @@ class _Writer:
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]
         for column, values in (("step_id", step_ids), ("replay_key", replay_keys)):
-            for step in case.steps.filter(Q((f"{column}__in", values))) if values else ():
+            if len(values) == 1:
+                stored = _BY_COLUMN[column](case.pk, values[0])
+            else:
+                stored = list(case.steps.filter(Q((f"{column}__in", values)))) if values else []
+            for step in stored:
                 self._remember(step)
 
     def write(self, update: CaseNodeUpdate) -> Step:

@@ -114,7 +114,7 @@ def _send(work: Work) -> None:
 def _keep_time(seen: Work) -> None:
     """The effect and its being done commit together, so each happens exactly once."""
     job = lookup.lock_job(job_of(seen).pk)
-    work = Work.objects.select_for_update(no_key=True).get(pk=seen.pk)
+    (work,) = calls.locked(seen.pk)
     if not calls.holds(work, seen.attempts):
         return
     queue.finish(work, WorkStatus.COMPLETED)

@@ -46,6 +46,9 @@ class Actor:
             return self.membership.role == Role.MANAGER
         return self.is_installation
 
+    def sees(self, agent_slug: str) -> bool:
+        return not self.agent_slugs or agent_slug in self.agent_slugs
+
     def require_manager(self, doing: str) -> None:
         if not self.is_manager:
             raise Forbidden(f"Only a manager can {doing}.")

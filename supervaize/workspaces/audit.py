@@ -4,23 +4,33 @@ from collections.abc import Iterator
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import audit_file, encryption
+from supervaize.workspaces import audit_file, encryption, prepared
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import AuditEvent, SigningKey, Workspace
+from supervaize.workspaces.prepared import Prepared
 
 _EXPORT_CHUNK = 500
+
+
+@Prepared
+def _last_link(workspace: int) -> QuerySet[AuditEvent]:
+    chain = AuditEvent.objects.filter(workspace=workspace)
+    return chain.only("sequence", "hash").order_by("-sequence")[:1]
 
 
 def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
     """Append an event, inside the transaction of the change that it describes."""
     workspace = actor.workspace
     workspace.lock()
-    last = workspace.audit_events.order_by("-sequence").values_list("sequence", "hash").first()
-    sequence, previous_hash = last or (0, audit_file.FIRST_PREVIOUS_HASH)
+    last = _last_link.first(workspace.pk)
+    sequence, previous_hash = (
+        (last.sequence, last.hash) if last else (0, audit_file.FIRST_PREVIOUS_HASH)
+    )
     link = AuditEvent(
         workspace=workspace,
         sequence=sequence + 1,
@@ -33,7 +43,7 @@ def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
         previous_hash=previous_hash,
     )
     link.hash = audit_file.event_hash(_as_line(workspace, link))
-    link.save(force_insert=True)
+    prepared.insert(link)
 
 
 def export(workspace: Workspace) -> Iterator[str]:

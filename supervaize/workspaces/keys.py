@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from supervaize.protocol.errors import Forbidden, Unauthorized
 from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import ApiKey, Membership
+from supervaize.workspaces.prepared import Prepared
 
 
 def create_user_key(actor: Actor, membership: Membership) -> str:
@@ -34,12 +36,16 @@ def revoke_key(actor: Actor, key: ApiKey) -> None:
         audit.record(actor, "key.revoked", key.prefix)
 
 
-def authenticate(token: str) -> Actor:
+@Prepared
+def _live_key(hashed: str) -> QuerySet[ApiKey]:
     keys = ApiKey.objects.select_related("workspace", "membership__user")
-    try:
-        key = keys.get(digest=digest(token), revoked_at=None)
-    except ApiKey.DoesNotExist:
-        raise Unauthorized("This API key is unknown or has been revoked.") from None
+    return keys.filter(digest=hashed, revoked_at=None)
+
+
+def authenticate(token: str) -> Actor:
+    key = _live_key.first(digest(token))
+    if key is None:
+        raise Unauthorized("This API key is unknown or has been revoked.")
     if key.membership is None:
         return Actor.agent(key.workspace, *key.agent_slugs, answer_for_users=key.answer_for_users)
     if not key.membership.user.is_active:

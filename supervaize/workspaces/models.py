@@ -4,6 +4,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from supervaize.workspaces.fields import ExactJSONField
+from supervaize.workspaces.prepared import Prepared
 
 
 class Workspace(models.Model):
@@ -21,7 +22,12 @@ class Workspace(models.Model):
 
     def lock(self) -> None:
         """Serialise with every other audited change here. Take it after a job's lock."""
-        Workspace.objects.select_for_update(no_key=True).values_list("pk").get(pk=self.pk)
+        _locked_workspace(self.pk)
+
+
+@Prepared
+def _locked_workspace(pk: int) -> models.QuerySet[Workspace]:
+    return Workspace.objects.select_for_update(no_key=True).filter(pk=pk).only("pk").order_by()
 
 
 class Role(models.TextChoices):

@@ -127,7 +127,7 @@ class Installation:
             for stream in (process.stdin, process.stdout):
                 if stream:
                     stream.close()
-        print(self.log.read_text()[-6000:])
+        print(self.log.read_text()[-6000:], file=sys.stderr)
 
 
 class LiveOffice:

@@ -1,0 +1,115 @@
+"""Queries that the ORM builds once and runs many times.
+
+On the busiest paths, building a query costs several times more than running it. This leans on
+the compiler's internals, which is one reason why Django is held to one feature release.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db.models import query
+
+_Row = TypeVar("_Row", bound=models.Model)
+
+
+class _Slot(models.Expression):
+    """Stands for a value while the query is built."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(output_field=models.Field())
+        self.position = position
+
+    def as_sql(self, *_: Any, **__: Any) -> tuple[str, list[Any]]:
+        return "%s", [self]
+
+
+class Prepared(Generic[_Row]):
+    """Decorates a function that filters on its arguments, which are texts or integers."""
+
+    def __init__(self, build: Callable[..., models.QuerySet[_Row]]) -> None:
+        self._build = build
+        self._plan: _Plan | None = None
+
+    def __call__(self, *values: str | int) -> list[_Row]:
+        self._plan = self._plan or _Plan(self._build(*map(_Slot, range(len(values)))))
+        return self._plan.run(values)
+
+    def first(self, *values: str | int) -> _Row | None:
+        return next(iter(self(*values)), None)
+
+
+class _Plan:
+    def __init__(self, rows: models.QuerySet[Any]) -> None:
+        compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
+        self._sql, self._parameters = compiler.as_sql()
+        selected = [column[0] for column in compiler.select]
+        self._converters = list(compiler.get_converters(selected).items())
+        self._model, own = rows.model, compiler.klass_info["select_fields"]
+        self._own = slice(own[0], own[-1] + 1)
+        self._names = [column.target.attname for column in selected[self._own]]
+        self._annotations = list(compiler.annotation_col_map.items())
+        populators = query.get_related_populators  # type: ignore[attr-defined]
+        self._related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+
+    def run(self, values: Sequence[str | int]) -> list[Any]:
+        given = [
+            values[item.position] if isinstance(item, _Slot) else item for item in self._parameters
+        ]
+        with connection.cursor() as cursor:
+            cursor.execute(self._sql, given)
+            return [self._instance(list(row)) for row in cursor.fetchall()]
+
+    def _instance(self, row: list[Any]) -> Any:
+        for position, (converters, expression) in self._converters:
+            for convert in converters:
+                row[position] = convert(row[position], expression, connection)
+        instance = self._model.from_db(DEFAULT_DB_ALIAS, self._names, row[self._own])
+        for related in self._related:
+            related.populate(row, instance)
+        for name, position in self._annotations:
+            setattr(instance, name, row[position])
+        return instance
+
+
+def update(row: models.Model, *names: str) -> None:
+    """`row.save(update_fields=names)`, with no signals."""
+    sql, fields = _update_statement(type(row), names)
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [*_values_of(row, fields), row.pk])
+
+
+def insert(*rows: models.Model) -> None:
+    """`bulk_create` for rows of one model. Each gets its key."""
+    model = type(rows[0])
+    start, one_row, fields = _insert_statement(model)
+    most = connection.ops.bulk_batch_size(fields, rows)
+    with connection.cursor() as cursor:
+        for at in range(0, len(rows), most):
+            batch = rows[at : at + most]
+            values = [value for row in batch for value in _values_of(row, fields)]
+            cursor.execute(f"{start} {', '.join([one_row] * len(batch))} RETURNING id", values)
+            # Keys rise in the order of insertion, whatever order they are returned in.
+            for row, (key,) in zip(batch, sorted(cursor.fetchall()), strict=True):
+                row.pk, row._state.adding, row._state.db = key, False, DEFAULT_DB_ALIAS
+
+
+def _values_of(row: models.Model, fields: Sequence[Any]) -> list[Any]:
+    link = connections[DEFAULT_DB_ALIAS]
+    return [field.get_db_prep_save(getattr(row, field.attname), link) for field in fields]
+
+
+@cache
+def _update_statement(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[Any]]:
+    fields: list[Any] = [model._meta.get_field(name) for name in names]
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
+    return f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE id = %s', fields
+
+
+@cache
+def _insert_statement(model: type[models.Model]) -> tuple[str, str, list[Any]]:
+    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    one_row = f"({', '.join(['%s'] * len(fields))})"
+    return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES', one_row, fields
