@@ -10,6 +10,7 @@ from approvals.models import Addressee, ApprovalRequest, RequestQuerySet, Vote
 from approvals.requirements import Person, Requirement, members_called
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import RequestStatus
+from supervaize.workspaces import statements
 
 _ANYONE = "*"
 
@@ -84,7 +85,7 @@ def add_requirements(
 
 
 def readdress(request: ApprovalRequest) -> None:
-    Addressee.objects.filter(request=request).delete()
+    statements.run(f"DELETE FROM {Addressee._meta.db_table} WHERE request_id = %s", [request.pk])
     if not request.is_pending or (request.owner_user_id and not request.is_routed_by_policy):
         return
     keys = {f"barred:{username}" for username in request.barred}

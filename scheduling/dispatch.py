@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db import connection, transaction
 from django.db.models import Min, Q
 from django.utils import timezone
 
@@ -13,9 +14,10 @@ from cases.models import Transport
 from scheduling import queue
 from scheduling.hosted import hosted_agents
 from scheduling.models import Queue, Work, WorkKind, WorkQuerySet
+from supervaize.workspaces.prepared import Prepared
 
 LOOK_AHEAD = timedelta(seconds=1)
-_SURVEY_SECONDS = 0.05
+_SURVEY_SECONDS = 0.5
 _QUICK_IN_FLIGHT = 16
 
 
@@ -31,6 +33,12 @@ class Dispatcher:
         self.slots = _QUICK_IN_FLIGHT if name == Queue.QUICK else settings.SUPERVAIZE_WORKERS
         self._share = self.slots if name == Queue.QUICK else max(1, self.slots - 1)
         self._servable = _servable(name)
+        self._due_for_agent = Prepared(
+            lambda now, agent: queue.claimable(self._servable.filter(agent=agent), now, self._share)
+        )
+        self._due_for_nobody = Prepared(
+            lambda now: queue.claimable(self._servable.filter(agent=None), now, self._share)
+        )
         self._first_due: dict[int | None, datetime] = {}
         self._served_at: dict[int | None, float] = {}
         self._surveyed_at = 0.0
@@ -51,7 +59,7 @@ class Dispatcher:
         for agent in ready:
             wanted = min(max(1, free // len(ready)), self._share - busy[agent], free - len(claimed))
             if wanted > 0:
-                rows = queue.claim(self._servable.filter(agent=agent), self.worker, wanted)
+                rows = self._claim_for(agent, wanted)
                 claimed += rows
                 self._served_at[agent] = time.monotonic()
                 if len(rows) < wanted:
@@ -60,8 +68,7 @@ class Dispatcher:
         return claimed
 
     def busy(self) -> Counter[int | None]:
-        held = Work.objects.filter(lease_until__isnull=False, worker=self.worker)
-        return Counter(held.values_list("agent", flat=True))
+        return Counter(row.agent_id for row in _held_by(self.worker))
 
     def seconds_to_next(self) -> float:
         """How long to sleep if no wakeup comes and no worker is freed."""
@@ -72,12 +79,23 @@ class Dispatcher:
         # What is due already lacks a worker, or fell due a moment ago.
         return min((max(wait, 0) if wait > -0.05 else 0.05 for wait in waits), default=1.0)
 
+    @transaction.atomic
+    def _claim_for(self, agent: int | None, wanted: int) -> list[tuple[int, int]]:
+        now = connection.ops.adapt_datetimefield_value(timezone.now())
+        due = self._due_for_agent(now, agent) if agent else self._due_for_nobody(now)
+        return queue.take(due[:wanted], self.worker)
+
     def _survey(self) -> None:
         if time.monotonic() - self._surveyed_at < _SURVEY_SECONDS:
             return
         soon = self._servable.filter(due_at__lte=timezone.now() + 2 * LOOK_AHEAD)
         self._first_due = dict(soon.values_list("agent").annotate(Min("due_at")).order_by())
         self._surveyed_at = time.monotonic()
+
+
+@Prepared
+def _held_by(worker: str) -> WorkQuerySet:
+    return Work.objects.filter(lease_until__isnull=False, worker=worker).only("agent")
 
 
 def _servable(name: Queue) -> WorkQuerySet:

@@ -116,7 +116,7 @@ class Work(models.Model):
                 name="work_due",
             ),
             models.Index(
-                fields=["agent", "due_at"],
+                fields=["agent", "due_at", "id"],
                 condition=models.Q(due_at__isnull=False),
                 name="work_due_by_agent",
             ),

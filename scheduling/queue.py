@@ -1,14 +1,12 @@
 """The life of a row of owed work. Whoever changes one of a job's rows holds that job's lock,
 except to claim it or renew its lease, which are conditional updates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F, Value
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from cases.models import Agent, Job
@@ -56,23 +54,26 @@ def announce(rows: Sequence[Work]) -> None:
     wakeups.wake(*{row.queue for row in rows}, *(wakeups.topic(Agent, pk) for pk in callees))
 
 
+def claimable(candidates: WorkQuerySet, now: Any, limit: int) -> WorkQuerySet:
+    """Due rows, longest due first, that nobody else is claiming."""
+    due = candidates.filter(due_at__lte=now).order_by("due_at", "pk").only("attempts", "started_at")
+    return due.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit]
+
+
+def take(rows: Iterable[Work], worker: str) -> list[tuple[int, int]]:
+    """Lease locked rows. Returns each one's key and attempt number."""
+    now, taken = timezone.now(), []
+    for row in rows:
+        row.status, row.due_at, row.lease_until = WorkStatus.EXECUTING, None, now + lease()
+        row.worker, row.attempts, row.started_at = worker, row.attempts + 1, row.started_at or now
+        prepared.update(row, "status", "due_at", "lease_until", "worker", "attempts", "started_at")
+        taken.append((row.pk, row.attempts))
+    return taken
+
+
 @transaction.atomic
 def claim(candidates: WorkQuerySet, worker: str, limit: int) -> list[tuple[int, int]]:
-    """Lease due rows, longest due first. Returns each one's key and attempt number."""
-    now = timezone.now()
-    due = candidates.filter(due_at__lte=now).order_by("due_at", "pk")
-    locked = due.select_for_update(skip_locked=True, no_key=True, of=("self",))
-    rows = [(pk, attempts + 1) for pk, attempts in locked.values_list("pk", "attempts")[:limit]]
-    if rows:
-        Work.objects.filter(pk__in=[pk for pk, _ in rows]).update(
-            status=WorkStatus.EXECUTING,
-            due_at=None,
-            lease_until=now + lease(),
-            worker=worker,
-            attempts=F("attempts") + 1,
-            started_at=Coalesce("started_at", Value(now)),
-        )
-    return rows
+    return take(claimable(candidates, timezone.now(), limit), worker)
 
 
 def renew(rows: WorkQuerySet, attempt: int, worker: str) -> bool:
@@ -135,6 +136,16 @@ def resume(question: int) -> None:
 @Prepared
 def _suspended_on(question: int) -> WorkQuerySet:
     return Work.objects.filter(waiting_on=question, status=WorkStatus.SUSPENDED)
+
+
+def cancel_follow_ups(question: int, reason: str) -> None:
+    for work in _waiting_follow_ups(question):
+        finish(work, WorkStatus.CANCELLED, error=reason)
+
+
+@Prepared
+def _waiting_follow_ups(question: int) -> WorkQuerySet:
+    return Work.objects.filter(question=question, status__in=WAITING).select_for_update(no_key=True)
 
 
 def cancel_waiting(rows: WorkQuerySet, reason: str) -> int:

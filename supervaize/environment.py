@@ -74,7 +74,7 @@ def base_url() -> str:
 
 def database(folder: Path) -> dict[str, Any]:
     # django-q2 forks after a pool would open, so connections are persistent and never pooled.
-    persistent = {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+    persistent = {"CONN_MAX_AGE": None}
     if url := text("DATABASE_URL"):
         if urlsplit(url).scheme not in ("postgres", "postgresql"):
             raise ImproperlyConfigured("DATABASE_URL must start with postgresql://, or be unset.")
@@ -82,7 +82,7 @@ def database(folder: Path) -> dict[str, Any]:
             config = dict(dj_database_url.parse(url))
         except ValueError as error:
             raise ImproperlyConfigured(f"DATABASE_URL: {error}") from error
-        options = {"connect_timeout": 5, **config.get("OPTIONS", {})}  # type: ignore[dict-item]
+        options = {"connect_timeout": 5, "prepare_threshold": 1, **config.get("OPTIONS", {})}  # type: ignore[dict-item]
         return {**config, **persistent, "OPTIONS": options}
     path = folder / "supervaize.sqlite3"
     if not path.exists():

@@ -177,7 +177,7 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(
                         condition=models.Q(("due_at__isnull", False)),
-                        fields=["agent", "due_at"],
+                        fields=["agent", "due_at", "id"],
                         name="work_due_by_agent",
                     ),
                     models.Index(

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 from supervaize import logs
 from supervaize.api.errors import json_error
 from supervaize.protocol.errors import NotFound
+from supervaize.workspaces import statements
 
 logger = logging.getLogger("supervaize.requests")
 
@@ -23,6 +24,7 @@ def frame_request(get_response: _Handler) -> _Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         request_id = logs.request_id_of(request.META)
         logs.current_request_id.set(request_id)
+        statements.drop_dead_connection()
         response = respond(request)
         response["X-Request-ID"] = request_id
         if logger.isEnabledFor(logging.INFO):

@@ -59,7 +59,7 @@ def conclude(
         proposed_arguments=request.proposed_arguments,
     )
     eligibility.readdress(request)
-    queue.cancel_waiting(Work.objects.filter(question=request.step_id), "The request is over.")
+    queue.cancel_follow_ups(request.step_id, "The request is over.")
     case = request.case = lookup.case_of(job, request.case_id)
     name = status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])

@@ -101,7 +101,7 @@ def _revise(
         reminders.plan(request, added, first_requirement=known_requirements)
         eligibility.readdress(request)
     request.save()
-    audit.record(
+    audit.record_under_lock(
         actor,
         "request.edited",
         request.approval_request_id,
@@ -123,7 +123,9 @@ def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdic
         "arguments": verdict.edits or None,
     }
     subject = request.approval_request_id
-    audit.record(actor, "request.voted", subject, round=request.round, voter=username, **said)
+    audit.record_under_lock(
+        actor, "request.voted", subject, round=request.round, voter=username, **said
+    )
     vote = Vote(request=request, username=username, **said)
     prepared.insert(vote)
     return vote

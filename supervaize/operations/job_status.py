@@ -84,7 +84,11 @@ def _become(job: Job, status: str) -> None:
 @Prepared
 def _first_failure(job: int) -> WorkQuerySet:
     failed = Work.objects.calls().filter(job=job, status=WorkStatus.FAILED)
-    return failed.exclude(method__in=HARMLESS_METHODS).only("error", "traceback").order_by("pk")[:1]
+    return (
+        failed.exclude(method__in=HARMLESS_METHODS)
+        .only("error", "traceback")
+        .order_by("finished_at")[:1]
+    )
 
 
 @Prepared

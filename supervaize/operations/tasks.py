@@ -21,6 +21,7 @@ from supervaize.operations import calls, deadlines, registration, reminders
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
 from supervaize.protocol.statuses import WorkStatus
+from supervaize.workspaces import statements
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _NETWORK_SECONDS = 3 * outbound.TIMEOUT_SECONDS
 
 
 def perform(pk: int, attempt: int) -> None:
+    statements.drop_dead_connection()
     try:
         if work := calls.begin(pk, attempt):
             _perform(work)
@@ -38,6 +40,7 @@ def perform(pk: int, attempt: int) -> None:
 
 
 def on_pulse(queues: list[str]) -> None:
+    statements.drop_dead_connection()
     try:
         if Queue.SLOW in queues:
             agents.mark_seen(_hosted_agent_keys())
@@ -91,6 +94,7 @@ def _call(work: Work) -> None:
 
 
 def _report(work: Work, result: CallResult) -> None:
+    statements.drop_dead_connection()
     try:
         calls.report(work, result.model_copy(update={"attempt": work.attempts}))
     except Conflict as error:

@@ -36,7 +36,11 @@ class Message(BaseModel):
 
     def as_json(self, *, omit: Sequence[str] = ()) -> dict[str, Any]:
         """The keys that hold a value, with free-form JSON left untouched."""
-        return {key: _plain(value) for key, value in self if value is not None and key not in omit}
+        return {
+            key: _plain(value)
+            for key, value in vars(self).items()
+            if value is not None and key not in omit
+        }
 
 
 class Document(BaseModel):

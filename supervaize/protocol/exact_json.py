@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import cache
 from typing import Any, NoReturn
 
 import simplejson
@@ -13,17 +14,21 @@ from supervaize.protocol.errors import Invalid, TooLarge
 
 # PostgreSQL refuses both in text, so they are refused on SQLite too.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COMPACT = simplejson.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), namedtuple_as_object=False
+)
 _TOO_DEEP = f"JSON is nested more than {limits.JSON_DEPTH} levels deep."
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
-    separators = (",", ": ") if indent else (",", ":")
-    return simplejson.dumps(value, ensure_ascii=False, separators=separators, indent=indent)
+    if indent:
+        return simplejson.dumps(value, ensure_ascii=False, indent=indent)
+    return _COMPACT.encode(value)
 
 
 def loads(text: str | bytes, *, fraction: Callable[[str], Any] = Decimal) -> Any:
     """Read JSON that we wrote ourselves. Use `parse` for anyone else's."""
-    return simplejson.loads(text, parse_float=fraction)
+    return _decoder(fraction).decode(text if isinstance(text, str) else text.decode())
 
 
 def parse(text: str, *, depth: int | None = limits.JSON_DEPTH) -> Any:
@@ -67,6 +72,11 @@ def check_item_size(value: Any, what: str) -> None:
     size = len(dumps(value).encode())
     if size > limits.ITEM_BYTES:
         raise TooLarge(f"{what} is {size:,} bytes; the limit is {limits.ITEM_BYTES:,} (1 MiB).")
+
+
+@cache
+def _decoder(fraction: Callable[[str], Any]) -> simplejson.JSONDecoder:
+    return simplejson.JSONDecoder(parse_float=fraction)
 
 
 def _canonical(value: Any) -> Any:

@@ -21,7 +21,8 @@ from supervaize.api.waiting import PARKING_KEY, Parking
 from supervaize.protocol import limits
 from supervaize.server.lot import WaitingLot
 
-_THREADS = 8
+# More would only contend for the GIL: for more capacity, run more processes.
+_THREADS = 6
 _Scope = Any
 _Receive = Callable[[], Awaitable[Any]]
 _Send = Callable[[Any], Awaitable[None]]

@@ -25,8 +25,13 @@ def _last_link(workspace: int) -> QuerySet[AuditEvent]:
 
 def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
     """Append an event, inside the transaction of the change that it describes."""
+    actor.workspace.lock()
+    record_under_lock(actor, event, subject, **details)
+
+
+def record_under_lock(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
+    """The caller holds the workspace's lock. If not, a unique index refuses a fork of the chain."""
     workspace = actor.workspace
-    workspace.lock()
     last = _last_link.first(workspace.pk)
     sequence, previous_hash = (
         (last.sequence, last.hash) if last else (0, audit_file.FIRST_PREVIOUS_HASH)

@@ -8,9 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import query
 
+from supervaize.workspaces import statements
+
+# Far below either database's limit on the values in one statement.
+_ROWS_AT_ONCE = 200
 _Row = TypeVar("_Row", bound=models.Model)
 
 
@@ -26,17 +30,17 @@ class _Slot(models.Expression):
 
 
 class Prepared(Generic[_Row]):
-    """Decorates a function that filters on its arguments, which are texts or integers."""
+    """Decorates a function that filters on its arguments, which reach the database as given."""
 
     def __init__(self, build: Callable[..., models.QuerySet[_Row]]) -> None:
         self._build = build
         self._plan: _Plan | None = None
 
-    def __call__(self, *values: str | int) -> list[_Row]:
+    def __call__(self, *values: Any) -> list[_Row]:
         self._plan = self._plan or _Plan(self._build(*map(_Slot, range(len(values)))))
         return self._plan.run(values)
 
-    def first(self, *values: str | int) -> _Row | None:
+    def first(self, *values: Any) -> _Row | None:
         return next(iter(self(*values)), None)
 
 
@@ -53,18 +57,17 @@ class _Plan:
         populators = query.get_related_populators  # type: ignore[attr-defined]
         self._related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
 
-    def run(self, values: Sequence[str | int]) -> list[Any]:
+    def run(self, values: Sequence[Any]) -> list[Any]:
         given = [
             values[item.position] if isinstance(item, _Slot) else item for item in self._parameters
         ]
-        with connection.cursor() as cursor:
-            cursor.execute(self._sql, given)
-            return [self._instance(list(row)) for row in cursor.fetchall()]
+        return [self._instance(list(row)) for row in statements.run(self._sql, given)]
 
     def _instance(self, row: list[Any]) -> Any:
+        link = connections[DEFAULT_DB_ALIAS]
         for position, (converters, expression) in self._converters:
             for convert in converters:
-                row[position] = convert(row[position], expression, connection)
+                row[position] = convert(row[position], expression, link)
         instance = self._model.from_db(DEFAULT_DB_ALIAS, self._names, row[self._own])
         for related in self._related:
             related.populate(row, instance)
@@ -76,28 +79,31 @@ class _Plan:
 def update(row: models.Model, *names: str) -> None:
     """`row.save(update_fields=names)`, with no signals."""
     sql, fields = _update_statement(type(row), names)
-    with connection.cursor() as cursor:
-        cursor.execute(sql, [*_values_of(row, fields), row.pk])
+    statements.run(sql, [*_values_of([row], fields), row.pk])
 
 
 def insert(*rows: models.Model) -> None:
     """`bulk_create` for rows of one model. Each gets its key."""
     model = type(rows[0])
     start, one_row, fields = _insert_statement(model)
-    most = connection.ops.bulk_batch_size(fields, rows)
-    with connection.cursor() as cursor:
-        for at in range(0, len(rows), most):
-            batch = rows[at : at + most]
-            values = [value for row in batch for value in _values_of(row, fields)]
-            cursor.execute(f"{start} {', '.join([one_row] * len(batch))} RETURNING id", values)
-            # Keys rise in the order of insertion, whatever order they are returned in.
-            for row, (key,) in zip(batch, sorted(cursor.fetchall()), strict=True):
-                row.pk, row._state.adding, row._state.db = key, False, DEFAULT_DB_ALIAS
+    for at in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = rows[at : at + _ROWS_AT_ONCE]
+        sql = f"{start} {', '.join([one_row] * len(batch))} RETURNING id"
+        keys = statements.run(sql, _values_of(batch, fields))
+        # Keys rise in the order of insertion, whatever order they are returned in.
+        for row, (key,) in zip(batch, sorted(keys), strict=True):
+            row.pk, row._state.adding, row._state.db = key, False, DEFAULT_DB_ALIAS
 
 
-def _values_of(row: models.Model, fields: Sequence[Any]) -> list[Any]:
+def _values_of(rows: Sequence[models.Model], fields: Sequence[Any]) -> list[Any]:
     link = connections[DEFAULT_DB_ALIAS]
-    return [field.get_db_prep_save(getattr(row, field.attname), link) for field in fields]
+    return [
+        None
+        if (value := getattr(row, field.attname)) is None
+        else field.get_db_prep_save(value, link)
+        for row in rows
+        for field in fields
+    ]
 
 
 @cache

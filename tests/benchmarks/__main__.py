@@ -113,6 +113,10 @@ def main(chosen):
                 met,
             ]
             print(f"| {' | '.join(cells)} |")
+    if dbos:
+        print(
+            f"| Steps/s, DBOS with 8 workflows at once |  |  | {spelled(dbos['parallel'])} |  |  |"
+        )
 
 
 main(sys.argv[1:])

@@ -55,8 +55,8 @@ def wake_milliseconds():
 DBOS.launch()
 many_steps(100)
 figures = {
-    # Whichever suits DBOS better: one workflow, or eight at once.
-    "steps": max(statistics.median(steps_per_second(count) for _ in range(3)) for count in (1, 8)),
+    "steps": statistics.median(steps_per_second(1) for _ in range(3)),
+    "parallel": statistics.median(steps_per_second(8) for _ in range(3)),
     "wake": statistics.median(wake_milliseconds() for _ in range(ROUNDS)),
 }
 print(json.dumps(figures))

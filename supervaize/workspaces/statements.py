@@ -1,0 +1,47 @@
+"""Running SQL of a fixed shape with as little ceremony as the database allows."""
+
+import itertools
+import re
+import select
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections
+
+
+def run(sql: str, values: Sequence[Any]) -> list[Any]:
+    """On PostgreSQL the server keeps the plan. Django's own cursors have it made anew each time."""
+    link: Any = connections[DEFAULT_DB_ALIAS]
+    if link.vendor != "postgresql":
+        with link.cursor() as cursor:
+            cursor.execute(sql, values)
+            return list(cursor.fetchall())
+    if link.connection is None:
+        link.ensure_connection()
+    with (
+        link.wrap_database_errors,
+        link._prepare_cursor(psycopg.RawCursor(link.connection)) as cursor,
+    ):
+        cursor.execute(_numbered(sql), values)
+        return list(cursor.cursor.fetchall()) if cursor.cursor.pgresult.nfields else []
+
+
+def drop_dead_connection() -> None:
+    """A server that has hung up has sent something. Unlike a ping, looking costs no round trip."""
+    link = connections[DEFAULT_DB_ALIAS]
+    if link.vendor == "postgresql" and link.connection and not link.in_atomic_block:
+        if link.connection.closed:
+            link.close()
+            return
+        poller = select.poll()
+        poller.register(link.connection.fileno(), select.POLLIN)
+        if poller.poll(0):
+            link.close()
+
+
+@lru_cache(maxsize=256)
+def _numbered(sql: str) -> str:
+    numbers = itertools.count(1)
+    return re.sub("%s", lambda _: f"${next(numbers)}", sql)
