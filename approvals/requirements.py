@@ -64,7 +64,7 @@ def _person(membership: Membership, teams: list[str]) -> Person:
 
 
 def people_of(workspace: Workspace) -> dict[str, Person]:
-    teams = defaultdict(list)
+    teams: dict[int, list[str]] = defaultdict(list)
     rows: list[Any] = _members_by_team(workspace.pk)
     for row in rows:
         teams[row.pk] += [row.team_name] if row.team_name else []

@@ -167,7 +167,7 @@ class Case(models.Model):
 
     @property
     def total_cost(self) -> Decimal:
-        return self.steps_cost if self.final_cost is None else self.final_cost
+        return Decimal(self.steps_cost if self.final_cost is None else self.final_cost)
 
 
 class StepType(models.TextChoices):

@@ -25,7 +25,7 @@ class _Slot(models.Expression):
         super().__init__(output_field=models.Field())
         self.position = position
 
-    def as_sql(self, *_: Any, **__: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, *_: Any, **__: Any) -> tuple[str, Any]:
         return "%s", [self]
 
 
@@ -54,7 +54,7 @@ class _Plan:
         self._own = slice(own[0], own[-1] + 1)
         self._names = [column.target.attname for column in selected[self._own]]
         self._annotations = list(compiler.annotation_col_map.items())
-        populators = query.get_related_populators  # type: ignore[attr-defined]
+        populators: Any = query.get_related_populators
         self._related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
 
     def run(self, values: Sequence[Any]) -> list[Any]:

@@ -123,7 +123,9 @@ def _find(workspaces: list[Workspace], their_id: str) -> ApprovalRequest:
     latest = ApprovalRequest.objects.filter(workspace__in=workspaces, is_latest=True)
     paused = Pause.objects.filter(request__in=latest, their_id=their_id).values("request")
     named = [*latest.filter(approval_request_id=their_id), *latest.filter(pk__in=paused)]
-    found = {item.pk: item for item in named if "approval_request_url" in item.terms}
+    found: dict[int, ApprovalRequest] = {
+        item.pk: item for item in named if "approval_request_url" in item.terms
+    }
     pending = [item for item in found.values() if item.is_pending]
     if not found:
         raise requests.not_found(their_id)
