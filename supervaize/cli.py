@@ -1,5 +1,6 @@
 """The `supervaize` command, which is `manage.py` under another name."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser
@@ -21,7 +22,7 @@ def main() -> None:
         elif sys.argv[1:3] == ["audit", "verify"]:
             _verify_without_settings()
         else:
-            django.setup()
+            _set_up_django()
             execute_from_command_line(["supervaize", *sys.argv[1:]])
     except (ImproperlyConfigured, SupervaizeError) as error:
         sys.exit(f"supervaize: {error}")
@@ -29,6 +30,14 @@ def main() -> None:
         # The reader, such as `head`, has seen enough. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+
+
+def _set_up_django() -> None:
+    """What is imported lives as long as the process, so the collector need never look at it."""
+    gc.disable()
+    django.setup()
+    gc.freeze()
+    gc.enable()
 
 
 def _verify_without_settings() -> None:

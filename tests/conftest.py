@@ -1,9 +1,13 @@
+import email
+import email.policy
 from datetime import timedelta
 
 import pytest
+from aiosmtpd.controller import Controller
 from django.utils import timezone
 
 from tests.support.office import ALL_METHODS, Office
+from tests.support.postgres import free_port
 from tests.support.receiver import Receiver
 
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
@@ -48,3 +52,21 @@ def receiver(settings):
     server = Receiver()
     yield server
     server.close()
+
+
+@pytest.fixture
+def mailbox(settings):
+    letters = []
+
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):
+            letter = email.message_from_bytes(envelope.content, policy=email.policy.default)
+            letter.recipients = envelope.rcpt_tos
+            letters.append(letter)
+            return "250 OK"
+
+    server = Controller(Handler(), hostname="127.0.0.1", port=free_port())
+    server.start()
+    settings.SUPERVAIZE_SMTP = {"host": "127.0.0.1", "port": server.port}
+    yield letters
+    server.stop()

@@ -18,6 +18,7 @@ from django.db import connection, connections, transaction
 from django.db.backends.sqlite3.base import DatabaseWrapper
 from django.db.models import Model
 from psycopg.conninfo import make_conninfo
+from psycopg.pq import Conninfo
 
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.workspaces.commands import prepare_database
@@ -72,17 +73,20 @@ def _run_postgres(program: str, *arguments: str) -> None:
     if shutil.which(program) is None:
         raise Invalid(f"{program} is not on the PATH. Install PostgreSQL's client programs.")
     given = connection.get_connection_params()
-    names = {name: value for name, value in given.items() if isinstance(value, str | int)}
+    # The others are psycopg's own, which libpq would refuse.
+    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    names = {name: value for name, value in given.items() if name in known}
     # In the environment, since any user of this machine can read a command line.
     password = {"PGPASSWORD": str(names.pop("password"))} if "password" in names else {}
-    command = [program, f"--dbname={make_conninfo(**names)}", "--no-password", *arguments]  # type: ignore[arg-type]
+    command = [program, f"--dbname={make_conninfo(**names)}", "--no-password", *arguments]
     _run(command, {**os.environ, **password}, f"{program} failed")
 
 
 def _run(command: list[str], environment: dict[str, str], failure: str) -> None:
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if ended.returncode:
-        raise Invalid(f"{failure}: {ended.stderr.strip().splitlines()[-1:] or ended.returncode}")
+        cause = " ".join(ended.stderr.split())[-500:] or f"exit status {ended.returncode}"
+        raise Invalid(f"{failure}: {cause}")
 
 
 @contextmanager

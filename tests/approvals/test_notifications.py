@@ -1,33 +1,11 @@
-import email
-import email.policy
 import re
 
 import pytest
-from aiosmtpd.controller import Controller
 from django.test import Client
 
 from approvals import channels
 from supervaize.protocol.errors import Invalid
 from tests.support.office import browser_of
-from tests.support.postgres import free_port
-
-
-@pytest.fixture
-def mailbox(settings):
-    letters = []
-
-    class Handler:
-        async def handle_DATA(self, server, session, envelope):
-            letter = email.message_from_bytes(envelope.content, policy=email.policy.default)
-            letter.recipients = envelope.rcpt_tos
-            letters.append(letter)
-            return "250 OK"
-
-    server = Controller(Handler(), hostname="127.0.0.1", port=free_port())
-    server.start()
-    settings.SUPERVAIZE_SMTP = {"host": "127.0.0.1", "port": server.port}
-    yield letters
-    server.stop()
 
 
 def delivered(office, mailbox):

@@ -82,6 +82,14 @@ def test_approvals_list_and_expire(bot, travel):
     assert [row["status"] for row in listed("approvals", "list")] == ["expired"]
 
 
+def test_a_backup_replaces_no_file_and_a_restore_takes_no_other(db):
+    with pytest.raises(CommandError, match="exists already"):
+        command("backup", __file__)
+    with pytest.raises(CommandError, match="not a backup"):
+        command("restore", __file__)
+
+
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("arguments", "variables", "cause"),
     [

@@ -60,9 +60,8 @@ class Plant:
 
     def run(self, *arguments):
         """In a new process, which reads the environment as it is now."""
-        process = self.site.spawn("-m", "supervaize", *arguments, stdout=-1)
-        printed = process.stdout.read().decode()
-        assert process.wait() == 0
+        printed, status = self.site.run(*arguments)
+        assert status == 0, printed
         return printed
 
     def clusters(self, queue):

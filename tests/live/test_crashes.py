@@ -90,6 +90,7 @@ def test_an_answer_outlives_agent_and_server_and_reaches_a_late_receiver(own_sit
     receiver.close()
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_serve_leaves_no_process_behind(own_site, number):
     server = own_site.serve()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -61,10 +62,12 @@ def kill_tree(process):
 
 
 class Installation:
-    def __init__(self, home, postgres=None, **variables):
+    def __init__(self, home, postgres=None, like=None, **variables):
+        """`like` is an installation whose database is copied, which is quicker than migrating."""
         self.home, self.port = Path(home), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.home / "log"
+        self.log.touch()
         ours = ("SUPERVAIZE_", "DATABASE_URL", "DJANGO_")
         self.environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(ours)},
@@ -79,8 +82,14 @@ class Installation:
         self.http = httpx.Client(base_url=self.url, timeout=70, limits=httpx.Limits())
         self._processes = []
         if postgres:
-            self.environment["DATABASE_URL"] = postgres.create_database()
-        self._clerk = self.spawn("-m", "tests.support.clerk", stdin=-1, stdout=-1)
+            template = [like.environment["DATABASE_URL"]] if like else []
+            self.environment["DATABASE_URL"] = postgres.create_database(*template)
+        elif like:
+            shutil.copy(like.home / "supervaize.sqlite3", self.home)
+
+    @cached_property
+    def _clerk(self):
+        return self.spawn("-m", "tests.support.clerk", stdin=-1, stdout=-1)
 
     def spawn(self, *arguments, program=sys.executable, variables=None, **options):
         with self.log.open("ab") as log:
@@ -98,11 +107,28 @@ class Installation:
         assert line, self.log.read_text()
         return json.loads(line)
 
+    def run(self, *arguments):
+        """Runs `supervaize` as an operator would. Returns what it printed, and its exit status."""
+        process = self.spawn("-m", "supervaize", *arguments, stdout=-1, stderr=subprocess.STDOUT)
+        return process.stdout.read().decode(), process.wait()
+
     def serve(self, *flags, ready="/readyz"):
-        self.command("migrate")
         self.server = self.spawn("-m", "supervaize", "serve", "--port", self.port, *flags)
         eventually(lambda: self.answers("/healthz" if "--no-workers" in flags else ready))
         return self.server
+
+    def demo(self, *launcher):
+        """Returns what the demo prints, by label: Address, Username, Password and the variables."""
+        program, *arguments = launcher or (sys.executable, "-m", "supervaize")
+        self.server = self.spawn(
+            *arguments, "demo", "--port", self.port, program=program, stdout=-1
+        )
+        printed = {}
+        for line in self.server.stdout:
+            printed.update(re.findall(r"(\w+)(?:: +|=)(\S+)$", line.decode()))
+            if "SUPERVAIZE_API_KEY" in printed:
+                return printed
+        raise AssertionError(self.log.read_text())
 
     def answers(self, path):
         assert self.server.poll() is None, self.log.read_text()
@@ -189,21 +215,29 @@ def postgres(pytestconfig):
     return pytestconfig.stash.get(SERVER, None)
 
 
-@pytest.fixture
-def own_site(tmp_path, postgres):
-    """An installation that is not started, for a test that kills or reconfigures it."""
-    site = Installation(tmp_path, postgres)
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory, postgres):
+    site = Installation(tmp_path_factory.mktemp("migrated"), postgres)
     site.command("migrate")
+    site.close()
+    return site
+
+
+@pytest.fixture
+def own_site(tmp_path, postgres, migrated):
+    """An installation that is not started, for a test that kills or reconfigures it."""
+    site = Installation(tmp_path, postgres, migrated)
     yield site
     site.close()
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory, postgres):
+def site(tmp_path_factory, postgres, migrated):
     """One running installation, which hosts the test agents in the workspace "hosting"."""
     hosted = "hosting=tests.support.agents:agent,hosting=tests.support.agents:bystander"
-    shared = Installation(tmp_path_factory.mktemp("site"), postgres, SUPERVAIZE_AGENTS=hosted)
-    shared.command("migrate")
+    shared = Installation(
+        tmp_path_factory.mktemp("site"), postgres, migrated, SUPERVAIZE_AGENTS=hosted
+    )
     shared.hosting = shared.workspace("hosting")
     shared.serve()
     yield shared
@@ -250,8 +284,8 @@ class _Session(httpx.Client):
 
 
 @contextmanager
-def signed_in(site, member):
+def signed_in(site, member, password=PASSWORD):
     """The admin over plain HTTP, with no browser."""
     with _Session(base_url=site.url) as session:
-        session.submit("/admin/login/", {"username": member.username, "password": PASSWORD})
+        session.submit("/admin/login/", {"username": member.username, "password": password})
         yield session

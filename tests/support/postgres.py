@@ -42,10 +42,10 @@ class Postgres:
     def url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self):
+    def create_database(self, like="template1"):
         name = f"db_{uuid.uuid4().hex}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as link:
-            link.execute(f"CREATE DATABASE {name}")
+            link.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(name)
 
     def start(self):

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals import eligibility
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, Vote
 from approvals.requirements import Person, people_of
 from scheduling.models import Work
 from supervaize.operations import deciding, redeeming, requests
@@ -52,7 +52,7 @@ class SettleForm(forms.Form):
 def show(request: HttpRequest, pk: int) -> HttpResponse:
     actor, asked = _open(request, pk)
     if is_poll(request):
-        if request.GET.get("seen") == _state_of(asked):
+        if request.GET.get("seen") == _state_of(asked, asked.cast_votes()):
             return HttpResponse(status=204)
         edited = not request.GET.get("seen", "").startswith(f"{asked.revision}:")
         return page(request, "review_news", asked=asked, edited=edited)
@@ -71,7 +71,8 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         else:
             messages.success(request, _confirmation(decided))
             return redirect(_next_for(actor, me, asked) or "admin:index")
-    context = {**_context_of(asked), **_votes_on(asked, me, people)}
+    votes = asked.cast_votes()
+    context = {**_context_of(asked), **_standing_of(asked, votes, me, people)}
     return page(
         request,
         "review",
@@ -80,7 +81,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         asked=asked,
         form=form,
         is_posted="revision" in request.POST,
-        state=_state_of(asked),
+        state=_state_of(asked, votes),
         next_request=_next_for(actor, me, asked),
         **context,
     )
@@ -122,8 +123,8 @@ def _open(request: HttpRequest, pk: int) -> tuple[Actor, ApprovalRequest]:
     return actor, requests.find_request(actor, row.approval_request_id, row.round)
 
 
-def _state_of(asked: ApprovalRequest) -> str:
-    return f"{asked.revision}:{asked.status}:{len(asked.votes.all())}"
+def _state_of(asked: ApprovalRequest, votes: list[Vote]) -> str:
+    return f"{asked.revision}:{asked.status}:{len(votes)}"
 
 
 def _next_for(actor: Actor, me: Person, current: ApprovalRequest) -> ApprovalRequest | None:
@@ -145,8 +146,9 @@ def _confirmation(decided: ApprovalRequest) -> str:
     }[RequestStatus(decided.status)] % title
 
 
-def _votes_on(asked: ApprovalRequest, me: Person, people: dict[str, Person]) -> dict[str, Any]:
-    votes = list(asked.votes.all())
+def _standing_of(
+    asked: ApprovalRequest, votes: list[Vote], me: Person, people: dict[str, Person]
+) -> dict[str, Any]:
     voters = eligibility.counted_voters(asked, votes, people)
     progress = eligibility.progress(asked, voters)
     refusal = eligibility.refusal(asked, me)

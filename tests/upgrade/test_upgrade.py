@@ -1,0 +1,113 @@
+"""What each release stored opens and finishes here, and what it offered is still offered."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from django.db import connection
+from standardwebhooks import Webhook
+
+from scheduling.models import Work, WorkKind
+from supervaize.protocol import exact_json
+from supervaize.workspaces import audit, audit_file
+from tests.support.clients import Api, refund
+from tests.support.office import Office, command, in_process
+from tests.upgrade import RECEIVER, RELEASES, surface
+
+each_release = pytest.mark.parametrize(
+    "release", sorted(RELEASES.iterdir()), ids=lambda at: at.name
+)
+
+
+def assert_keeps(now, then, at=""):
+    """Later versions may add keys."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_keeps(now[key], value, f"{at}.{key}")
+    elif isinstance(then, list):
+        for position, pair in enumerate(zip(now, then, strict=True)):
+            assert_keeps(*pair, f"{at}.{position}")
+    else:
+        assert repr(now) == repr(then), at
+
+
+def load(dump, sql, folder):
+    """A SQLite dump is migrated as SQLite, then restored into whichever database the run is for."""
+    if dump == "sqlite":
+        with closing(sqlite3.connect(folder / "backup")) as link:
+            link.executescript(sql)
+        command("restore", folder / "backup")
+    else:
+        with connection.cursor() as cursor:
+            cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {sql}")
+        command("migrate")
+
+
+@each_release
+@pytest.mark.parametrize("dump", sorted({"sqlite", connection.vendor}))
+def test_its_data_opens_whole_and_its_work_is_finished(
+    db, release, dump, tmp_path, settings, time_machine, travel, receiver, mailbox
+):
+    def read(name):
+        return (release / name).read_text().replace(RECEIVER, receiver.url)
+
+    facts = exact_json.loads(read("facts.json"))
+    settings.SECRET_KEY = facts["secret_key"]
+    time_machine.move_to(facts["frozen_at"], tick=True)
+    load(dump, read(f"{dump}.sql"), tmp_path)
+    office = Office("acme")
+    bot, manager, ben, node = (Api(in_process, key) for key in facts["keys"].values())
+    office.bot = bot
+    for path, answer in facts["answers"].items():
+        assert_keeps(manager.get(path).ok, answer, path)
+
+    half, spent = "/v1/approvals/half", "/v1/approvals/spent"
+    assert ben.decide(half, "approved", revision=2)["decided_by"] == ["ana", "ben"]
+    assert bot.redeem(half, refund("1500"))["first"]
+    assert bot.redeem("/v1/approvals/redeemable", refund())["first"]
+    assert bot.redeem(spent, refund(), "second").refusal == (409, "already_redeemed")
+    assert bot.redeem(spent, refund())["idempotency_key"] == facts["idempotency_key"]
+    for request in ("gate", "pause"):
+        assert ben.decide(f"/v1/approvals/{request}", "approved").ok
+    receiver.answer_json({"resolved": True})
+    assert office.work_off("callback") == 1
+    Webhook(facts["webhook_secret"]).verify(
+        receiver.received[0].body, dict(receiver.received[0].headers)
+    )
+
+    travel(hours=2)
+    calls = list(iter(office.claim, None))
+    assert sorted(call["method"] for call in calls) == ["human_answer", "job_start", "scheduled"]
+    for call in calls:
+        assert call["agent_parameters"] == {"TOKEN": "hunter2"}
+        assert office.finish(call, response={"status": "completed"}).ok
+    office.work_off(*WorkKind.values)
+    assert {letter["Subject"].partition(":")[0] for letter in mailbox} == {
+        "Approval needed",
+        "Reminder",
+        "Escalated",
+    }
+    assert receiver.received[-1].json()["approval_request_id"] == "pause"
+    travel(hours=2)
+    office.work_off(*WorkKind.values)
+    assert manager.status("/v1/approvals/late") == "expired"
+    ended = {"execution_id": "e", "agent_node_id": "node", "status": "succeeded"}
+    assert node.post("/api/v1/workflow/executions/events", ended).ok == {}
+
+    assert {job["status"] for job in manager.get("/v1/jobs")["results"]} == {"completed"}
+    assert set(Work.objects.values_list("status", flat=True)) == {"completed", "cancelled"}
+    verified = audit_file.verify(audit.export(office.workspace), facts["audit_key"])
+    assert verified.events > facts["audit_events"]
+
+
+@each_release
+def test_its_sdk_names_commands_and_routes_are_still_there(release):
+    promised = set((release / "names.txt").read_text().splitlines())
+    assert sorted(promised - set(surface.public_names())) == []
+
+
+@each_release
+def test_its_schema_has_lost_nothing(db, release):
+    promised = set(surface.schema_promises(json.loads((release / "openapi.json").read_text())))
+    assert sorted(promised - set(surface.schema_promises(surface.current_schema()))) == []
