@@ -7,24 +7,30 @@ AGENTFIELD_VERSION := 0.1.144
 # The Supervaizer SDK needs Python 3.12 or later.
 COMPAT_PYTHON ?= python3.12
 
-.PHONY: demo test test-sqlite test-postgresql test-compat test-faults lint bench screenshots
+.PHONY: demo test test-sqlite test-postgresql test-once test-compat test-faults test-install lint bench screenshots
 
 demo: .venv/installed
 	@$(BIN)/supervaize demo --port $(PORT)
 
 test: .venv/installed-dev .cache/axe-$(AXE_VERSION)
-	@$(MAKE) --no-print-directory -j2 -k test-sqlite test-postgresql
+	@$(BIN)/python -m compileall -q supervaize cases approvals scheduling
+	@$(MAKE) --no-print-directory -j3 -k test-sqlite test-postgresql test-once
 
-test-sqlite test-postgresql: test-%: .venv/installed-dev
-	@mkdir -p .cache; echo "Testing on $*; follow it in .cache/$@.log"
-	@$(BIN)/pytest -q --database=$* -p no:cacheprovider > .cache/$@.log 2>&1; \
-	status=$$?; echo "On $*:"; cat .cache/$@.log; exit $$status
+test-sqlite test-postgresql: CHOICE = --database=$* -m 'not (once or compat or faults or install)'
+test-once: CHOICE = -m once
+test-sqlite test-postgresql test-once: test-%: .venv/installed-dev
+	@mkdir -p .cache; echo "Running $@; follow it in .cache/$@.log"
+	@$(BIN)/pytest -q $(CHOICE) -p no:cacheprovider > .cache/$@.log 2>&1; \
+	status=$$?; echo "$@:"; cat .cache/$@.log; exit $$status
 
 test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION)
 	$(BIN)/pytest -q -m compat --database=postgresql tests/compat
 
 test-faults: .venv/installed-dev
 	$(BIN)/pytest -q -m faults --database=postgresql tests/faults
+
+test-install: .venv/installed-dev
+	$(BIN)/pytest -q -m install tests/docs
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@ import pytest
 from tests.support.clients import ALL_FIELD_TYPES, form_of, refund, scheduled
 from tests.support.live import ROOT, lacking
 
+pytestmark = pytest.mark.once
+
 AXE = ROOT / ".cache/node_modules/axe-core/axe.min.js"
 PAGES = (
     "",

@@ -11,6 +11,8 @@ from supervaize.examples import (
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 
+pytestmark = pytest.mark.once
+
 
 def test_outbound_calls():
     fields = {**SAMPLE_JOBS["outbound-calls"][1], "follow_up_seconds": 3600}

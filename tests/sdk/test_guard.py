@@ -17,6 +17,8 @@ from supervaize.sdk import (
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def runs():

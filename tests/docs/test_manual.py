@@ -1,0 +1,164 @@
+"""The README and the docs: their examples run, and their links lead somewhere."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.clients import refund
+from tests.support.live import ROOT, eventually, kill_tree, lacking, only_case
+from tests.support.postgres import free_port
+
+pytestmark = pytest.mark.once
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# Each Python or JavaScript example begins with a comment that names its file.
+PROGRAMS = {
+    code.split()[1]: code
+    for page in PAGES
+    for language, code in FENCE.findall(page.read_text())
+    if language in ("python", "js")
+}
+
+
+def blocks(page, language):
+    return [code for kind, code in FENCE.findall((ROOT / page).read_text()) if kind == language]
+
+
+@pytest.fixture
+def run(live, tmp_path):
+    """Starts a program in a folder that holds every example, with an agent's key."""
+    for name, code in PROGRAMS.items():
+        (tmp_path / name).write_text(code)
+    started = []
+
+    def start(*arguments, program=sys.executable, agent="bot", **variables):
+        if not shutil.which(program):
+            lacking(program)
+        variables |= live.agent_key(agent).variables
+        options = {"program": program, "variables": variables, "cwd": tmp_path, "stdout": -1}
+        started.append(live.site.spawn(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        kill_tree(process)
+
+
+def output_of(process):
+    printed = process.stdout.read().decode()
+    assert process.wait() == 0, printed
+    return printed
+
+
+def registered(office, agent):
+    eventually(lambda: office.manager.get(f"/v1/agents/{agent}")["transport"] != "none")
+
+
+def test_every_example_is_run_here():
+    assert [name for name in PROGRAMS if f'"{name}"' not in Path(__file__).read_text()] == []
+
+
+def test_the_first_agent(live, run):
+    script = run("first_agent.py")
+    job = "/v1/jobs/" + live.manager.decide(live.pending()[0], "approved")["job_id"]
+    assert output_of(script) == "approved\n"
+    assert (live.ended(job)["status"], live.ended(job)["total_cost"]) == ("completed", "0.02")
+
+
+def test_the_same_with_curl(live, run):
+    if not shutil.which("curl"):
+        lacking("curl")
+    script = run("-ec", blocks("README.md", "sh")[1], program="sh")
+    assert live.manager.decide(live.pending()[0], "rejected").ok
+    assert re.findall(r'"status":"(\w+)"', output_of(script)) == ["pending", "rejected"]
+
+
+def test_the_refund_agent_and_its_tests(live, run):
+    run("refunds.py", agent="refunds")
+    registered(live, "refunds")
+    job = live.start("refunds", order_id="1042")
+    assert live.manager.decide(live.pending(job)[0], "approved").ok
+    assert live.ended(job)["message"] == "Paid 89.90"
+    assert "2 passed" in output_of(run("-m", "pytest", "test_refunds.py"))
+
+
+def test_the_guard(live, run):
+    script = run("guard.py")
+    assert live.manager.decide(live.pending()[0], "approved", arguments={"amount": "60"}).ok
+    assert output_of(script) == "Paying 60\n"
+
+
+def test_the_form(live, run):
+    script = run("ask_terms.py")
+    assert live.manager.decide(live.pending()[0], fields={"Amount": "12.50"}).ok
+    assert output_of(script) == "{'Amount': '12.50', 'Tell the customer': True}\n"
+
+
+def test_the_scheduled_step(live, run):
+    module = Path("reminders.py").stem
+    run("-c", f"import {module}; {module}.agent.serve()", agent="reminders")
+    registered(live, "reminders")
+    job = live.start("reminders")
+    eventually(lambda: live.manager.get("/v1/calls?status=completed")["results"])
+    case = only_case(live, job)
+    live.site.command("schedule", "run", live.slug, job.split("/")[-1], case.split("/")[-1], 1)
+    assert live.ended(job)["status"] == "completed"
+    assert live.manager.steps(case)[0]["scheduled_result"] == "Reminded Ada"
+
+
+def test_the_node_agent(live, run):
+    port = free_port()
+    run("greeter.mjs", program="node", agent="greeter", PORT=str(port))
+
+    def refuses_what_is_not_signed():
+        with suppress(httpx.TransportError):
+            return httpx.post(f"http://127.0.0.1:{port}/", json={}).status_code == 401
+
+    eventually(refuses_what_is_not_signed)
+    job = live.start("greeter")
+    assert live.manager.decide(live.pending(job)[0], "approved").ok
+    assert live.ended(job)["message"] == "The greeting was approved."
+
+
+def test_the_policy(office, bot):
+    for name in ("ana", "ben"):
+        office.member(name, teams=["finance"])
+    office.policy("Large", **json.loads(*blocks("docs/approvals.md", "json")))
+    asked = bot.try_to_ask(action=refund("50000.00"), requested_by="manager")
+    assert (asked["quorum"], asked["four_eyes"]) == (2, True)
+
+
+def test_setting_up_and_exporting(own_site):
+    script = "".join(blocks("docs/deployment.md", "sh") + blocks("docs/audit.md", "sh"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shell = own_site.spawn("-ec", script, program="sh", variables={"PATH": path}, stdout=-1)
+    assert "Intact: 3 events of workspace 'acme'" in output_of(shell)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text()))
+    for name, anchor in links:
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.+)$", FENCE.sub("", target.read_text()), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ]
+
+
+def test_every_setting_is_documented():
+    source = (ROOT / "supervaize/settings.py").read_text() + (
+        ROOT / "supervaize/environment.py"
+    ).read_text()
+    read = set(re.findall(r'\("((?:SUPERVAIZE|DATABASE)_\w+)"', source))
+    assert read - set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text())) == set()
