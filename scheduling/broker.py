@@ -6,6 +6,7 @@ change of secret key loses no work.
 
 import logging
 import os
+import struct
 import time
 import uuid
 from contextlib import suppress
@@ -30,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 PULSE_SECONDS = 2.0
 _Package = tuple[int | None, str]
+# A row's key and attempt number, as a worker reports them when it is free again.
+_FREED = struct.Struct("qq")
 
 
 class OwedWorkBroker(ORM):  # type: ignore[misc]
@@ -58,6 +61,7 @@ class OwedWorkBroker(ORM):  # type: ignore[misc]
             packages.append(_package(settings.SUPERVAIZE_PULSE_RUNNER, names))
         timeout = LOOK_AHEAD.total_seconds()
         try:
+            self._release_freed()
             for dispatcher in self._dispatchers:
                 packages += self._take(dispatcher)
                 timeout = min(timeout, dispatcher.seconds_to_next())
@@ -106,19 +110,26 @@ class OwedWorkBroker(ORM):  # type: ignore[misc]
                 self._ordinary_at = 0.0
                 for dispatcher in self._dispatchers:
                     dispatcher.look_again()
-            with suppress(BlockingIOError):
-                woken = bool(os.read(freed, 4096))
-            if woken or time.monotonic() >= deadline:
+            if self._release_freed() or woken or time.monotonic() >= deadline:
                 return
+
+    def _release_freed(self) -> bool:
+        try:
+            freed = list(_FREED.iter_unpack(os.read(_freed_pipe()[0], 256 * _FREED.size)))
+        except BlockingIOError:
+            return False
+        for dispatcher in self._dispatchers:
+            dispatcher.release(freed)
+        return True
 
 
 def run(pk: int, attempt: int) -> None:
     try:
         import_string(settings.SUPERVAIZE_WORK_RUNNER)(pk, attempt)
     finally:
-        # A full pipe means that the pusher has wakeups enough already.
+        # If the pipe is full, the pusher learns it from the database instead.
         with suppress(BlockingIOError):
-            os.write(_freed_pipe()[1], b".")
+            os.write(_freed_pipe()[1], _FREED.pack(pk, attempt))
 
 
 @cache

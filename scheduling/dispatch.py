@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -41,10 +42,15 @@ class Dispatcher:
         )
         self._first_due: dict[int | None, datetime] = {}
         self._served_at: dict[int | None, float] = {}
-        self._surveyed_at = 0.0
+        self._held: dict[tuple[int, int], int | None] = {}
+        self._surveyed_at = self._counted_at = 0.0
 
     def look_again(self) -> None:
         self._surveyed_at = 0.0
+
+    def release(self, attempts: Iterable[tuple[int, int]]) -> None:
+        for attempt in attempts:
+            self._held.pop(attempt, None)
 
     def claim(self, *, reserved: int = 0) -> list[tuple[int, int]]:
         self._survey()
@@ -61,6 +67,7 @@ class Dispatcher:
             if wanted > 0:
                 rows = self._claim_for(agent, wanted)
                 claimed += rows
+                self._held |= dict.fromkeys(rows, agent)
                 self._served_at[agent] = time.monotonic()
                 if len(rows) < wanted:
                     del self._first_due[agent]
@@ -68,7 +75,11 @@ class Dispatcher:
         return claimed
 
     def busy(self) -> Counter[int | None]:
-        return Counter(row.agent_id for row in _held_by(self.worker))
+        # A worker that dies releases nothing, so the database has the last word.
+        if time.monotonic() - self._counted_at > _SURVEY_SECONDS:
+            self._held = {(row.pk, row.attempts): row.agent_id for row in _held_by(self.worker)}
+            self._counted_at = time.monotonic()
+        return Counter(self._held.values())
 
     def seconds_to_next(self) -> float:
         """How long to sleep if no wakeup comes and no worker is freed."""
@@ -95,7 +106,7 @@ class Dispatcher:
 
 @Prepared
 def _held_by(worker: str) -> WorkQuerySet:
-    return Work.objects.filter(lease_until__isnull=False, worker=worker).only("agent")
+    return Work.objects.filter(lease_until__isnull=False, worker=worker).only("agent", "attempts")
 
 
 def _servable(name: Queue) -> WorkQuerySet:

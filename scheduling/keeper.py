@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from django.db import Error as DatabaseError
 from django.db import connection
@@ -18,36 +19,84 @@ from scheduling.models import Work
 logger = logging.getLogger(__name__)
 
 _BACKSTOP_SECONDS = 10
+_TICK_SECONDS = 0.1
+
+
+@dataclass
+class _Watch:
+    work: Work
+    deadline: float
+    on_timeout: Callable[[], None]
+    renewed_at: float = field(default_factory=time.monotonic)
+
+    def check(self) -> None:
+        now = time.monotonic()
+        if now >= self.deadline:
+            try:
+                self.on_timeout()
+            finally:
+                os._exit(1)
+        if now - self.renewed_at >= queue.lease().total_seconds() / 3 - _TICK_SECONDS:
+            self.renewed_at = now
+            _renew(self.work)
+
+
+class _Keeper:
+    """Outlasts a burst of work, since starting threads costs more than a short method does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._watch: _Watch | None = None
+        self._is_awake = False
+        self._backstop_at = 0.0
+
+    def begin(self, watch: _Watch) -> None:
+        with self._lock:
+            self._watch = watch
+            # For code that hangs while holding the GIL, when no other thread can run.
+            if abs(watch.deadline + _BACKSTOP_SECONDS - self._backstop_at) > 1:
+                self._backstop_at = watch.deadline + _BACKSTOP_SECONDS
+                faulthandler.dump_traceback_later(
+                    self._backstop_at - time.monotonic(), exit=True, file=sys.__stderr__ or 2
+                )
+            if not self._is_awake:
+                threading.Thread(target=self._keep, name="lease-keeper", daemon=True).start()
+                self._is_awake = True
+
+    def end(self) -> None:
+        with self._lock:
+            self._watch = None
+            if not self._is_awake:
+                self._disarm()
+
+    def _disarm(self) -> None:
+        faulthandler.cancel_dump_traceback_later()
+        self._backstop_at = 0.0
+
+    def _keep(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                # Set again below, so that a check which raises leaves the next work a new thread.
+                self._is_awake = False
+                if self._watch is None:
+                    self._disarm()
+                    return
+                self._watch.check()
+                self._is_awake = True
+
+
+_keeper = _Keeper()
 
 
 @contextmanager
 def keeping(work: Work, timeout: float, on_timeout: Callable[[], None]) -> Iterator[None]:
     """An exception could be caught by the hung code, so a timeout ends the whole process."""
-    done = threading.Event()
-    deadline = time.monotonic() + timeout
-    interval = queue.lease().total_seconds() / 3
-
-    def keep() -> None:
-        while not done.wait(min(interval, deadline - time.monotonic())):
-            if time.monotonic() >= deadline:
-                try:
-                    on_timeout()
-                finally:
-                    os._exit(1)
-            _renew(work)
-
-    # For code that hangs while holding the GIL, when no other thread can run.
-    faulthandler.dump_traceback_later(
-        timeout + _BACKSTOP_SECONDS, exit=True, file=sys.__stderr__ or 2
-    )
-    keeper = threading.Thread(target=keep, name="lease-keeper", daemon=True)
-    keeper.start()
+    _keeper.begin(_Watch(work, time.monotonic() + timeout, on_timeout))
     try:
         yield
     finally:
-        done.set()
-        faulthandler.cancel_dump_traceback_later()
-        keeper.join()
+        _keeper.end()
 
 
 def _renew(work: Work) -> None:

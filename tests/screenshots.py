@@ -24,9 +24,9 @@ def photograph(browser, url, password):
     colleague.get_by_role("button", name="Approve").click()
     expect(colleague.get_by_text("Your vote is counted")).to_be_visible()
 
-    page = open_as("demo", 600)
+    page = open_as("demo", 640)
     page.screenshot(path=IMAGES / "inbox.png")
-    page.set_viewport_size({"width": 1200, "height": 760})
+    page.set_viewport_size({"width": 1200, "height": 830})
     page.get_by_role("link", name=LARGEST_REFUND).click()
     expect(page.get_by_role("button", name="Approve")).to_be_visible()
     page.screenshot(path=IMAGES / "review.png")

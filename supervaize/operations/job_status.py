@@ -1,11 +1,12 @@
 """Deriving a job's status from what was reported and what is outstanding."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from approvals.models import ApprovalRequest, RequestQuerySet
+from approvals.models import ApprovalRequest
 from cases.models import Job, JobQuerySet, Transport
 from scheduling import queue, wakeups
 from scheduling.models import OUTSTANDING, Work, WorkKind, WorkQuerySet
@@ -29,14 +30,16 @@ def settle(job: Job) -> None:
         running = job.work.calls().filter(status=WorkStatus.EXECUTING).exclude(method__in=unhurried)
         _become(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
         return
-    if failure := _first_failure.first(job.pk):
+    outlook: Any = _outlook.first(job.pk)
+    failure = outlook.has_failure and _failures(job.pk).earliest("finished_at")
+    if failure:
         job.error_message, job.error_traceback = failure.error, failure.traceback
     reported = EntityStatus.FAILED if failure else job.reported_status
     if job.status in ENDED:
         _become(job, reported if reported in ENDED else job.status)
-    elif _any_question(job.pk):
+    elif outlook.has_question:
         _become(job, EntityStatus.AWAITING)
-    elif reported in ENDED and not _any_outstanding_call(job.pk):
+    elif reported in ENDED and not outlook.has_call:
         _become(job, reported)
     elif reported == EntityStatus.AWAITING:
         _become(job, EntityStatus.AWAITING)
@@ -81,22 +84,21 @@ def _become(job: Job, status: str) -> None:
     prepared.update(job, *_CHANGING)
 
 
-@Prepared
-def _first_failure(job: int) -> WorkQuerySet:
+def _failures(job: int) -> WorkQuerySet:
     failed = Work.objects.calls().filter(job=job, status=WorkStatus.FAILED)
-    return (
-        failed.exclude(method__in=HARMLESS_METHODS)
-        .only("error", "traceback")
-        .order_by("finished_at")[:1]
-    )
+    return failed.exclude(method__in=HARMLESS_METHODS)
 
 
 @Prepared
-def _any_outstanding_call(job: int) -> WorkQuerySet:
+def _outlook(job: int) -> JobQuerySet:
+    """One query, because the job's other calls wait for its lock meanwhile."""
     calls = Work.objects.calls().filter(job=job, status__in=OUTSTANDING)
-    return calls.exclude(method=MethodRole.JOB_STATUS).only("pk")[:1]
-
-
-@Prepared
-def _any_question(job: int) -> RequestQuerySet:
-    return ApprovalRequest.objects.pending().filter(job=job).only("pk")[:1]
+    return (
+        Job.objects.filter(pk=job)
+        .only("pk")
+        .annotate(
+            has_failure=Exists(_failures(job)),
+            has_question=Exists(ApprovalRequest.objects.pending().filter(job=job)),
+            has_call=Exists(calls.exclude(method=MethodRole.JOB_STATUS)),
+        )
+    )

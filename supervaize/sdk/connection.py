@@ -6,7 +6,7 @@ import random
 import ssl
 import time
 import uuid
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -54,9 +54,12 @@ class Connection:
         if not (key.strip().isascii() and key.strip().isprintable()):
             raise Invalid("The API key holds characters that no key has.")
         self._headers = {"Authorization": f"Bearer {key.strip()}"}
-        self._in_process = transport is not None
+        self._transport = transport
+
+    @cached_property
+    def _client(self) -> httpx.Client:
         unbounded = httpx.Limits(max_connections=None, keepalive_expiry=30)
-        self._client = httpx.Client(transport=transport, limits=unbounded, verify=_tls())
+        return httpx.Client(transport=self._transport, limits=unbounded, verify=_tls())
 
     async def call(
         self,
@@ -100,7 +103,7 @@ class Connection:
     async def _send(self, request: httpx.Request, *, waits: bool) -> httpx.Response:
         if twins.is_blocking():
             return self._client.send(request)
-        if waits and not self._in_process:
+        if waits and self._transport is None:
             # A long wait must hold no thread, and an async client cannot outlive its loop.
             async with httpx.AsyncClient(verify=_tls()) as client:
                 return await client.send(request)

@@ -1,8 +1,9 @@
 """Starting web and workers together."""
 
 import socket
+import sys
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from django.conf import settings
 from django.db import connections
@@ -12,17 +13,19 @@ from supervaize.operations import registration
 from supervaize.protocol.errors import Invalid
 from supervaize.server import supervisor
 
+_BACKLOG = 4096
+
 
 def add_address_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=_port, default=8000, help="0 picks a free one")
 
 
-def listen(host: str, port: int) -> socket.socket:
-    """Bind, and make that address the public one unless another is set."""
+def listen(host: str, port: int, web_processes: int = 1) -> list[socket.socket]:
+    """A socket for each web process. Their address is the public one unless another is set."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=4096)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise Invalid(f"Cannot listen on {host}:{port}: {cause}. Try another --port.") from None
@@ -30,15 +33,20 @@ def listen(host: str, port: int) -> socket.socket:
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         shown = f"[{shown}]" if ":" in shown else shown
         settings.SUPERVAIZE_BASE_URL = f"http://{shown}:{listener.getsockname()[1]}"
-    return listener
+    if web_processes == 1 or sys.platform != "linux":
+        return [listener] * web_processes
+    # On one socket, whichever process is awake takes a whole burst of connections and keeps them.
+    # The plain bind came first because these would join another server's port without complaint.
+    with listener:
+        address = listener.getsockname()
+    return [
+        socket.create_server(address, family=family, backlog=_BACKLOG, reuse_port=True)
+        for _ in range(web_processes)
+    ]
 
 
 def run(
-    listener: socket.socket | None,
-    on_ready: Callable[[], None],
-    *,
-    workers: bool = True,
-    web_processes: int = 1,
+    listeners: Sequence[socket.socket], on_ready: Callable[[], None], *, workers: bool = True
 ) -> None:
     # Here as well as in the workers, so that a wrong entry is one line, before anything starts.
     registration.register_hosted()
@@ -50,8 +58,7 @@ def run(
     }
 
     def start() -> list[supervisor.Child]:
-        count = web_processes if listener else 0
-        web = [supervisor.Child("web", shared, listener) for _ in range(count)]
+        web = [supervisor.Child("web", shared, listener) for listener in listeners]
         return web + (supervisor.clusters(shared) if workers else [])
 
     supervisor.supervise(start, on_ready)

@@ -109,6 +109,10 @@ def lateness(office):
 
 
 def burst(office):
+    return {"burst": median(_one_burst(office) for _ in range(3))}
+
+
+def _one_burst(office):
     """Twenty jobs of a hundred steps."""
     ticks, moment = office.site.home / "ticks", in_a_while(5)
     ticks.write_text("")
@@ -121,7 +125,7 @@ def burst(office):
     eventually(lambda: ticks.read_text().count("\n") >= 2000, timeout=200)
     ended = max(datetime.fromisoformat(office.ended(job_of(case))["finished_at"]) for case in cases)
     assert sorted(map(int, ticks.read_text().split())) == list(range(2000)), "lost or doubled"
-    return {"burst": 2000 / (ended - datetime.fromisoformat(moment)).total_seconds()}
+    return 2000 / (ended - datetime.fromisoformat(moment)).total_seconds()
 
 
 def waiters(office):

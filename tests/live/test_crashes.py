@@ -109,6 +109,15 @@ def test_serve_leaves_no_process_behind(own_site, number):
     assert "Traceback" not in own_site.log.read_text()
 
 
+@pytest.mark.once
+def test_a_second_server_does_not_join_a_taken_port(own_site):
+    flags = ("--no-workers", "--web-processes", 2)
+    own_site.serve(*flags)
+    printed, status = own_site.run("serve", "--port", own_site.port, *flags)
+    assert status == 1
+    assert f"Cannot listen on 127.0.0.1:{own_site.port}" in printed
+
+
 def test_a_hundred_steps_due_together_run_once_each_under_four_workers(own_site):
     site = own_site
     office = site.workspace("hosting")

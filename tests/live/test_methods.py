@@ -1,5 +1,7 @@
 """The same agent object, hosted and pulled, under real workers."""
 
+import time
+
 import pytest
 
 from tests.support.live import eventually, kill_tree, only_case, pull_agent, stop, traced
@@ -97,6 +99,37 @@ def test_a_hung_method_times_out(office):
     office.ended(job)
     call = office.manager.post(f"{job}/methods/hang")["call_id"]
     assert office.manager.get(f"/v1/calls/{call}?wait=60")["error"] == "Timed out after 1 seconds."
+
+
+def test_a_method_that_outlasts_its_lease_runs_once(site, office):
+    job = office.start("actor", script="hold")
+    first_run = eventually(lambda: traced(site, job))
+    time.sleep(2 * int(site.environment["SUPERVAIZE_LEASE_SECONDS"]) + 1)
+    (site.home / f"{job.split('/')[-1]}.go").touch()
+    assert office.ended(job)["status"] == "completed"
+    assert traced(site, job) == first_run
+
+
+HOLDING_THE_GIL = """
+import ctypes, time, django
+django.setup()
+from scheduling import keeper
+keeper._BACKSTOP_SECONDS = 1
+with keeper.keeping(None, 0.5, print):
+    pass
+time.sleep(2)
+print("outlived finished work", flush=True)
+with keeper.keeping(None, 0.5, print):
+    ctypes.PyDLL(None).sleep(30)
+print("outlived hung work", flush=True)
+"""
+
+
+@pytest.mark.once
+def test_a_worker_is_ended_even_while_its_method_holds_the_gil(own_site):
+    variables = {"DJANGO_SETTINGS_MODULE": "supervaize.settings"}
+    worker = own_site.spawn("-c", HOLDING_THE_GIL, stdout=-1, variables=variables)
+    assert (worker.stdout.read(), worker.wait()) == (b"outlived finished work\n", 1)
 
 
 def test_a_replay_that_asks_something_else_inherits_no_answer(site):

@@ -29,7 +29,7 @@ class Command(SupervaizeCommand):
         serving.add_address_arguments(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        listener = serving.listen(options["host"], options["port"])
+        listeners = serving.listen(options["host"], options["port"])
         samples = [f"{_WORKSPACE}=supervaize.examples.{name}:agent" for name in _EXAMPLES]
         settings.SUPERVAIZE_AGENTS = [*settings.SUPERVAIZE_AGENTS, *samples]
         password = secrets.token_hex(8)
@@ -49,7 +49,7 @@ For an agent of your own, in another terminal:
   export SUPERVAIZE_URL={url}
   export SUPERVAIZE_API_KEY={key}
 """
-        serving.run(listener, lambda: self.announce(welcome))
+        serving.run(listeners, lambda: self.announce(welcome))
 
 
 def _set_up(password: str) -> str:

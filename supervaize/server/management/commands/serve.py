@@ -19,10 +19,9 @@ class Command(SupervaizeCommand):
         if options["web_processes"] < 1:
             raise CommandError("--web-processes must be 1 or more.")
         serving.run(
-            serving.listen(options["host"], options["port"]),
+            serving.listen(options["host"], options["port"], options["web_processes"]),
             lambda: self.announce(
                 f"Supervaize is running at {settings.SUPERVAIZE_BASE_URL}/admin/"
             ),
             workers=options["workers"],
-            web_processes=options["web_processes"],
         )

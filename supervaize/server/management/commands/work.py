@@ -8,4 +8,4 @@ class Command(SupervaizeCommand):
     help = "Run workers only. Any number may run, on any host."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        serving.run(None, lambda: self.announce("Workers are running."))
+        serving.run([], lambda: self.announce("Workers are running."))
