@@ -10,6 +10,7 @@ from cases.models import Case, Job, Step, StepVersion
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import COST_ARITHMETIC
 from supervaize.workspaces import prepared
+from supervaize.workspaces.statements import Statement, run_together
 
 
 def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
@@ -19,8 +20,7 @@ def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
         step.index = step.index or case.last_index + 1
         step.late = case.closed_at is not None
         case.last_index = max(case.last_index, step.index)
-    prepared.insert(*steps)
-    _add_cost(job, case, [step.cost for step in steps])
+    prepared.insert(*steps, along_with=_adding_cost(job, case, [step.cost for step in steps]))
 
 
 def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> N
     step.patched_at = timezone.now()
     step.late = step.late or case.closed_at is not None
     step.save()
-    _add_cost(job, case, [step.cost, refund])
+    run_together(*_adding_cost(job, case, [step.cost, refund]))
 
 
 def close(
@@ -46,20 +46,22 @@ def close(
     cost_before = case.total_cost
     case.status, case.case_result, case.closed_at = status, result, timezone.now()
     case.final_cost = final_cost
-    prepared.update(case, "status", "case_result", "closed_at", "final_cost")
-    _carry_to_job(job, case, cost_before)
+    closing = prepared.change(case, "status", "case_result", "closed_at", "final_cost")
+    run_together(closing, _carrying_to_job(job, case, cost_before))
 
 
-def _add_cost(job: Job, case: Case, amounts: Sequence[Decimal]) -> None:
+def _adding_cost(job: Job, case: Case, amounts: Sequence[Decimal]) -> list[Statement]:
     cost_before = case.total_cost
     with localcontext(COST_ARITHMETIC):
         case.steps_cost = sum(amounts, case.steps_cost)
-    prepared.update(case, "last_index", "steps_cost")
-    _carry_to_job(job, case, cost_before)
+    return [
+        prepared.change(case, "last_index", "steps_cost"),
+        _carrying_to_job(job, case, cost_before),
+    ]
 
 
-def _carry_to_job(job: Job, case: Case, cost_before: Decimal) -> None:
+def _carrying_to_job(job: Job, case: Case, cost_before: Decimal) -> Statement:
     with localcontext(COST_ARITHMETIC):
         job.total_cost += case.total_cost - cost_before
     job.last_news_at = timezone.now()
-    prepared.update(job, "total_cost", "last_news_at")
+    return prepared.change(job, "total_cost", "last_news_at")

@@ -78,18 +78,24 @@ class _Plan:
 
 def update(row: models.Model, *names: str) -> None:
     """`row.save(update_fields=names)`, with no signals."""
+    statements.run(*change(row, *names))
+
+
+def change(row: models.Model, *names: str) -> statements.Statement:
+    """What `update` would run."""
     sql, fields = _update_statement(type(row), names)
-    statements.run(sql, [*_values_of([row], fields), row.pk])
+    return sql, [*_values_of([row], fields), row.pk]
 
 
-def insert(*rows: models.Model) -> None:
+def insert(*rows: models.Model, along_with: Sequence[statements.Statement] = ()) -> None:
     """`bulk_create` for rows of one model. Each gets its key."""
     model = type(rows[0])
     start, one_row, fields = _insert_statement(model)
     for at in range(0, len(rows), _ROWS_AT_ONCE):
         batch = rows[at : at + _ROWS_AT_ONCE]
         sql = f"{start} {', '.join([one_row] * len(batch))} RETURNING id"
-        keys = statements.run(sql, _values_of(batch, fields))
+        keys = statements.run_together(*along_with, (sql, _values_of(batch, fields)))
+        along_with = ()
         # Keys rise in the order of insertion, whatever order they are returned in.
         for row, (key,) in zip(batch, sorted(keys), strict=True):
             row.pk, row._state.adding, row._state.db = key, False, DEFAULT_DB_ALIAS

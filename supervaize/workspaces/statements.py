@@ -10,6 +10,8 @@ from typing import Any
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 
+Statement = tuple[str, Sequence[Any]]
+
 
 def run(sql: str, values: Sequence[Any]) -> list[Any]:
     """On PostgreSQL the server keeps the plan. Django's own cursors have it made anew each time."""
@@ -26,6 +28,15 @@ def run(sql: str, values: Sequence[Any]) -> list[Any]:
     ):
         cursor.execute(_numbered(sql), values)
         return list(cursor.cursor.fetchall()) if cursor.cursor.pgresult.nfields else []
+
+
+def run_together(*writes: Statement) -> list[Any]:
+    """Writes to different rows, in one round trip where there is one. Returns the last's rows."""
+    if len(writes) == 1 or connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
+        return [run(*write) for write in writes][-1]
+    *others, last = (sql for sql, _ in writes)
+    named = ", ".join(f"write_{place} AS ({sql})" for place, sql in enumerate(others))
+    return run(f"WITH {named} {last}", [value for _, values in writes for value in values])
 
 
 def drop_dead_connection() -> None:

@@ -9,15 +9,16 @@ from tests.benchmarks import measures
 from tests.support.live import Installation, stop
 from tests.support.postgres import Postgres, find_binaries
 
-# Each measure, with the number of web processes that it is taken under.
+# Each measure, with the number of web processes that it is taken under. Those that are compared
+# with DBOS come straight after it, since a shared machine's speed drifts.
 MEASURES = {
-    "idle": 1,
     "wake": 1,
+    "steps": 2,
+    "idle": 1,
     "lateness": 1,
     "burst": 1,
     "appending": 1,
     "waiters": 1,
-    "steps": 2,
     "pages": 2,
 }
 # A figure's name and label, then its target: a comparison, a bound, and DBOS's figure to scale it.

@@ -67,8 +67,8 @@ def _steps_per_second(office, clients, size, seconds=3):
 def steps(office):
     _steps_per_second(office, 8, 1, seconds=1)
     return {
-        "batched": median(_steps_per_second(office, 8, 100) for _ in range(3)),
         "single": median(_steps_per_second(office, 8, 1) for _ in range(3)),
+        "batched": median(_steps_per_second(office, 8, 100) for _ in range(3)),
     }
 
 
