@@ -42,11 +42,13 @@ def operation(
     query: type[Message] | None = None,
     statuses: Sequence[int] = (200,),
     keyed: bool = True,
+    needs_body: bool = False,
     before: Callable[[Actor, Any], None] | None = None,
 ) -> Callable[[_Handler], _Handler]:
     """The handler gets the actor, `body` and `query`, and returns a record, with a status or not.
 
     A `body` that is no Message only documents; the handler then gets the raw JSON.
+    `needs_body` is for a route where reading no body as `{}` would store something blank.
     `before` runs ahead of the handler's transaction.
     """
 
@@ -59,6 +61,8 @@ def operation(
             assert isinstance(actor, Actor)
             if query:
                 arguments["query"] = query.read(_read_query(http))
+            if needs_body and not http.body.strip():
+                raise Invalid("The body is empty. Send a JSON object.")
             if body:
                 raw = codec.read_body(http)
                 is_message = isinstance(body, type) and issubclass(body, Message)

@@ -50,6 +50,20 @@ def test_json_as_other_tools_write_it(bot, steps, body, kind):
     assert bot.post(steps, body, headers={"Content-Type": kind})["name"] == "é"
 
 
+def test_an_empty_body_stores_nothing_blank(bot, manager, steps):
+    assert bot.post(steps, {"name": "Kept"}).ok
+    for reply in (
+        bot.post("/v1/approvals"),
+        bot.post(steps, b"\r\n"),
+        bot.put(f"{steps}/1"),
+        bot.put("/v1/agents/bot"),
+        manager.put("/v1/policies/large"),
+    ):
+        assert (reply.status, reply.message) == (400, "The body is empty. Send a JSON object.")
+    assert [step["name"] for step in bot.get(steps)["results"]] == ["Kept"]
+    assert bot.post("/v1/jobs").status == 201
+
+
 def test_a_wrong_content_type_says_what_to_send(bot, steps):
     refused = bot.post(steps, b"{}", headers={"Content-Type": "application/x-www-form-urlencoded"})
     assert "Content-Type: application/json" in refused.message

@@ -3,7 +3,7 @@ import inspect
 import subprocess
 import sys
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import httpx
@@ -85,6 +85,21 @@ def test_waiting_times_out_and_leaves_the_request_pending(live, account):
     live.manager.account.decide_sync(asked.approval_request_id, "request_changes", feedback="Less")
     result = account.wait_for_resume_sync(asked.approval_request_id, timeout=0)
     assert (result.approved, result.changes_requested, result.feedback) == (False, True, "Less")
+
+
+def test_a_request_is_withdrawn(account):
+    request_id = account.request_approval_sync(title="Well?").approval_request_id
+    assert account.cancel_approval_sync(request_id, "Paid by hand").status == "cancelled"
+    assert account.wait_for_resume_sync(request_id, timeout=0).decision == "cancelled"
+
+
+def test_scheduled_steps_are_cancelled_together(live, case):
+    assert live.bot.put("/v1/agents/bot", {"scheduled_methods": ["shop.remind"]}).ok
+    later = datetime.now(UTC) + timedelta(days=1)
+    case.update_many_sync([CaseNodeUpdate(scheduled_at=later, scheduled_method="shop.remind")] * 2)
+    cancelled = case.cancel_scheduled_steps_sync()
+    assert [step.scheduled_status for step in cancelled] == ["cancelled", "cancelled"]
+    assert case.cancel_scheduled_steps_sync() == []
 
 
 def test_a_worker_expires_a_request_and_wakes_its_waiter(account):

@@ -47,7 +47,7 @@ class OneAgent(APIView):
         return records.agent_record(agents.find_agent(actor, slug))
 
     # Not keyed, because a receipt would hold the secret in the clear.
-    @operation("register_agent", body=AgentSpec, returns=AgentRecord, keyed=False)
+    @operation("register_agent", body=AgentSpec, needs_body=True, returns=AgentRecord, keyed=False)
     def put(self, actor: Actor, slug: str, body: AgentSpec) -> Any:
         """Declare the agent's methods. With a webhook_url it is called there; else it pulls."""
         agent = registration.register(actor, slug, body)

@@ -63,6 +63,7 @@ class Requests(APIView):
     @operation(
         "ask",
         body=Ask,
+        needs_body=True,
         returns=RequestRecord,
         statuses=(200, 201),
         before=lambda actor, ask: asking.catch_up_on(actor, ask.approval_request_id),

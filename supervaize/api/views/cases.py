@@ -68,7 +68,13 @@ class Steps(APIView):
         found = case.steps.filter(**query.filters(step_id="step_id"))
         return page(self.request, found, query, "index", records.step_records)
 
-    @operation("add_steps", body=OneOrManyUpdates, returns=OneOrManySteps, statuses=(200, 201))
+    @operation(
+        "add_steps",
+        body=OneOrManyUpdates,
+        needs_body=True,
+        returns=OneOrManySteps,
+        statuses=(200, 201),
+    )
     def post(self, actor: Actor, job_id: str, case_id: str, body: Any) -> Any:
         """Add one step, or an array of them: all or none."""
         if not isinstance(body, list):
@@ -87,7 +93,9 @@ class OneStep(APIView):
         case = lookup.find_case(lookup.find_job(actor, job_id), case_id)
         return records.step_records([lookup.find_step(case, index)])[0]
 
-    @operation("patch_step", body=CaseNodeUpdate, returns=Step, statuses=(200, 201))
+    @operation(
+        "patch_step", body=CaseNodeUpdate, needs_body=True, returns=Step, statuses=(200, 201)
+    )
     def put(self, actor: Actor, job_id: str, case_id: str, index: int, body: CaseNodeUpdate) -> Any:
         """Replace the step at this index, keeping its earlier version, or create it."""
         if not 1 <= index <= limits.STEP_INDEX:

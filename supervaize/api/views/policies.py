@@ -27,7 +27,9 @@ class OnePolicy(APIView):
     def get(self, actor: Actor, name: str) -> Any:
         return _record(policies.find_policy(actor, name))
 
-    @operation("save_policy", body=PolicyRule, returns=PolicyRecord, statuses=(200, 201))
+    @operation(
+        "save_policy", body=PolicyRule, needs_body=True, returns=PolicyRecord, statuses=(200, 201)
+    )
     def put(self, actor: Actor, name: str, body: PolicyRule) -> Any:
         """It applies to requests asked, and edits made, from now on."""
         policy, is_new = policies.save_policy(actor, name, body)
