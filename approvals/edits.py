@@ -3,7 +3,10 @@
 from decimal import Decimal
 from typing import Any
 
+from django.core.exceptions import ValidationError
+
 from approvals.forms.answer import read_answers
+from approvals.forms.fields import DigitsSpec, field_for
 from approvals.matching import ORDINARY_NUMBER
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
@@ -13,8 +16,10 @@ from supervaize.protocol.forms import FieldSpec, FieldType
 
 def argument_specs(request: ApprovalRequest) -> list[FieldSpec]:
     """An input for each editable argument, of the type that the agent proposed."""
+    twins = {spec.name: spec for spec in request.form_spec.answer.fields}
+    proposed, current = request.proposed_arguments, request.arguments
     return [
-        _spec_for(name, request.proposed_arguments[name], request.arguments[name])
+        _picker(twins.get(name), current[name]) or _spec_for(name, proposed[name], current[name])
         for name in request.editable
     ]
 
@@ -52,9 +57,22 @@ def _read(spec: FieldSpec, value: Any, at: str) -> Any:
 
 
 def _same_value(spec: FieldSpec, left: Any, right: Any) -> bool:
-    if spec.kind == FieldType.DECIMAL:
+    if spec.kind == FieldType.DECIMAL and "." in left + right:
         return Decimal(left) == Decimal(right)
     return exact_json.same(left, right)
+
+
+def _picker(twin: FieldSpec | None, current: Any) -> FieldSpec | None:
+    """The form's own input, where that is a list of choices or a calendar that holds the value."""
+    if twin is None or twin.kind not in (FieldType.CHOICE, FieldType.DATE):
+        return None
+    try:
+        read = field_for(twin, on_page=False, demanding=False).clean(current)
+    except ValidationError:
+        return None
+    held = {"default": current, "required": current is not None, "type": None}
+    fits = exact_json.same(read, current)
+    return twin.model_copy(update={**held, "field_type": twin.kind}) if fits else None
 
 
 def _spec_for(name: str, proposed: Any, current: Any) -> FieldSpec:
@@ -62,5 +80,6 @@ def _spec_for(name: str, proposed: Any, current: Any) -> FieldSpec:
         return FieldSpec.model_construct(name=name, field_type=FieldType.JSON, default=current)
     kind = "float" if isinstance(proposed, Decimal) else type(proposed).__name__
     if isinstance(proposed, str) and ORDINARY_NUMBER.fullmatch(proposed) and len(proposed) < 50:
-        kind = "decimal"
+        number = FieldSpec if "." in proposed else DigitsSpec
+        return number.model_construct(name=name, type="decimal", required=True, default=current)
     return FieldSpec.model_construct(name=name, type=kind, required=kind != "str", default=current)

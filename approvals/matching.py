@@ -14,6 +14,7 @@ from supervaize.protocol.values import PLAIN_NUMBER
 
 # "007" and "1e3" may be account numbers, so for equality they are text.
 ORDINARY_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _ORDERINGS = {
     Operator.BELOW: operator.lt,
     Operator.AT_MOST: operator.le,
@@ -47,8 +48,6 @@ def match(request: ApprovalRequest, policy: Policy) -> Match | None:
         return None
     if rule.action and not _is_named(request.action_name, rule.action, rule.effect):
         return None
-    if rule.conditions and not request.action_name:
-        return None
     results = [(item.argument, _holds(item, request.arguments)) for item in rule.conditions]
     unevaluated = [argument for argument, result in results if result is None]
     if any(result is False for _, result in results):
@@ -78,14 +77,30 @@ def _holds(condition: Condition, arguments: dict[str, Any]) -> bool | None:
 
 
 def _equals(value: Any, wanted: str) -> bool | None:
-    wanted = wanted.strip().casefold()
+    wanted = wanted.strip()
     if isinstance(value, bool):
-        return {"true": value, "yes": value, "false": not value, "no": not value}.get(wanted)
+        truth = _TRUTHS.get(wanted.casefold())
+        return None if truth is None else value == truth
     number = _as_number(value, ORDINARY_NUMBER)
     wanted_number = _as_number(wanted, ORDINARY_NUMBER)
     if number is not None and wanted_number is not None:
         return number == wanted_number
-    return value.strip().casefold() == wanted if isinstance(value, str) else None
+    if not isinstance(value, str):
+        return None
+    if value == wanted:
+        return True
+    return None if _meanings(value) & _meanings(wanted) else False
+
+
+def _meanings(text: str) -> set[object]:
+    """What a spelling might stand for. Whether "EUR" is "eur" is for the agent's bank to say."""
+    text = text.strip().casefold()
+    meanings: set[object] = {text, _TRUTHS.get(text, text)}
+    ungrouped = re.sub(r"[\s']", "", text)
+    for reading in (ungrouped.replace(",", ""), ungrouped.replace(".", "").replace(",", ".")):
+        if PLAIN_NUMBER.fullmatch(reading):
+            meanings.add(Decimal(reading))
+    return meanings
 
 
 def _as_number(value: Any, spelling: re.Pattern[str]) -> Decimal | None:
@@ -99,7 +114,9 @@ def _as_number(value: Any, spelling: re.Pattern[str]) -> Decimal | None:
 def _look_up(arguments: Any, path: str) -> Any:
     if not isinstance(arguments, dict):
         return None
-    if path in arguments:
-        return arguments[path]
     first, _, rest = path.partition(".")
-    return _look_up(arguments.get(first), rest) if rest else None
+    nested = _look_up(arguments.get(first), rest) if rest else None
+    if path not in arguments:
+        return nested
+    # A key with a dot in it must not hide a nested value.
+    return arguments[path] if nested is None else None

@@ -101,6 +101,9 @@ def _kind_of(ask: Ask, spec: FormSpec) -> RequestKind:
     if ask.action:
         return RequestKind.APPROVAL
     if stated := ask.kind or spec.kind:
+        if stated == RequestKind.CLARIFICATION and (buttons := spec.decision_fields()):
+            cause = f"A form with the boolean {next(iter(buttons))!r} is an approval."
+            raise Invalid.at("kind", f"{cause} Leave kind out, or rename the field.")
         return stated
     has_form = ask.form is not None or ask.options is not None
     asks_for_facts = has_form and not spec.decision_fields()

@@ -53,6 +53,12 @@ def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
         if agrees and spec.name in request.editable:
             given[spec.name] = edits.get(spec.name, request.arguments[spec.name])
     fields = read_answers(specs, given, demanding=agrees) | button_fields(request, status)
+    # The form's field has the last word on spelling: 25/12/2027 is redeemed as 2027-12-25.
+    for name in edits.keys() & fields.keys():
+        if isinstance(edits[name], str) and isinstance(fields[name], str):
+            edits[name] = fields[name]
+            if edits[name] == request.arguments[name]:
+                del edits[name]
     is_message = DIALOG_KEY in (request.payload or {}) and fields.get("action") == "message"
     if is_message and not str(fields.get("text") or "").strip():
         raise Invalid.at("text", "Write the message that you want to send.")

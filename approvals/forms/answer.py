@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from approvals.forms.fields import FIELD_CLASSES, AnswerField
+from approvals.forms.fields import AnswerField, field_for
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
 
@@ -30,7 +30,7 @@ class AnswerForm(forms.Form):
         super().__init__(data, label_suffix="", use_required_attribute=False)
         self.inputs = {spec.name: f"{stem}_{position}" for position, spec in enumerate(specs)}
         for spec in specs:
-            field = FIELD_CLASSES[spec.kind](spec, on_page=on_page, demanding=demanding)
+            field = field_for(spec, on_page=on_page, demanding=demanding)
             if on_page:
                 field.initial = field.as_input((shown or {}).get(spec.name, _default_of(spec)))
             self.fields[self.inputs[spec.name]] = field
@@ -76,7 +76,7 @@ def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:
 
 
 def _lenient(spec: FieldSpec) -> AnswerField:
-    return FIELD_CLASSES[spec.kind](spec, on_page=False, demanding=False)
+    return field_for(spec, on_page=False, demanding=False)
 
 
 def _default_of(spec: FieldSpec) -> Any:

@@ -199,6 +199,18 @@ class NumberAnswer(AnswerField):
         return None if answer is None else format_decimal(Decimal(str(answer)))
 
 
+class DigitsSpec(FieldSpec):
+    """For a value such as "1042", which may be an amount or an account's number."""
+
+
+class DigitsAnswer(NumberAnswer):
+    def clean(self, value: Any) -> Any:
+        return (isinstance(value, str) and spelling.read_digits(value)) or super().clean(value)
+
+    def as_input(self, answer: Any) -> Any:
+        return answer
+
+
 class DateAnswer(AnswerField):
     def page_widget(self) -> forms.Widget:
         return forms.TextInput({"type": "date"})
@@ -330,7 +342,7 @@ class JsonAnswer(AnswerField):
         return None if answer is None else exact_json.dumps(answer, indent=2)
 
 
-FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
+_FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
     FieldType.BOOLEAN: BooleanAnswer,
     FieldType.CHAR: TextAnswer,
     FieldType.TEXT: TextAnswer,
@@ -346,3 +358,8 @@ FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
     FieldType.URL: UrlAnswer,
     FieldType.JSON: JsonAnswer,
 }
+
+
+def field_for(spec: FieldSpec, *, on_page: bool, demanding: bool) -> AnswerField:
+    kind = DigitsAnswer if isinstance(spec, DigitsSpec) else _FIELD_CLASSES[spec.kind]
+    return kind(spec, on_page=on_page, demanding=demanding)

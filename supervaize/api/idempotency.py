@@ -1,6 +1,7 @@
 """Answering a repeated write with its first answer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -17,26 +18,39 @@ Answer = tuple[Any, int]
 def once(
     request: HttpRequest, actor: Actor, body: Any, job_id: str, write: Callable[[], Answer]
 ) -> Answer:
-    """An `Idempotency-Key` must come with the same content; a `Replay-Key` need not."""
+    """An `Idempotency-Key` must come with the same content; a `Replay-Key` need not.
+
+    A replay whose `Replay-Version` differs has something new to say, and is written if it can be.
+    """
     replay_key = request.META.get("HTTP_REPLAY_KEY")
     key = replay_key or request.META.get("HTTP_IDEMPOTENCY_KEY")
     if not key:
         return write()
     route = [request.method, request.path_info]
     digest = exact_json.fingerprint([actor.workspace.slug, actor.label, key, replay_key and route])
-    fingerprint = exact_json.fingerprint([route, None if replay_key else body])
+    content = request.META.get("HTTP_REPLAY_VERSION") if replay_key else body
+    fingerprint = exact_json.fingerprint([route, content])
     with transaction.atomic():
         # A twin that arrives at the same moment waits here, on the unique index.
-        receipt, created = Receipt.objects.get_or_create(
+        receipt, created = Receipt.objects.select_for_update().get_or_create(
             digest=digest, defaults={"workspace": actor.workspace, "fingerprint": fingerprint}
         )
         if created:
-            answer, status = write()
-            named = answer.get("job_id", "") if isinstance(answer, dict) else ""
-            receipt.job_id, receipt.body = job_id or named, exact_json.dumps(answer)
-            receipt.status = 200 if status == 201 else status
-            receipt.save(update_fields=["job_id", "body", "status"])
-            return answer, status
-    if receipt.fingerprint != fingerprint:
-        raise Conflict("This Idempotency-Key was used for another request.", code="key_reused")
+            return _keep(receipt, job_id, *write())
+        if receipt.fingerprint != fingerprint:
+            if not replay_key:
+                cause = "This Idempotency-Key was used for another request."
+                raise Conflict(cause, code="key_reused")
+            # What the earlier run made final, such as a completed case, stands.
+            with suppress(Conflict), transaction.atomic():
+                receipt.fingerprint = fingerprint
+                return _keep(receipt, job_id, *write())
     return exact_json.loads(receipt.body), receipt.status
+
+
+def _keep(receipt: Receipt, job_id: str, answer: Any, status: int) -> Answer:
+    named = answer.get("job_id", "") if isinstance(answer, dict) else ""
+    receipt.job_id, receipt.body = job_id or named, exact_json.dumps(answer)
+    receipt.status = 200 if status == 201 else status
+    receipt.save(update_fields=["fingerprint", "job_id", "body", "status"])
+    return answer, status

@@ -4,8 +4,11 @@ The risk model and the bank are pretend.
 """
 
 import asyncio
+import re
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from supervaize.sdk import (
     Agent,
@@ -31,13 +34,20 @@ from supervaize.sdk import (
     editable=["amount"],
     exclude=["case"],
 )
-async def refund(case: Case, payee: str, amount: Decimal, risk: int) -> dict[str, str]:
+async def refund(
+    case: Case, payee: str, amount: Annotated[Decimal, Field(ge=0)], risk: int
+) -> dict[str, str]:
     return {"paid": str(amount), "to": payee, "bank_reference": idempotency_key()}
 
 
-async def review(number: int, line: str) -> str:
-    payee, _, written = line.partition(",")
-    payee, amount = payee.strip(), Decimal(written)
+def read_line(line: str) -> tuple[str, Decimal]:
+    found = re.fullmatch(r"([^,]+),\s*(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?)", line.strip())
+    if not found:
+        raise ValueError(f"Write {line!r} as a payee, a comma and an amount such as 42.50.")
+    return found[1], Decimal(found[2].replace(",", ""))
+
+
+async def review(number: int, payee: str, amount: Decimal) -> str:
     case = await Case.start(case_id=f"tx-{number}", name=payee)
     risk = await case.once("Score the risk", lambda: min(99, int(amount.sqrt() * 3 / 2)))
     await case.update(CaseNodeUpdate(name="Checked the account's history", cost="0.03"))
@@ -56,8 +66,8 @@ async def review(number: int, line: str) -> str:
 
 
 async def start(fields: dict[str, Any]) -> JobResponse:
-    lines = [line for line in fields["transactions"].splitlines() if line.strip()]
-    outcomes = await asyncio.gather(*(review(n, line) for n, line in enumerate(lines, 1)))
+    lines = [read_line(line) for line in fields["transactions"].splitlines() if line.strip()]
+    outcomes = await asyncio.gather(*(review(n, *line) for n, line in enumerate(lines, 1)))
     message = f"Refunded {outcomes.count('refunded')} of {len(lines)}."
     return JobResponse(status=EntityStatus.COMPLETED, message=message)
 

@@ -1,6 +1,7 @@
 """Asking a person."""
 
 from django.db import transaction
+from django.db.models import Q
 
 from approvals import eligibility, matching, notifications, policies, questions, requirements
 from approvals.matching import Match
@@ -71,6 +72,11 @@ def find_repeat(
         return None
     stored = rounds.filter(round=asked.round).first()
     if stored is None or stored.fingerprint != questions.fingerprint(asked):
+        if latest.spent:
+            raise Conflict(
+                f"Request {request_id!r} was asked with other content, and has been redeemed. "
+                "Asking under another id could do it a second time."
+            )
         raise Conflict(
             f"Request {request_id!r} was asked with other content. Use another id or, "
             f"once it is over, ask for round {latest.round + 1}."
@@ -81,6 +87,8 @@ def find_repeat(
             "To get its answer, call wait_for_resume; to ask anew, use another id.",
             code="asked_elsewhere",
         )
+    if job and stored.job_id != job.pk:
+        lookup.require_not_stopped(job)
     return stored
 
 
@@ -151,7 +159,7 @@ def _follow_earlier_rounds(request: ApprovalRequest) -> bool:
     earlier = request.workspace.requests.filter(approval_request_id=request.approval_request_id)
     request.revision = earlier.get(is_latest=True).revision + 1
     earlier.update(is_latest=False)
-    return earlier.filter(status__in=_TURNED_DOWN).exists()
+    return earlier.filter(Q(status__in=_TURNED_DOWN) | Q(revoked_at__isnull=False)).exists()
 
 
 def _deciding_policy(

@@ -18,12 +18,14 @@ from supervaize.operations import job_status, jobs, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
 from supervaize.protocol.errors import Conflict, NotFound
-from supervaize.protocol.statuses import EntityStatus, MethodRole, WorkStatus
+from supervaize.protocol.jobs import JobResponse
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.prepared import Prepared
 
 _SHORTEST_SECRET = 4
+_UNDER_WAY = (EntityStatus.QUEUED, EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
 
 
 def find_call(actor: Actor, call_id: str) -> Work:
@@ -111,12 +113,13 @@ def accept(seen: Work, within: timedelta) -> None:
     with changing(seen) as work:
         if not holds(work, seen.attempts):
             return
-        if job_of(work).stopped_at or work.memo.get("responded"):
+        if job_of(work).stopped_at:
             queue.finish(work, WorkStatus.COMPLETED)
             return
         work.status, work.due_at, work.worker = WorkStatus.EXECUTING, None, ""
         work.lease_until = timezone.now() + within
         work.save()
+        jobs.finish_responded_calls(job_of(work))
 
 
 def look_again(seen: Work, after: timedelta) -> None:
@@ -208,8 +211,21 @@ def _returned(work: Work, result: CallResult) -> None:
         )
     work.result = response.as_json() if response else result.result
     queue.finish(work, WorkStatus.COMPLETED)
-    if response and work.method != MethodRole.JOB_STATUS:
+    if response and work.method != MethodRole.JOB_STATUS and not _is_overtaken(work, response):
         jobs.apply_response(job, response)
+
+
+def _is_overtaken(work: Work, response: JobResponse) -> bool:
+    """Whether it says "not done yet", when a call made after it has already said "done"."""
+    job = job_of(work)
+    if job.reported_status not in ENDED or response.status not in _UNDER_WAY:
+        return False
+    later = job.work.calls().filter(pk__gt=work.pk, status=WorkStatus.COMPLETED)
+    results = later.exclude(method__in=(MethodRole.JOB_STATUS, MethodRole.SCHEDULED))
+    return any(
+        isinstance(result, dict) and result.get("status") == job.reported_status
+        for result in results.values_list("result", flat=True)
+    )
 
 
 def _suspend(work: Work, suspension: Suspension) -> None:

@@ -1,12 +1,18 @@
 """Deciding a request. The page, bulk actions and the API all come through here."""
 
+from datetime import timedelta
+
 from django.db import transaction
+from django.utils import timezone
 
 from approvals import eligibility, notifications, policies, requirements
+from approvals.matching import Match
 from approvals.models import ApprovalRequest, Vote
 from approvals.requirements import Person
 from approvals.verdicts import Verdict, read_verdict, same_answers
 from cases.models import Job
+from scheduling import queue
+from scheduling.models import WorkKind
 from supervaize.operations import conclusions, reminders, requests
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
@@ -98,6 +104,7 @@ def _revise(
     if verdict.edits:
         request.arguments = {**before, **verdict.edits}
         added = policies.match_again(request, people)
+        _hasten(request, added)
         reminders.plan(request, added, first_requirement=known_requirements)
         eligibility.readdress(request)
     request.save()
@@ -112,6 +119,14 @@ def _revise(
         fields=verdict.fields,
         policies=request.policies,
     )
+
+
+def _hasten(request: ApprovalRequest, added: list[Match]) -> None:
+    """The expiry of a policy that an edit brings in counts from the edit."""
+    hours = [hours for item in added if (hours := item.policy.rule.expires_in_hours)]
+    if hours and (end := timezone.now() + timedelta(hours=min(hours))) < request.expires_at:
+        request.expires_at = end
+        queue.owe(queue.draft(WorkKind.EXPIRE, request.job, end, question_id=request.step_id))
 
 
 def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdict) -> Vote:

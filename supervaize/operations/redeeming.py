@@ -6,12 +6,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest, Redemption
-from cases import ledger
+from cases import ledger, lookup
 from cases.models import Job, Step, StepType
 from supervaize.operations import requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Redeem, ReportOutcome
-from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.protocol.errors import Conflict, Invalid, JobStopped
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
@@ -25,6 +25,10 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
         _, request = requests.lock_request(actor, request_id)
         actor.require_agent("redeem an approval")
         refusal = _refusal(request, claim.attempt, action)
+        # A stop holds the workspace's lock too, so it is seen here or comes after.
+        acting = lookup.find_job(actor, claim.job_id) if claim.job_id else None
+        if acting and acting.stopped_at and not (refusal or request.spent):
+            refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
             audit.record(actor, "redemption.refused", request_id, code=refusal.code, **details)

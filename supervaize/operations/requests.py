@@ -57,7 +57,7 @@ def cancel(actor: Actor, request_id: str, reason: str | None = None) -> Approval
     """Cancel a pending request, or revoke an approval that has not been redeemed."""
     job, request = lock_request(actor, request_id)
     actor.require_control(job.agent.slug, "cancel a request")
-    reason = reason or f"Cancelled by {actor.label}."
+    reason = reason or f"Cancelled by {actor.membership or actor.label}."
     if request.is_pending:
         # An agent that withdraws its own question knows; otherwise it would wait for ever.
         by_another = not actor.agent_slugs

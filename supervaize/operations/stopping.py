@@ -22,7 +22,7 @@ def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
     actor.require_control(job.agent.slug, "stop a job")
     if not job.stopped_at:
         lookup.require_open(job)
-        stop(actor, job, reason or f"Stopped by {actor.label}.")
+        stop(actor, job, reason or f"Stopped by {actor.membership or actor.label}.")
     return job
 
 

@@ -117,6 +117,7 @@ class Resolution(Decision):
 class Redeem(Message):
     attempt: Name
     action: Action
+    job_id: Id | None = Field(None, description="The job that will act, which must not be stopped.")
 
 
 class ReportOutcome(Message):

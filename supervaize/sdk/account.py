@@ -78,9 +78,14 @@ class Account:
         )
 
     @must_be_awaited
-    async def redeem(self, approval_request_id: str, attempt: str, action: Any) -> Redeemed:
+    async def redeem(
+        self, approval_request_id: str, attempt: str, action: Any, job_id: str | None = None
+    ) -> Redeemed:
+        """With `job_id`, it is refused if that job was stopped, whichever job asked."""
         path = request_path(approval_request_id, "redeem")
-        spent = await self.link.call("POST", path, {"attempt": attempt, "action": action})
+        spent = await self.link.call(
+            "POST", path, {"attempt": attempt, "action": action, "job_id": job_id}
+        )
         return Redeemed.model_validate(spent)
 
     @must_be_awaited

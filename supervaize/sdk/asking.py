@@ -10,8 +10,8 @@ from typing import Any
 from supervaize.protocol import limits
 from supervaize.protocol.agents import Suspension
 from supervaize.protocol.approvals import RequestRecord
-from supervaize.protocol.errors import Conflict, ReplayMismatch, Unavailable
-from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
+from supervaize.protocol.statuses import MethodRole, RequestStatus
 from supervaize.sdk import twins
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = limits.WAIT_SECONDS - 10
 _PATIENCE_SECONDS = 5
+_STOP_CHECK_SECONDS = 2
 
 
 def request_path(request_id: str, *rest: str) -> str:
@@ -57,6 +58,8 @@ async def wait(
     if running and running.suspends:
         return await _suspend_until_over(link, running, request_id, timeout, round)
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    # A stop cancels its own job's requests. A wait for another job's has to look out for it.
+    watching = running if running and running.call.method != MethodRole.JOB_STOP else None
     with running.paused(request_id) if running else nullcontext():
         while True:
             left = max(deadline - time.monotonic(), 0)
@@ -65,12 +68,16 @@ async def wait(
                     link,
                     request_id,
                     round,
-                    wait=min(left, _POLL_SECONDS),
+                    wait=min(left, _STOP_CHECK_SECONDS if watching else _POLL_SECONDS),
                     retry_for=min(left, _PATIENCE_SECONDS),
                 )
                 if request.status != RequestStatus.PENDING:
                     return request
                 round = request.round
+                if watching and watching.job_id == request.job_id:
+                    watching = None
+                if watching and await watching.is_stopped():
+                    raise JobStopped(f"Job {watching.job_id!r} was stopped.")
             except Unavailable as error:
                 logger.warning("Still waiting for %r. %s", request_id, error)
                 await twins.sleep(min(max(deadline - time.monotonic(), 0), 0.2))

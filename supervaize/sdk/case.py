@@ -94,7 +94,7 @@ class Case:
     async def patch_step(self, index: int, update: Update) -> Step:
         """Replace a step, keeping its earlier version."""
         path, body = self._path("steps", index), _checked(update).as_json(omit=("index",))
-        return self._keep([await self._link.write_once("PUT", path, body)])[0]
+        return self._keep([await self._link.restate("PUT", path, body)])[0]
 
     @must_be_awaited
     async def note(
@@ -150,7 +150,7 @@ class Case:
         self, case_result: dict[str, Any] | None = None, final_cost: Decimal | float | None = None
     ) -> "Case":
         closing = {"case_result": case_result or {}, "final_cost": final_cost}
-        closed = await self._link.write_once("POST", self._path("close"), closing)
+        closed = await self._link.restate("POST", self._path("close"), closing)
         self.record = CaseRecord.model_validate(closed)
         return self
 
@@ -183,7 +183,7 @@ class Case:
     async def _add(self, body: Any) -> Any:
         steps = body if isinstance(body, list) else [body]
         if any(step.get("upsert") for step in steps):
-            return await self._link.write_once("POST", self._path("steps"), body)
+            return await self._link.restate("POST", self._path("steps"), body)
         return await self._link.call("POST", self._path("steps"), body)
 
     def _keep(self, records: list[Any]) -> list[Step]:

@@ -66,6 +66,8 @@ def requires_approval(
                 for key, value in {"approval_request_id": id, **request}.items()
             }
             keys["action"] = {"name": name or function.__name__, "arguments": invocation.shown}
+            if keys.get("editable") and not keys.get("form"):
+                keys["form"] = invocation.form(keys["editable"])
             return await _Guard(account or Account(), invocation, keys).run(timeout)
 
         @functools.wraps(function)
@@ -83,6 +85,8 @@ class _Guard:
         self._invocation, self._keys = invocation, keys
         self._id = str(keys["approval_request_id"])
         self._attempt = uuid.uuid4().hex
+        running = self._link.running
+        self._job_id: str | None = keys.get("job_id") or (running.job_id if running else None)
 
     async def run(self, timeout: float | None) -> Any:
         asked = await self._ask()
@@ -91,7 +95,9 @@ class _Guard:
             call = self._invocation.approved(request.action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
                 try:
-                    spent = await self._account.redeem(self._id, self._attempt, request.action)
+                    spent = await self._account.redeem(
+                        self._id, self._attempt, request.action, self._job_id
+                    )
                 except Conflict:
                     request = await asking.read(self._link, self._id, asked.round)
                     if request.redemption == RedemptionStatus.AVAILABLE:
@@ -131,8 +137,7 @@ class _Guard:
     def _opens_next_round(self, latest: RequestRecord) -> bool:
         ending = latest.redemption or latest.status
         if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
-            job_id = self._keys.get("job_id") or (self._link.running and self._link.running.job_id)
-            return bool(job_id) and job_id != latest.job_id
+            return bool(self._job_id) and self._job_id != latest.job_id
         revised = ending == RequestStatus.REQUEST_CHANGES and not self._is_about(latest)
         return revised or ending == RequestStatus.EXPIRED
 

@@ -9,6 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
+from supervaize.sdk import guarded_types
 from supervaize.sdk.wire import plain
 
 KEY_PARAMETER = "idempotency_key"
@@ -35,22 +36,29 @@ class Invocation:
         self.given = dict(self._bound.arguments)
         self.given.update(self.given.pop(self._rest, {}))
         self.given.pop(KEY_PARAMETER, None)
-        self.shown = {
-            name: self._show(name, value)
+        # Typed before they are shown, so that an unedited argument runs as the very object seen.
+        self._typed = {
+            name: guarded_types.as_annotated(value, self._annotation(name))
             for name, value in self.given.items()
             if name not in _NEVER_SHOWN and name not in exclude
         }
+        self.shown = {name: _show(name, value) for name, value in self._typed.items()}
+
+    def form(self, editable: Collection[str]) -> dict[str, Any] | None:
+        """Holds a reviewer's edits to the annotations."""
+        fields = [
+            guarded_types.form_field(name, value, self._annotation(name))
+            for name, value in self._typed.items()
+            if name in editable
+        ]
+        return {"answer": {"fields": [*filter(None, fields)]}} if any(fields) else None
 
     def approved(self, arguments: dict[str, Any]) -> Callable[[str], Any]:
         """The call that was approved, waiting only for its idempotency key."""
-        for name, value in arguments.items():
+        for name, approved in arguments.items():
             is_named = name in self._signature.parameters and name != self._rest
             place = self._bound.arguments if is_named else self._bound.arguments[self._rest]
-            try:
-                place[name] = self._restore(name, value)
-            except ValidationError as error:
-                cause = f"The approved value does not fit: {error.errors()[0]['msg']}."
-                raise Invalid.at(name, cause) from None
+            place[name] = self._restore(name, approved)
 
         def call(key: str) -> Any:
             if KEY_PARAMETER in self._signature.parameters:
@@ -66,30 +74,15 @@ class Invocation:
         except (ValidationError, PydanticUserError):
             return result
 
-    def _show(self, name: str, value: Any) -> Any:
+    def _restore(self, name: str, approved: Any) -> Any:
+        original = self._typed[name]
+        # Looked at again, since the caller may have changed it during the wait.
+        if exact_json.same(plain(original), approved):
+            return original
         try:
-            shown = plain(value)
-        except Invalid as error:
-            raise Invalid.at(
-                name, f"{error} To keep it from reviewers, list it in exclude."
-            ) from None
-        # refund(100) and refund(Decimal(100)) are one request, which a reviewer may make 60.50.
-        wanted = getattr(self._annotation(name), "__name__", "")
-        if exact_json.is_number(shown) and wanted in ("Decimal", "float"):
-            return plain(TypeAdapter(self._annotation(name)).validate_python(shown))
-        return shown
-
-    def _restore(self, name: str, value: Any) -> Any:
-        original, annotation = self.given[name], self._annotation(name)
-        untouched = exact_json.same(plain(original), value)
-        if annotation is None and (untouched or original is None):
-            return original if untouched else value
-        try:
-            return TypeAdapter(annotation or type(original)).validate_python(value)
-        except (ValidationError, PydanticUserError):
-            if untouched:
-                return original
-            raise
+            return guarded_types.edited(original, approved, self._annotation(name))
+        except ValueError as error:
+            raise Invalid.at(name, f"The approved value does not fit: {error}.") from None
 
     def _annotation(self, name: str) -> Any:
         parameter = self._signature.parameters.get(name)
@@ -105,3 +98,10 @@ class Invocation:
             return typing.get_type_hints(holder, scope, scope, include_extras=True)[name]
         except NameError:
             return None
+
+
+def _show(name: str, value: Any) -> Any:
+    try:
+        return plain(value)
+    except Invalid as error:
+        raise Invalid.at(name, f"{error} To keep it from reviewers, list it in exclude.") from None

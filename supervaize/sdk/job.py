@@ -76,6 +76,6 @@ class Job:
     is_stopped_sync = sync_twin(is_stopped)
 
     async def _post(self, verb: str, body: Any) -> "Job":
-        stored = await self._link.write_once("POST", path_of("v1", "jobs", self.job_id, verb), body)
+        stored = await self._link.restate("POST", path_of("v1", "jobs", self.job_id, verb), body)
         self.record = JobRecord.model_validate(stored)
         return self

@@ -7,6 +7,7 @@ from typing import Any
 from supervaize.protocol.errors import Invalid
 from supervaize.sdk.connection import Connection, connect, idempotent
 from supervaize.sdk.running import RunningCall, current_call
+from supervaize.sdk.wire import write_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +48,13 @@ class Link:
     async def write_once(self, method: str, path: str, body: Any) -> Any:
         """A write with no id of its own, which neither a retry nor a replay may repeat."""
         headers = idempotent(self.replay_key(method, path))
+        return await self.call(method, path, body, headers=headers)
+
+    async def restate(self, method: str, path: str, body: Any) -> Any:
+        """A write that replaces what stood. A replay repeats it only to say something else."""
+        headers = idempotent(self.replay_key(method, path))
+        if running := self.running:
+            headers["Replay-Version"] = running.replay_version(path, write_json(body))
         return await self.call(method, path, body, headers=headers)
 
     async def list_all(self, path: str, **query: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from hashlib import sha256
 from typing import NoReturn
 
 from supervaize.protocol import exact_json
@@ -39,6 +40,7 @@ class RunningCall:
         self._on_pause_change = on_pause_change
         self._lock = threading.Lock()
         self._made: Counter[tuple[str, ...]] = Counter()
+        self._versions: dict[str, str] = {}
         self.awaited: Counter[str] = Counter()
         self._worked, self._working_since = 0.0, time.monotonic()
 
@@ -82,6 +84,14 @@ class RunningCall:
         with self._lock:
             self._made[place] += 1
             return exact_json.fingerprint([self.call_id, *place, self._made[place]])[:40]
+
+    def replay_version(self, path: str, content: bytes) -> str:
+        """Covers all that this run has written there: after one change, the rest must follow."""
+        with self._lock:
+            self._versions[path] = sha256(
+                self._versions.get(path, "").encode() + content
+            ).hexdigest()
+            return self._versions[path]
 
     def require_live(self) -> None:
         if self.suspension or self.abandoned:

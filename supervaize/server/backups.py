@@ -21,6 +21,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo
 
 from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.workspaces import encryption
 from supervaize.workspaces.commands import prepare_database
 from supervaize.workspaces.models import Workspace
 
@@ -34,6 +35,8 @@ def back_up(target: Path) -> None:
     """The file appears only once it is whole, and never replaces another."""
     if target.exists():
         raise Conflict(f"{target} exists already. Choose another name.")
+    if not target.parent.is_dir():
+        raise Invalid(f"There is no folder {target.parent}.")
     with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".backup-") as draft:
         if connection.vendor == "postgresql":
             _run_postgres("pg_dump", "--format=custom", "--no-owner", f"--file={draft.name}")
@@ -67,6 +70,19 @@ def restore(source: Path) -> None:
             "pg_restore", "--single-transaction", "--no-owner", "--no-acl", str(source.resolve())
         )
         prepare_database(migrate=True)
+    _require_its_secret_key()
+
+
+def _require_its_secret_key() -> None:
+    try:
+        for rows, name in encryption.sealed_columns():
+            for sealed in rows.values_list(name, flat=True):
+                encryption.decrypt(sealed)
+    except encryption.Undecryptable:
+        raise Invalid(
+            "The data is restored, but its secrets are encrypted under another secret key. "
+            "Set SUPERVAIZE_SECRET_KEY to that key before you start the server."
+        ) from None
 
 
 def _run_postgres(program: str, *arguments: str) -> None:

@@ -47,7 +47,7 @@ class Child:
     def check(self) -> None:
         silence = time.monotonic() - self._heard_at
         patience = _STALL_SECONDS if self.is_ready else _STARTUP_SECONDS
-        stalled = silence > patience and not (self._listener and self.is_ready)
+        stalled = silence > patience
         if (stalled or not self.is_running) and time.monotonic() - self._started_at > _RESTART_GAP:
             logger.warning("Replacing %s, which %s.", self.name, "stalled" if stalled else "ended")
             self.kill()

@@ -11,6 +11,9 @@ from django.urls import get_resolver
 from supervaize.server.gateway import Gateway
 from supervaize.server.lifeline import Lifeline
 
+# Uvicorn ticks ten times a second.
+_TICKS_A_PULSE = 20
+
 
 class _Server(uvicorn.Server):
     def __init__(self, lifeline: Lifeline) -> None:
@@ -31,7 +34,11 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._gateway.lot.listen()
-        self._lifeline.pulse()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_PULSE == 0:
+            self._lifeline.pulse()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Waiters get their answer now, and ask again of whoever serves next.

@@ -16,6 +16,7 @@ _MARKER = re.compile(r"⟦U\+[0-9A-F]{4,6}⟧")
 _REGIONAL_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 # Letters and marks by category, which draw nothing.
 _BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+_LARGE_AMOUNT = re.compile(r"(-?)([1-9]\d{4,17})(\.\d+)", re.ASCII)
 _JOINERS = "\u200c\u200d"
 _LONGEST_MARKDOWN = 50_000
 _LONG_TEXT = 1200
@@ -73,6 +74,13 @@ def _draw(value: Any) -> SafeString:
         )
     if len(text := str(value)) > _LONG_TEXT:
         return _long_text(text)
+    if amount := _LARGE_AMOUNT.fullmatch(text):
+        # Gaps by style rather than by a character, so that it copies and reads as it is.
+        first, *groups = f"{int(amount[2]):,}".split(",")
+        spaced = format_html_join("", '<span class="thousands">{}</span>', zip(groups))
+        return format_html(
+            '<span class="text">{}{}{}{}</span>', amount[1], first, spaced, amount[3]
+        )
     return format_html('<span class="text">{}</span>', shown(text))
 
 

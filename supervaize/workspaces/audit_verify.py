@@ -1,30 +1,49 @@
 """`audit verify`, which an auditor runs with no settings, data folder or database."""
 
 import codecs
+import re
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import TextIO
 
 from supervaize.protocol.errors import Invalid
 from supervaize.workspaces import audit_file
 
+_KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--public-key", metavar="KEY", help="from `supervaize audit key`")
+    parser.add_argument(
+        "--public-key", metavar="KEY", help="from `supervaize audit key`, or a file that holds it"
+    )
 
 
 def verify_file(name: str, public_key: str | None) -> str:
-    path = Path(name)
     try:
-        with path.open("rb") as file:
-            # PowerShell's `>` writes UTF-16.
-            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as lines:
-            verified = audit_file.verify(lines, public_key)
+        key = None if public_key is None else _read_key(public_key)
+        with _open(Path(name)) as lines:
+            verified = audit_file.verify(lines, key)
     except OSError as error:
-        raise Invalid(f"{name} cannot be read: {error.strerror}.") from None
+        raise Invalid(f"{error.filename} cannot be read: {error.strerror}.") from None
     summary = (
         f"Intact: {verified.events} events of workspace {verified.workspace!r}, "
         f"exported {verified.exported_at!r}, signed by {verified.public_key}."
     )
     return summary if public_key else f"{summary} Pass --public-key to check whose key that is."
+
+
+def _read_key(given: str) -> str:
+    if not _KEY.fullmatch(given) and Path(given).is_file():
+        with _open(Path(given)) as file:
+            given = file.read(200)
+    if not _KEY.fullmatch(given):
+        raise Invalid("--public-key takes 64 hexadecimal digits, or a file that holds them.")
+    return given
+
+
+def _open(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        # PowerShell's `>` writes UTF-16.
+        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace")

@@ -1,9 +1,13 @@
 """Secrets at rest, under a key derived from the secret key."""
 
 import base64
+from collections.abc import Iterator
+from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.apps import apps
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from supervaize.protocol.errors import SupervaizeError
@@ -25,6 +29,13 @@ def decrypt(token: str) -> str:
             "A stored secret was encrypted under another secret key. "
             "List that key in SUPERVAIZE_OLD_SECRET_KEYS, or set the secret again."
         ) from None
+
+
+def sealed_columns() -> Iterator[tuple[QuerySet[Any], str]]:
+    """Each column that holds secrets, with the rows that have one."""
+    for model in apps.get_models():
+        for name in (f.name for f in model._meta.fields if f.name.startswith("encrypted_")):
+            yield model._base_manager.exclude(**{name: ""}), name
 
 
 def _cipher() -> MultiFernet:

@@ -1,12 +1,13 @@
 """Workspaces, and who belongs to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from django.contrib.auth import password_validation
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
@@ -41,9 +42,15 @@ def find_workspace(slug: str) -> Workspace:
         ) from None
 
 
+def logins_called(username: str) -> QuerySet[User]:
+    """Reviewers and four-eyes match names in any letter case, so no two logins differ by that."""
+    stored = _spelled_like(username, User.objects.values_list("username", flat=True))
+    return User.objects.filter(username=stored)
+
+
 def find_member(workspace: Workspace, username: str) -> Membership:
     try:
-        return workspace.memberships.select_related("user").get(user__username__iexact=username)
+        return workspace.memberships.select_related("user").get(user__in=logins_called(username))
     except Membership.DoesNotExist:
         raise NotFound(f"{username!r} is not a member of {workspace}.") from None
 
@@ -55,8 +62,7 @@ def ensure_user(
     """Make or update a login. A login may span workspaces, so no manager may change one."""
     if not actor.is_installation:
         raise Forbidden("Only the operator at the command line can set another's login.")
-    # Four-eyes matches names in any letter case, so two logins may not differ by case alone.
-    user = User.objects.filter(username__iexact=username).first()
+    user = logins_called(username).first()
     if user is None:
         user = User(username=username)
         user.set_unusable_password()
@@ -110,7 +116,8 @@ def ensure_team(actor: Actor, name: str) -> Team:
     if not 0 < len(name) <= limits.ID_LENGTH or not name.isprintable():
         raise Invalid.at("team", f"A team's name is 1 to {limits.ID_LENGTH} printable characters.")
     actor.workspace.lock()
-    team, created = actor.workspace.teams.get_or_create(name__iexact=name, defaults={"name": name})
+    name = _spelled_like(name, actor.workspace.teams.values_list("name", flat=True))
+    team, created = actor.workspace.teams.get_or_create(name=name)
     if created:
         audit.record(actor, "team.created", name)
     return team
@@ -132,6 +139,11 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     keys = [key.prefix for key in membership.keys.all()]
     audit.record(actor, "member.removed", str(membership), keys=keys)
     membership.delete()
+
+
+def _spelled_like(name: str, stored: Iterable[str]) -> str:
+    # Not `iexact`, which folds less than Python does, and differently on each database.
+    return next((known for known in stored if known.casefold() == name.casefold()), name)
 
 
 def _keep_a_manager(actor: Actor, *, leaving: User) -> None:

@@ -1,12 +1,17 @@
+import html
+import re
+from urllib.parse import urljoin
+
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from supervaize.workbench import text
 from supervaize.workspaces import members
-from tests.support.clients import APPROVED, form_step, scheduled
+from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.office import Office, browser_of
 from tests.support.pages import LISTS, furnish, url, words
 
@@ -157,3 +162,34 @@ def test_invisible_characters_get_a_marker(given, shown):
 
 def test_markdown_cannot_smuggle_one_as_an_entity():
     assert "⟦U+202E⟧" in text.markdown("pay &#x202E; now")
+
+
+def test_every_link_leads_to_a_page(office, manager):
+    browser = browser_of(manager)
+    request = office.bot.ask(action=refund())
+    assert manager.decide(request, "approved").ok
+    assert office.bot.redeem(request, refund()).ok
+    linked = {
+        urljoin(address, html.unescape(link))
+        for address in furnish(office, "Text") + LISTS
+        for link in re.findall(r'<a [^>]*href="([/?][^"]*)"', browser.get(address).content.decode())
+    }
+    assert any("outcome=unknown" in address for address in linked)
+    for address in linked:
+        assert browser.get(address).status_code == 200, address
+
+
+def test_requests_are_found_by_amount_decider_agent_and_month(office, bot, reviewer, travel):
+    assert reviewer.decide(bot.ask(title="Earlier", action=refund("60000.50")), "approved").ok
+    travel(days=32 - timezone.now().day)
+    office.agent_key("other").ask(title="Later", action=refund("7"))
+    browser = browser_of(reviewer)
+    for query, expected in (
+        ("q=60000.50", ["Earlier"]),
+        ("q=reviewer", ["Earlier"]),
+        ("agent=other", ["Later"]),
+        ("period=month", ["Later"]),
+        ("period=last-month", ["Earlier"]),
+    ):
+        page = words(browser.get(f"/admin/approvals/approvalrequest/?{query}"))
+        assert re.findall("Earlier|Later", page) == expected, query

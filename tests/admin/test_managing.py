@@ -43,6 +43,8 @@ def test_a_step_is_rescheduled_in_the_viewers_zone_and_retried(office, puller, b
     page = browser.post(steer, {"do": "reschedule", "time_0": "2029-01-01T09:00"}, follow=True)
     assert puller.steps(case)[0]["scheduled_at"] == "2029-01-01T00:00:00Z"
     assert "1 Jan 2029, 09:00:00 JST" in words(page)
+    page = browser.post(steer, {"do": "reschedule", "time_0": "2019-01-01T09:00"}, follow=True)
+    assert ("That time has passed" in words(page), office.claim()) == (True, None)
     browser.post(steer, {"do": "execute"})
     assert office.finish(office.claim(), error="Boom", traceback="Line 9").ok
     assert "Boom Traceback Line 9 Retry" in words(browser.get(url("cases_case_change", row.pk)))
@@ -77,6 +79,20 @@ def test_a_policy_is_tried_then_saved_without_json(office, bot, browser):
     assert "Policy: Large" in words(browser.get(asked["review_url"]))
 
 
+@pytest.mark.parametrize(
+    ("typed", "warning"),
+    [
+        ({"effect": "approve"}, "matches every approval"),
+        ({"effect": "review", "quorum": 3}, "needs 3 people and has 1"),
+    ],
+)
+def test_a_doubtful_policy_is_saved_with_a_warning(browser, typed, warning):
+    saved = browser.post(
+        url("approvals_policy_add"), {"name": "P", "enabled": "on", **typed}, follow=True
+    )
+    assert warning in words(saved)
+
+
 def test_a_secret_parameter_is_never_shown_again(office, bot, browser):
     declared = [{"name": "TOKEN", "is_secret": True}, {"name": "REGION"}]
     assert bot.put("/v1/agents/bot", {"parameters": declared}).ok
@@ -100,6 +116,8 @@ def invitation_link(browser):
 def test_an_invitation_works_once_and_cannot_take_over_a_login(office, browser):
     link, guest = invitation_link(browser), Client()
     assert "already exists" in words(guest.post(link, {**NEW_LOGIN, "username": "MANAGER"}))
+    office.member("ross")
+    assert "already exists" in words(guest.post(link, {**NEW_LOGIN, "username": "roß"}))
     assert "for someone else" in words(browser.post(link))
     assert "Nothing is waiting for you" in words(guest.post(link, NEW_LOGIN, follow=True))
     joined = members.find_member(office.workspace, "cleo")

@@ -110,3 +110,15 @@ def test_a_bad_declaration_is_refused(bot):
     )
     assert refused.faulty_fields == ["methods.go.fields.n.default"]
     assert bot.put("/v1/agents/another", {}).status == 404
+
+
+@pytest.mark.parametrize("late", ["awaiting", "in_progress"])
+def test_a_slow_start_does_not_undo_its_answers_completed(office, puller, late):
+    office.policy("Everything", effect="approve")
+    assert office.manager.post("/v1/agents/bot/jobs", {"job_id": "j"}).ok
+    start = office.claim()
+    assert puller.post(f"{puller.new_case('/v1/jobs/j')}/steps", form_step(APPROVED)).ok
+    assert office.finish(office.claim(), response={"status": "completed", "message": "Paid"}).ok
+    assert office.finish(start, response={"status": late}).ok
+    job = puller.get("/v1/jobs/j")
+    assert (job["status"], job["message"]) == ("completed", "Paid")

@@ -6,6 +6,7 @@ from standardwebhooks.webhooks import Webhook
 
 from scheduling import outbound
 from scheduling.backoff import Undelivered
+from tests.support.clients import APPROVED, form_step
 
 
 @pytest.fixture
@@ -113,3 +114,29 @@ def test_a_dripping_answer_runs_out_of_time(receiver):
     receiver.reply = drip
     with pytest.raises(Undelivered, match="Timeout"):
         outbound.send("POST", receiver.url, headers={}, timeout=0.3)
+
+
+@pytest.fixture
+def two_answers(office, bot, reviewer, receiver):
+    """The paths of two calls of one job, both accepted with a 202."""
+    declared = {"webhook_url": f"{receiver.url}/hook", "methods": {"human_answer": {}}}
+    assert bot.put("/v1/agents/bot", declared).ok
+    job, receiver.reply = bot.new_job(job_id="j"), (202, {}, b"")
+    for _ in range(2):
+        asked = bot.post(f"{bot.new_case(job)}/steps", form_step(APPROVED))
+        assert reviewer.decide(f"/v1/approvals/{asked['approval_request_id']}", "approved").ok
+    office.work_off("call")
+    return [f"/v1/calls/{got.json()['call_id']}" for got in receiver.received]
+
+
+def test_a_response_on_the_job_hides_no_other_calls_failure(bot, two_answers):
+    assert bot.post("/v1/jobs/j/respond", {"status": "completed"})["status"] == "in_progress"
+    assert (
+        bot.post(f"{two_answers[0]}/result", {"error": "The bank is down."})["status"] == "failed"
+    )
+    assert bot.get("/v1/jobs/j")["error_message"] == "The bank is down."
+
+
+def test_a_response_for_each_call_ends_them_all(bot, two_answers):
+    responses = [bot.post("/v1/jobs/j/respond", {"status": "completed"}) for _ in two_answers]
+    assert [response["status"] for response in responses] == ["in_progress", "completed"]

@@ -148,3 +148,10 @@ def test_resolve_never_touches_staff_requests(office, bot, reviewer):
     small = bot.ask(owner=owner, action=refund("5"), editable=["amount"])
     assert bot.post(f"{small}/resolve", {**approval, "arguments": {"amount": "500"}}).status == 409
     assert (bot.status(small), bot.get(small)["action"]) == ("pending", refund("5"))
+
+
+def test_a_form_step_asks_the_next_round_while_workers_are_down(bot, travel):
+    steps, keys = f"{bot.new_case()}/steps", {"approval_request_id": "q", "expires_in_hours": 1}
+    assert bot.post(steps, form_step(APPROVED, **keys)).ok
+    travel(hours=2)
+    assert bot.post(steps, form_step(APPROVED, **keys, round=2)).status == 201

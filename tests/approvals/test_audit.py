@@ -86,6 +86,13 @@ def test_a_rehashed_line_or_another_key_is_caught(trail, verify):
         verify(trail, "--public-key", "00" * 32)
 
 
+def test_the_key_may_be_a_file_and_a_mistyped_one_is_no_alarm(trail, verify, tmp_path):
+    (tmp_path / "key").write_text(command("audit", "key"), encoding="utf-16")
+    assert verify(trail, "--public-key", tmp_path / "key").startswith("Intact")
+    with pytest.raises(CommandError, match="64 hexadecimal digits"):
+        verify(trail, "--public-key", "missing.pub")
+
+
 def test_the_database_refuses_to_change_the_trail(office):
     events = office.workspace.audit_events.all()
     for change in (lambda: events.update(actor="intruder"), events.delete):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.clients import form_of, refund
+from tests.support.clients import APPROVED, form_of, refund
 
 
 def when(argument, operator, value):
@@ -124,3 +124,59 @@ def test_policy_changes_are_audited(office, manager):
     assert [changed.details[key]["effect"] for key in ("before", "after")] == ["approve", "reject"]
     unknown = {"effect": "review", "reviewers": {"teams": ["nobody"]}}
     assert manager.put("/v1/policies/P", unknown).faulty_fields == ["reviewers.teams"]
+
+
+@pytest.mark.parametrize(
+    ("argument", "wanted", "given", "status"),
+    [
+        ("sanctioned", True, {"sanctioned": "yes"}, "rejected"),
+        ("sanctioned", True, {"sanctioned": "1"}, "rejected"),
+        ("sanctioned", True, {"sanctioned": "no"}, "approved"),
+        ("fee", 5000, {"fee": "5,000"}, "rejected"),
+        ("fee", 5000, {"fee": "5.000,00"}, "rejected"),
+        ("fee", 5000, {"fee": "5e3"}, "rejected"),
+        ("fee", 5000, {"fee": "0051"}, "approved"),
+        ("country", "NO", {"country": "FR"}, "approved"),
+        ("payee.country", "XX", {"payee": {"country": "XX"}, "payee.country": "FR"}, "rejected"),
+    ],
+)
+def test_another_spelling_does_not_escape_a_policy(office, bot, argument, wanted, given, status):
+    office.policy("Refunds", effect="approve", action="refund")
+    office.policy("Blocked", effect="reject", **when(argument, "eq", wanted))
+    assert bot.try_to_ask(action=refund(**given))["status"] == status
+
+
+@pytest.mark.parametrize("operator", ["eq", "ne"])
+def test_another_letter_case_earns_no_approval(office, bot, operator):
+    office.policy("Payee", effect="approve", **when("payee", operator, "acct_1AbC"))
+    assert bot.try_to_ask(action=refund(payee="ACCT_1abc"))["status"] == "pending"
+
+
+def test_an_approval_with_no_action_does_not_escape_a_comparison(office, bot):
+    office.policy("Everything", effect="approve")
+    office.policy("Large", effect="review", conditions=when("amount", "gte", 1000)["conditions"])
+    asked = bot.try_to_ask(payload={"amount": 90_000})
+    assert (asked["status"], asked["policies"][0]["unevaluated"]) == ("pending", ["amount"])
+
+
+def test_an_approval_form_cannot_pass_as_a_clarification(bot):
+    keys = {"form": form_of(APPROVED), "default_fields": {"Approved": True}}
+    assert bot.try_to_ask(kind="clarification", **keys).faulty_fields == ["kind"]
+
+
+def test_a_policy_does_not_undo_a_revocation(office, bot, manager):
+    office.policy("Everything", effect="approve")
+    ask = {"approval_request_id": "r", "action": refund()}
+    assert manager.post(f"{bot.ask(**ask)}/cancel")["redemption"] == "revoked"
+    assert bot.try_to_ask(**ask, round=2)["status"] == "pending"
+
+
+def test_an_edit_brings_in_a_policys_expiry(office, bot, reviewer, manager, travel):
+    office.policy(
+        "Large", effect="review", quorum=2, expires_in_hours=1, **when("amount", "gte", 1000)
+    )
+    request = bot.ask(action=refund("10"), editable=["amount"])
+    assert reviewer.decide(request, "approved", arguments={"amount": "5000"})["status"] == "pending"
+    travel(minutes=61)
+    assert office.work_off("expire") == 1
+    assert office.request_row(request).status == "expired"

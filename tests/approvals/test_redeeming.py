@@ -81,3 +81,19 @@ def test_the_outcome_is_recorded_once_by_the_attempt_that_redeemed(bot, approved
     request = bot.get(approved)
     steps = bot.steps(f"/v1/jobs/{request['job_id']}/cases/{request['case_id']}")
     assert [step["step_type"] for step in steps] == ["question", "decision", "outcome"]
+
+
+def test_a_stopped_job_cannot_use_another_jobs_approval(bot, reviewer, manager):
+    bot.new_job(job_id="first")
+    second, ask = bot.new_job(job_id="second"), {"approval_request_id": "r", "action": ACTION}
+    request = bot.ask(job_id="first", **ask)
+    assert bot.try_to_ask(job_id="second", **ask).status == 200
+    assert manager.post(f"{second}/stop").ok
+    assert reviewer.decide(request, "approved").ok
+    assert bot.try_to_ask(job_id="second", **ask).refusal == (409, "job_stopped")
+    claim = {"attempt": "a", "action": ACTION}
+    assert bot.post(f"{request}/redeem", {**claim, "job_id": "second"}).refusal == (
+        409,
+        "job_stopped",
+    )
+    assert bot.post(f"{request}/redeem", {**claim, "job_id": "first"})["first"]

@@ -46,6 +46,16 @@ def test_members_and_keys(db, monkeypatch):
     assert listed("member", "list") == []
 
 
+def test_another_workspaces_login_is_not_adopted_unawares(office):
+    office.member("ana")
+    command("workspace", "create", "other")
+    add = ("member", "add", "other", "ana", "--role", "manager")
+    with pytest.raises(CommandError, match="pick another username"):
+        command(*add, "--email", "ana@other.example")
+    assert listed("member", "list", "other") == []
+    assert f"already existed (ana@example.com, member of {office.workspace})" in command(*add)
+
+
 def test_the_whole_of_schedule(office, puller, travel):
     case = puller.new_case(puller.new_job(job_id="j"), case_id="c")
     assert puller.post(f"{case}/steps", [scheduled(seconds=0)] * 3).ok
@@ -85,6 +95,8 @@ def test_approvals_list_and_expire(bot, travel):
 def test_a_backup_replaces_no_file_and_a_restore_takes_no_other(db):
     with pytest.raises(CommandError, match="exists already"):
         command("backup", __file__)
+    with pytest.raises(CommandError, match="no folder"):
+        command("backup", f"{__file__}.missing/backup")
     with pytest.raises(CommandError, match="not a backup"):
         command("restore", __file__)
 

@@ -2,6 +2,7 @@
 
 import signal
 
+import httpx
 import psutil
 import pytest
 
@@ -107,6 +108,15 @@ def test_serve_leaves_no_process_behind(own_site, number):
 
     eventually(lambda: not any(map(is_alive, family)))
     assert "Traceback" not in own_site.log.read_text()
+
+
+@pytest.mark.once
+def test_a_frozen_web_process_is_replaced(own_site):
+    own_site.serve("--no-workers")
+    (web,) = own_site.children("web")
+    web.suspend()
+    assert httpx.get(f"{own_site.url}/healthz", timeout=60).status_code == 200
+    assert "Replacing web, which stalled" in own_site.log.read_text()
 
 
 @pytest.mark.once

@@ -86,6 +86,34 @@ def test_a_raise_fails_the_job_until_a_manager_retries(office):
     assert office.ended(job)["payload"] == {"call_id": call["call_id"]}
 
 
+def test_a_retry_patches_and_closes_anew(office):
+    job = office.start("actor", script="pay_on_retry")
+    assert office.ended(job)["status"] == "failed"
+    (call,) = office.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
+    assert office.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
+    ended = office.ended(job)
+    assert (ended["status"], ended["total_cost"]) == ("completed", "1")
+    cases = office.manager.get(f"{job}/cases")["results"]
+    assert [case["case_result"] for case in cases] == [{"retry": False}, {"status": "paid"}]
+    assert [step["name"] for step in office.manager.steps(f"{job}/cases/c")] == ["Paid", "Logged"]
+
+
+def test_a_stop_ends_a_wait_for_another_jobs_request(site, office):
+    first = office.start("actor", script="pay_order", order="shared-x")
+    (request,) = office.pending(first)
+    second = office.start("actor", script="pay_order", order="shared-x")
+    eventually(lambda: traced(site, second))
+    time.sleep(1)
+    assert office.manager.post(f"{second}/stop").ok
+    assert office.ended(second)["status"] == "cancelled"
+    assert office.manager.decide(request, "approved").ok
+    assert office.ended(first)["status"] == "completed"
+    assert ("paid-x-100" in traced(site, first), "paid-x-100" in traced(site, second)) == (
+        True,
+        False,
+    )
+
+
 def test_a_stop_reaches_running_code(site, office):
     job = office.start("actor", script="run_until_stopped")
     eventually(lambda: traced(site, job))

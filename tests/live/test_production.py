@@ -40,6 +40,16 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, postgres, tmp_pa
         restored.close()
 
 
+@pytest.mark.once
+def test_a_restore_under_another_secret_key_says_so(own_site, tmp_path_factory):
+    own_site.command("audit", "key")
+    own_site.command("backup", own_site.home / "backup")
+    elsewhere = Installation(tmp_path_factory.mktemp("elsewhere"))
+    printed, status = elsewhere.run("restore", own_site.home / "backup")
+    elsewhere.close()
+    assert (status, "under another secret key" in printed) == (1, True)
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_an_oversized_body_is_refused_without_reading_the_rest(site, live, chunked):
     framing = "Transfer-Encoding: chunked" if chunked else f"Content-Length: {2**40}"

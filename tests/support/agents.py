@@ -148,6 +148,28 @@ def fail_at_first(fields):
     return done(call_id=current_call().call_id)
 
 
+def pay_on_retry(fields):
+    is_retry = trace("tried") > 1
+    early = Case.start_sync(case_id="early", name="Early")
+    early.close_sync({"retry": is_retry})
+    case = Case.start_sync(case_id="c", name="Pay")
+    case.update_sync(CaseNodeUpdate(name="Calling"))
+    case.patch_step_sync(1, CaseNodeUpdate(name="Paid" if is_retry else "Down", cost=int(is_retry)))
+    case.update_sync(CaseNodeUpdate(name="Logging"))
+    case.patch_step_sync(2, CaseNodeUpdate(name=f"Logging at {time.time()}"))
+    case.patch_step_sync(2, CaseNodeUpdate(name="Logged"))
+    case.close_sync({"status": "paid" if is_retry else "failed"})
+    if not is_retry:
+        raise ValueError("The bank is down.")
+    return done()
+
+
+async def pay_order(fields):
+    trace("paying")
+    await pay(fields["order"], Decimal(100))
+    return done()
+
+
 def start(fields, context, **_):
     assert JobContext(**context).job_id == current_call().job_id
     return globals()[fields["script"]](fields)

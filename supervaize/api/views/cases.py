@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 from cases import lookup
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
-from supervaize.operations import cases, records, schedule, steps
+from supervaize.operations import asking, cases, records, schedule, steps
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid, NotFound, TooLarge
 from supervaize.protocol.jobs import CaseRecord, CloseCase, NewCase
@@ -33,6 +33,13 @@ class OneOrManySteps(RootModel[Step | list[Step]]):
 
 class ManySteps(RootModel[list[Step]]):
     pass
+
+
+def _catch_up_on_rounds(actor: Actor, body: Any) -> None:
+    for step in body[: limits.BATCH_STEPS] if isinstance(body, list) else [body]:
+        match step:
+            case {"payload": {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}}:
+                asking.catch_up_on(actor, name)
 
 
 class Cases(APIView):
@@ -71,6 +78,7 @@ class Steps(APIView):
     @operation(
         "add_steps",
         body=OneOrManyUpdates,
+        before=_catch_up_on_rounds,
         needs_body=True,
         returns=OneOrManySteps,
         statuses=(200, 201),

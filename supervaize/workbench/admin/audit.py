@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from supervaize.operations import decision_csv
 from supervaize.workbench import viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, excerpt
 from supervaize.workbench.responses import page
 from supervaize.workbench.templatetags.workbench import moment
 from supervaize.workspaces import audit
@@ -34,13 +34,17 @@ def _download(lines: Iterator[str], name: str, kind: str) -> StreamingHttpRespon
     return StreamingHttpResponse(lines, content_type=f"{kind}; charset=utf-8", headers=disposition)
 
 
+class EventPeriodFilter(PeriodFilter):
+    column = "at"
+
+
 @admin.register(AuditEvent)
 class AuditAdmin(ScopedAdmin):
     intro = _("Every entry is chained to the one before it, and none can be changed here.")
-    list_display = ("sequence", "when", "event", "who", "about")
-    list_display_links = ("sequence", "event")
+    list_display = ("event", "about", "who", "when", "sequence")
     ordering = ("-sequence",)
-    search_fields = ("event", "subject", "actor")
+    search_fields = ("event", "subject", "actor", "details")
+    list_filter = (EventPeriodFilter,)
     change_list_template = "workbench/audit_list.html"
     routes = {
         "change": ("<int:pk>/change/", event_page),

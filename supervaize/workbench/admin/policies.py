@@ -7,8 +7,9 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals import matching, policies
 from approvals.models import Policy
+from approvals.requirements import Requirement, people_of
 from supervaize.protocol.errors import Invalid
-from supervaize.protocol.policies import Effect
+from supervaize.protocol.policies import Effect, PolicyRule
 from supervaize.protocol.statuses import RequestKind
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
@@ -43,9 +44,26 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
             raise Invalid.at("name", str(_("Another policy has this name.")))
         policies.save_policy(actor, name, form.rule)
         messages.success(request, _("The policy is saved. It applies to new requests and edits."))
+        if warning := _warning_about(actor, form.rule):
+            messages.warning(request, warning)
         return redirect(_LIST)
 
     return form_page(request, form, save, template="policy", **context)
+
+
+def _warning_about(actor: Actor, rule: PolicyRule) -> str:
+    if not rule.enabled:
+        return ""
+    if rule.effect != Effect.REVIEW:
+        is_boundless = not (rule.agent or rule.action or rule.conditions)
+        return str(_("It has no conditions, so it matches every approval.")) if is_boundless else ""
+    needed = Requirement(**dict(rule.reviewers or ()), quorum=rule.quorum or 1)
+    people = people_of(actor.workspace).values()
+    able = sum(person.may_decide and needed.admits(person) for person in people)
+    warning = _(
+        "It needs %(quorum)d people and has %(able)d, so what it matches cannot be asked yet."
+    )
+    return warning % {"quorum": needed.quorum, "able": able} if able < needed.quorum else ""
 
 
 def _trial(actor: Actor, form: PolicyForm) -> dict[str, Any]:
@@ -87,4 +105,4 @@ class PolicyAdmin(ScopedAdmin):
             if rule.four_eyes
             else _("%(count)d of %(who)s")
         )
-        return pattern % {"count": rule.quorum or 1, "who": ", ".join(names) or _("any reviewers")}
+        return pattern % {"count": rule.quorum or 1, "who": ", ".join(names) or _("all reviewers")}

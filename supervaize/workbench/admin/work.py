@@ -14,8 +14,8 @@ from scheduling.models import SLOW_KINDS, Work
 from supervaize.operations import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
-from supervaize.workbench.admin.scoped import AgentFilter, ScopedAdmin, excerpt
-from supervaize.workbench.pages import controls, review, timeline
+from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt
+from supervaize.workbench.pages import controls, inbox, review, timeline
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
 
@@ -44,6 +44,17 @@ class _Columns(ScopedAdmin):
     @admin.display(description=_("Created"))
     def began(self, row: Any) -> str:
         return moment(row.created_at)
+
+
+class KindFilter(admin.SimpleListFilter):
+    title = _("kind")
+    parameter_name = "kind"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return inbox.KINDS
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(kind=self.value()) if self.value() else queryset
 
 
 class OutcomeFilter(admin.SimpleListFilter):
@@ -75,10 +86,17 @@ class CaseAgentFilter(AgentFilter):
 
 @admin.register(ApprovalRequest)
 class RequestAdmin(_Columns):
-    list_display = ("called", "asks_for", "state", "by", "deciders", "began")
-    list_filter = ("status", "kind", AgentFilter, OutcomeFilter)
+    list_display = ("called", "state", "asks_for", "by", "deciders", "began")
+    list_filter = ("status", KindFilter, AgentFilter, OutcomeFilter, PeriodFilter)
     list_select_related = ("agent",)
-    search_fields = ("title", "approval_request_id", "action_name", "job__job_id")
+    search_fields = (
+        "title",
+        "approval_request_id",
+        "action_name",
+        "arguments",
+        "decided_by",
+        "job__job_id",
+    )
     routes = {
         "change": ("<int:pk>/change/", review.show),
         "cancel": ("<int:pk>/cancel/", review.cancel),

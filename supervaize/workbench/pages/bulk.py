@@ -42,6 +42,10 @@ class Item:
     revision: int
     skipped: str | None = None
 
+    @property
+    def needs_several(self) -> bool:
+        return any(needed.get("quorum", 1) > 1 for needed in self.request.requirements)
+
 
 def decide_many(request: HttpRequest) -> HttpResponse:
     actor, form = viewer.actor_of(request), BulkForm(request.POST)
@@ -78,7 +82,8 @@ def _obstacle(item: Item, me: Person, *, approving: bool) -> str | None:
         return error.message
     if request.revision != item.revision:
         return _("It was changed after you ticked it.")
-    if not request.is_approval or (approving and asked_fields(request)):
+    to_fill_in = [spec for spec in asked_fields(request) if spec.name not in request.editable]
+    if not request.is_approval or (approving and to_fill_in):
         return _("It has a form to fill in, so open it by itself.")
     return eligibility.refusal(request, me)
 

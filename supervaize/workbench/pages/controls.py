@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -115,11 +116,13 @@ def steer_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
     elif verb == "reschedule":
         spec = FieldSpec(name="at", type="datetime", required=True)
         form = AnswerForm([spec], request.POST, stem="time")
-        if form.is_valid():
-            with reporting(request, _("The step is rescheduled.")):
-                schedule.reschedule(actor, address, read_time(form.answers()["at"]))
-        else:
+        if not form.is_valid():
             messages.error(request, " ".join(map(str, form.errors["time_0"])))
+        elif (at := read_time(form.answers()["at"])) < timezone.now():
+            messages.error(request, _("That time has passed. To run it now, press Execute now."))
+        else:
+            with reporting(request, _("The step is rescheduled.")):
+                schedule.reschedule(actor, address, at)
     return back(request, _job_url(case.job))
 
 

@@ -17,6 +17,10 @@ from supervaize.workbench import viewer
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workspaces.access import Actor
 
+KINDS = [
+    (RequestKind.APPROVAL.value, _("Approvals")),
+    (RequestKind.CLARIFICATION.value, _("Questions")),
+]
 _PAGE = 50
 _MOST_COUNTED = 999
 _URGENT = timedelta(hours=1)
@@ -25,13 +29,7 @@ _URGENT = timedelta(hours=1)
 class Filters(forms.Form):
     q = forms.CharField(label=_("Search"), required=False, widget=forms.SearchInput)
     kind = forms.ChoiceField(
-        label=_("Kind"),
-        required=False,
-        choices=[
-            ("", _("All kinds")),
-            (RequestKind.APPROVAL.value, _("Approvals")),
-            (RequestKind.CLARIFICATION.value, _("Questions")),
-        ],
+        label=_("Kind"), required=False, choices=[("", _("All kinds")), *KINDS]
     )
     agent = forms.ChoiceField(label=_("Agent"), required=False)
     everyone = forms.BooleanField(required=False, widget=forms.HiddenInput)
@@ -74,6 +72,7 @@ def show(request: HttpRequest) -> HttpResponse:
             Q(title__icontains=words)
             | Q(approval_request_id__icontains=words)
             | Q(description__icontains=words)
+            | Q(arguments__icontains=words)
         )
     if wanted.get("kind"):
         listed = listed.filter(kind=wanted["kind"])

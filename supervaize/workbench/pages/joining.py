@@ -12,7 +12,7 @@ from django.views.decorators.cache import never_cache
 
 from supervaize.workbench import viewer
 from supervaize.workbench.responses import form_page, posted
-from supervaize.workspaces import invitations
+from supervaize.workspaces import invitations, members
 
 
 class NewLoginForm(UserCreationForm[User]):
@@ -24,6 +24,12 @@ class NewLoginForm(UserCreationForm[User]):
         super().__init__(data)
         self.fields["password1"].help_text = _("At least 8 characters, and not a common one.")
         self.fields["email"].help_text = _("Where to tell you of requests.")
+
+    def clean_username(self) -> str:
+        username: str = self.cleaned_data["username"]
+        if members.logins_called(username).exists():
+            raise self.instance.unique_error_message(User, ["username"])
+        return username
 
 
 @never_cache

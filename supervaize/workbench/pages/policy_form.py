@@ -11,7 +11,7 @@ from approvals.models import Policy
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Operator, PolicyRule
 from supervaize.protocol.values import format_decimal
-from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.models import Role, Workspace
 
 OPERATORS = {
     Operator.BELOW.value: _("is below"),
@@ -69,7 +69,9 @@ class PolicyForm(forms.Form):
         super().__init__(data, initial=initial)
         self.fields["name"].disabled = policy is not None
         teams = list(workspace.teams.values_list("name", flat=True))
-        users = list(workspace.memberships.values_list("user__username", flat=True))
+        users = list(
+            workspace.memberships.exclude(role=Role.VIEWER).values_list("user__username", flat=True)
+        )
         for key, names in (("teams", teams), ("escalate_to", teams), ("users", users)):
             # A name that has gone stays on show, or saving would quietly widen the policy.
             known = sorted({*names, *initial.get(key, [])})

@@ -138,6 +138,10 @@ def _confirmation(decided: ApprovalRequest) -> str:
     title = text.revealed(Truncator(decided.title).chars(80))
     if decided.is_pending:
         return _("Your vote is counted, and more are needed: %s") % title
+    if decided.status == RequestStatus.APPROVED and _changes(
+        decided.proposed_arguments, decided.arguments
+    ):
+        return _("Approved, with changed values: %s") % title
     return {
         RequestStatus.APPROVED: _("Approved: %s"),
         RequestStatus.REJECTED: _("Rejected: %s"),

@@ -4,6 +4,8 @@ from typing import Any
 
 from django import template
 from django.contrib.admin.views.main import PAGE_VAR, ChangeList
+from django.forms import BoundField
+from django.forms.widgets import ChoiceWidget
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -60,6 +62,14 @@ def badge(status: str) -> SafeString:
 @register.filter
 def revealed(value: object) -> str:
     return text.revealed(str(value))
+
+
+@register.filter
+def revealing_choices(field: BoundField) -> BoundField:
+    widget = field.field.widget
+    if isinstance(widget, ChoiceWidget):
+        widget.choices = [(value, revealed(label)) for value, label in widget.choices]
+    return field
 
 
 @register.filter

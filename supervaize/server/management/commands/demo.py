@@ -44,6 +44,7 @@ Supervaize is running. Ctrl-C stops it.
   Password:  {password}
 
 One request needs two people: demo-finance, with the same password, is the second.
+One is meant for a customer, so it is under All pending.
 For an agent of your own, in another terminal:
 
   export SUPERVAIZE_URL={url}

@@ -4,9 +4,10 @@ from typing import Any
 
 from django.db import transaction
 
+from supervaize.protocol.errors import Conflict
 from supervaize.workspaces import members
 from supervaize.workspaces.commands import CommandGroup
-from supervaize.workspaces.models import Membership, Role
+from supervaize.workspaces.models import Membership, Role, Workspace
 
 
 class Command(CommandGroup):
@@ -27,6 +28,7 @@ class Command(CommandGroup):
         password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
         generated = None
         with transaction.atomic():
+            note = _note_on_existing_login(actor.workspace, username, options["email"])
             user = members.ensure_user(actor, username, email=options["email"], password=password)
             if not user.has_usable_password():
                 generated = secrets.token_urlsafe(12)
@@ -34,6 +36,8 @@ class Command(CommandGroup):
                 user.save(update_fields=["password"])
             members.set_member(actor, user, role, options["teams"])
         self.stdout.write(f"{user.username} is a {role} of {slug}.")
+        if note:
+            self.stdout.write(note)
         if generated:
             self.stdout.write(f"Password: {generated}")
 
@@ -57,3 +61,19 @@ class Command(CommandGroup):
         actor = self.operator(slug)
         members.remove_member(actor, members.find_member(actor.workspace, username))
         self.stdout.write(f"{username} is no longer a member of {slug}.")
+
+
+def _note_on_existing_login(workspace: Workspace, username: str, email: str | None) -> str:
+    """Anyone invited anywhere picks their own username, so it may be somebody else's."""
+    user = members.logins_called(username).first()
+    memberships = Membership.objects.filter(user=user)
+    slugs = sorted(memberships.values_list("workspace__slug", flat=True))
+    if user is None or workspace.slug in slugs:
+        return ""
+    whose = f"{user.email or 'no email'}, member of {', '.join(slugs) or 'nothing'}"
+    if email and email.casefold() != user.email.casefold():
+        raise Conflict(
+            f"The login {user.username!r} exists ({whose}). If that is someone else, pick another "
+            "username; if not, add them without --email first."
+        )
+    return f"This login already existed ({whose})."

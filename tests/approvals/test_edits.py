@@ -1,0 +1,53 @@
+import pytest
+
+from tests.support.clients import form_of, refund
+from tests.support.office import browser_of
+
+
+@pytest.mark.parametrize(
+    ("typed", "approved"),
+    [
+        ("00123456", "00123456"),
+        ("012345678", "012345678"),
+        ("+33 612 345 678", "+33612345678"),
+        ("12e45", "12e45"),
+        ("60,50", "60.50"),
+        ("12345678.00", "12345678"),
+    ],
+)
+@pytest.mark.parametrize("on_page", [False, True])
+def test_digits_keep_their_zeros_and_their_plus(office, bot, reviewer, typed, approved, on_page):
+    request = bot.ask(action=refund(account="12345678"), editable=["account"])
+    if on_page:
+        address = office.request_row(request).get_absolute_url()
+        browser_of(reviewer).post(
+            address, {"decision": "approved", "revision": 1, "argument_0": typed}
+        )
+    else:
+        reviewer.decide(request, "approved", arguments={"account": typed})
+    assert bot.redeem(request, refund(account=approved))["first"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "proposed", "typed", "approved"),
+    [
+        ("DateField", "2027-01-01", "25/12/2027", "2027-12-25"),
+        ("TimeField", "09:00:00", "2:30 pm", "14:30:00"),
+    ],
+)
+def test_a_form_field_spells_its_argument(bot, reviewer, kind, proposed, typed, approved):
+    form = form_of({"name": "on", "field_type": kind})
+    request = bot.ask(action=refund(on=proposed), editable=["on"], form=form)
+    decided = reviewer.decide(request, "approved", arguments={"on": typed})
+    assert decided["action"]["arguments"]["on"] == decided["fields"]["on"] == approved
+
+
+def test_a_form_fields_choices_serve_its_argument_on_the_page(office, bot, reviewer):
+    form = form_of({"name": "to", "choices": [["card", "The\u202e card"], "credit"]})
+    request = bot.ask(action=refund(to="card"), editable=["to"], form=form)
+    browser, address = browser_of(reviewer), office.request_row(request).get_absolute_url()
+    page = browser.get(address).content.decode()
+    assert 'type="radio" name="argument_0" value="credit"' in page
+    assert "The⟦U+202E⟧ card" in page
+    browser.post(address, {"decision": "approved", "revision": 1, "argument_0": "credit"})
+    assert bot.get(request)["action"] == refund(to="credit")
