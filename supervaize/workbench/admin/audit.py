@@ -62,4 +62,4 @@ class AuditAdmin(ScopedAdmin):
 
     @admin.display(description=_("Subject"))
     def about(self, event: AuditEvent) -> str:
-        return excerpt(event.subject)
+        return excerpt(event.subject, 24)
