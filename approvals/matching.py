@@ -95,8 +95,8 @@ def _equals(value: Any, wanted: str) -> bool | None:
 def _meanings(text: str) -> set[object]:
     """What a spelling might stand for. Whether "EUR" is "eur" is for the agent's bank to say."""
     text = text.strip().casefold()
-    meanings: set[object] = {text, _TRUTHS.get(text, text)}
     ungrouped = re.sub(r"[\s']", "", text)
+    meanings: set[object] = {ungrouped, _TRUTHS.get(text, ungrouped)}
     for reading in (ungrouped.replace(",", ""), ungrouped.replace(".", "").replace(",", ".")):
         if PLAIN_NUMBER.fullmatch(reading):
             meanings.add(Decimal(reading))

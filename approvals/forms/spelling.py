@@ -21,7 +21,7 @@ _GROUPED = (
     re.compile(r"([+-]?[1-9]\d{0,2}(?: \d{3})+)(?:[.,](\d*))?"),
     re.compile(r"([+-]?\d+),(\d+)"),
 )
-_NOT_A_QUANTITY = re.compile(r"[+0]\d[\d ]*|\d+[eE]\d+")
+_NOT_A_QUANTITY = re.compile(r"[+0]\d[\d ]*")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
 _NAMED_MONTH = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
@@ -102,6 +102,8 @@ def read_moment(typed: str) -> datetime:
 def read_digits(typed: str) -> str | None:
     """As typed, if reading it as a number would drop a part of an account or telephone number."""
     text = _plain(typed)
+    if "e" in text.lower():
+        raise ValidationError(_("Enter digits, with no letter, currency or unit."))
     return text.replace(" ", "") if _NOT_A_QUANTITY.fullmatch(text) else None
 
 

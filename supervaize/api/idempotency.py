@@ -1,7 +1,6 @@
 """Answering a repeated write with its first answer."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -41,10 +40,14 @@ def once(
             if not replay_key:
                 cause = "This Idempotency-Key was used for another request."
                 raise Conflict(cause, code="key_reused")
-            # What the earlier run made final, such as a completed case, stands.
-            with suppress(Conflict), transaction.atomic():
-                receipt.fingerprint = fingerprint
-                return _keep(receipt, job_id, *write())
+            receipt.fingerprint = fingerprint
+            try:
+                with transaction.atomic():
+                    return _keep(receipt, job_id, *write())
+            except Conflict as error:
+                # A case that the earlier run completed keeps that result.
+                if error.code != "case_closed":
+                    raise
     return exact_json.loads(receipt.body), receipt.status
 
 

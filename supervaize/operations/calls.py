@@ -9,12 +9,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from cases import agents, lookup
-from cases.models import Job
+from cases.models import Job, Transport
 from scheduling import queue
 from scheduling.backoff import Setback, Undelivered
 from scheduling.calls import declared_method, job_of
 from scheduling.models import Work, WorkKind, WorkQuerySet
-from supervaize.operations import job_status, jobs, stopping
+from supervaize.operations import job_status, jobs, responses, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
 from supervaize.protocol.errors import Conflict, NotFound
@@ -97,6 +97,7 @@ def report(seen: Work, result: CallResult) -> Work:
         if not holds(work, attempt):
             raise Conflict(f"Attempt {attempt} no longer holds this call.", code="lease_lost")
         work.reported_attempt = attempt
+        was_credited = responses.is_credited(work) and not work.worker
         if result.error is not None:
             _raised(work, result.error, result.traceback or "")
         elif result.released:
@@ -105,6 +106,11 @@ def report(seen: Work, result: CallResult) -> Work:
             _suspend(work, result.suspended)
         else:
             _returned(work, result)
+        if was_credited:
+            # It has spoken for itself, so that response was another call's.
+            responses.count(job_of(work))
+        elif job_of(work).agent.transport == Transport.WEBHOOK:
+            responses.finish_calls(job_of(work))
     return work
 
 
@@ -119,7 +125,7 @@ def accept(seen: Work, within: timedelta) -> None:
         work.status, work.due_at, work.worker = WorkStatus.EXECUTING, None, ""
         work.lease_until = timezone.now() + within
         work.save()
-        jobs.finish_responded_calls(job_of(work))
+        responses.finish_calls(job_of(work))
 
 
 def look_again(seen: Work, after: timedelta) -> None:

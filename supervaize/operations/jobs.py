@@ -12,12 +12,12 @@ from cases import agents, lookup
 from cases.models import Agent, Job, Transport
 from scheduling import queue
 from scheduling.models import OUTSTANDING, Work, WorkKind
-from supervaize.operations import deadlines, job_status, stopping
+from supervaize.operations import deadlines, job_status, responses, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import MethodSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import JobResponse, NewJob, StartJob
-from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
+from supervaize.protocol.statuses import EntityStatus, MethodRole
 from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 
@@ -59,7 +59,7 @@ def respond(actor: Actor, job_id: str, response: JobResponse) -> Job:
         raise Invalid.at("job_id", "This is not the job that the address names.")
     exact_json.check_item_size(response.as_json(), "This response")
     if job.agent.transport == Transport.WEBHOOK and response.status != EntityStatus.IN_PROGRESS:
-        _count_response(job)
+        responses.count(job)
     apply_response(job, response)
     job_status.settle(job)
     return job
@@ -67,10 +67,6 @@ def respond(actor: Actor, job_id: str, response: JobResponse) -> Job:
 
 def apply_response(job: Job, response: JobResponse) -> None:
     """The caller holds the job's lock, and settles it afterwards."""
-    is_late = response.status == EntityStatus.AWAITING and job.reported_status in ENDED
-    if is_late and not job.requests.pending().exists():
-        # The answer was dealt with before whoever asked could say that it was waiting.
-        return
     job.message = response.message
     if response.payload is not None:
         job.payload = response.payload
@@ -117,33 +113,6 @@ def declared(agent: Agent, role: MethodRole, name: str = "") -> MethodSpec:
     if role == MethodRole.CUSTOM:
         raise NotFound(f"Agent {agent.slug!r} declares no method {name!r}.")
     raise Conflict(f"Agent {agent.slug!r} declares no {role} method.", code="method_not_declared")
-
-
-def finish_responded_calls(job: Job) -> None:
-    """A report on the job names no call, so calls end only once there is one report for each."""
-    running = _running_calls(job)
-    if all(map(_is_responded, running)):
-        # One that still has a worker had its 202 overtaken by the report, and ends on that 202.
-        for work in (work for work in running if not work.worker):
-            work.reported_attempt = work.attempts
-            queue.finish(work, WorkStatus.COMPLETED)
-
-
-def _count_response(job: Job) -> None:
-    """After a 202, a webhook agent may report on the job instead of on the call."""
-    if work := next((work for work in _running_calls(job) if not _is_responded(work)), None):
-        work.memo = {**work.memo, "responded": str(work.attempts)}
-        work.save(update_fields=["memo"])
-        finish_responded_calls(job)
-
-
-def _running_calls(job: Job) -> list[Work]:
-    running = job.work.calls().filter(status=WorkStatus.EXECUTING).order_by("-worker", "pk")
-    return list(running.select_for_update(no_key=True))
-
-
-def _is_responded(work: Work) -> bool:
-    return bool(work.memo.get("responded") == str(work.attempts))
 
 
 def _read_fields(method: MethodSpec, given: dict[str, Any] | None) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Invocation:
         self.given.pop(KEY_PARAMETER, None)
         # Typed before they are shown, so that an unedited argument runs as the very object seen.
         self._typed = {
-            name: guarded_types.as_annotated(value, self._annotation(name))
+            name: self._as_annotated(name, value)
             for name, value in self.given.items()
             if name not in _NEVER_SHOWN and name not in exclude
         }
@@ -73,6 +73,12 @@ class Invocation:
             return TypeAdapter(self._annotation("return") or Any).validate_python(result)
         except (ValidationError, PydanticUserError):
             return result
+
+    def _as_annotated(self, name: str, value: Any) -> Any:
+        try:
+            return guarded_types.as_annotated(value, self._annotation(name))
+        except ValueError as error:
+            raise Invalid.at(name, f"{error}.") from None
 
     def _restore(self, name: str, approved: Any) -> Any:
         original = self._typed[name]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.values import PLAIN_NUMBER
@@ -24,10 +26,15 @@ _BOUNDS = {
 def as_annotated(value: Any, annotation: Any) -> Any:
     """100 for a Decimal becomes Decimal(100), which a reviewer may then make 60.50."""
     if isinstance(value, Iterator):
-        value = list(value)
+        raise ValueError("It can be read only once. Pass a list, or name it in exclude")
     try:
         typed = TypeAdapter(annotation or Any).validate_python(value)
-    except (ValidationError, PydanticUserError):
+    except ValidationError as error:
+        # Or a policy could approve what no person can.
+        if (fault := error.errors()[0])["type"].startswith(("greater_than", "less_than")):
+            raise ValueError(fault["msg"]) from None
+        return value
+    except PydanticUserError:
         return value
     if isinstance(typed, Iterator):
         return value
@@ -53,27 +60,35 @@ def edited(original: Any, approved: Any, annotation: Any) -> Any:
 
 def form_field(name: str, value: Any, annotation: Any) -> dict[str, Any] | None:
     """What the annotation demands beyond JSON's types, so that a wrong edit is never approved."""
-    try:
-        schema = TypeAdapter(annotation or type(value)).json_schema()
-    except PydanticUserError:
-        return None
-    rule = schema.get("anyOf", [schema])[0]
-    rule = schema["$defs"][rule["$ref"].rpartition("/")[2]] if "$ref" in rule else rule
-    rule, shown = rule.get("anyOf", [rule])[0], plain(value)
+    rule, shown = _rule_of(annotation or type(value)), plain(value)
     choices = [choice for choice in rule.get("enum", []) if choice is not None]
-    if shown in choices and len(choices) <= limits.FIELD_CHOICES:
-        return {"name": name, "choices": choices}
-    is_naive = isinstance(value, datetime) and value.tzinfo is None
-    if (
-        rule.get("format") in _FIELD_TYPES
-        and isinstance(value, date | time | None)
-        and not is_naive
-    ):
-        return {"name": name, "field_type": _FIELD_TYPES[rule["format"]]}
+    if 0 < len(choices) <= limits.FIELD_CHOICES and shown in (None, *choices):
+        are_plain = all(isinstance(choice, str | int) for choice in choices)
+        return {"name": name, "choices": choices} if are_plain else None
+    if field_type := _FIELD_TYPES.get(rule.get("format", "")):
+        # A form takes a moment only with an offset, and a time of day only without.
+        is_aware = getattr(value, "tzinfo", None) is not None
+        fits = type(value) in (date, time, datetime) and is_aware == isinstance(value, datetime)
+        fits = fits and isinstance(value, datetime) == (field_type == "DateTimeField")
+        return {"name": name, "field_type": field_type} if fits or value is None else None
     bounds = {ours: rule[theirs] for theirs, ours in _BOUNDS.items() if theirs in rule}
     if bounds and isinstance(value, int | float | Decimal | None):
         return {"name": name, "field_type": "DecimalField", **bounds}
     return None
+
+
+def _rule_of(annotation: Any) -> dict[str, Any]:
+    """The JSON schema of an annotation that names one type, with or without None."""
+    if get_origin(annotation) in (Union, UnionType):
+        others = [kind for kind in get_args(annotation) if kind is not type(None)]
+        return _rule_of(others[0]) if len(others) == 1 else {}
+    try:
+        schema = TypeAdapter(annotation).json_schema()
+    except PydanticUserError:
+        return {}
+    # A Decimal's is a number or a string, and the number has the bounds.
+    rule: dict[str, Any] = schema.get("anyOf", [schema])[0]
+    return rule if "anyOf" not in schema or rule.get("type") in ("number", "integer") else {}
 
 
 def _typed_like(original: Any, approved: Any) -> Any:
@@ -89,17 +104,29 @@ def _typed_like(original: Any, approved: Any) -> Any:
     if isinstance(original, list | tuple) and original and isinstance(approved, list):
         last = len(original) - 1
         return [_typed_like(original[min(at, last)], item) for at, item in enumerate(approved)]
+    if isinstance(original, BaseModel) or is_dataclass(original):
+        _require_round_trip(original)
     if type(original) not in (str, int, float, bool, type(None)):
         with suppress(ValidationError, PydanticUserError):
             typed = TypeAdapter(type(original)).validate_python(approved)
+            if isinstance(typed, datetime) and typed.tzinfo and original.tzinfo:
+                return typed.astimezone(original.tzinfo)
             return typed if _means(plain(typed), approved) else approved
     return approved
 
 
+def _require_round_trip(original: Any) -> None:
+    """An edited object is built anew, which would lose a secret or a field that is not shown."""
+    with suppress(ValidationError, PydanticUserError):
+        if TypeAdapter(type(original)).validate_python(plain(original)) == original:
+            return
+    raise ValueError("Built again from what was shown, it would become another value")
+
+
 def _means(shown: Any, approved: Any) -> bool:
-    """Whether all that was approved is there, however it is spelled."""
+    """Whether this is what was approved, however it is spelled."""
     if isinstance(shown, dict) and isinstance(approved, dict):
-        return all(key in shown and _means(shown[key], item) for key, item in approved.items())
+        return shown.keys() == approved.keys() and all(_means(shown[k], approved[k]) for k in shown)
     if isinstance(shown, list) and isinstance(approved, list):
         # A set comes back in its own order.
         orders = (approved, sorted(approved, key=exact_json.dumps))

@@ -1,6 +1,7 @@
 """Which server the SDK talks to, and on behalf of which agent call."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,7 +55,9 @@ class Link:
         """A write that replaces what stood. A replay repeats it only to say something else."""
         headers = idempotent(self.replay_key(method, path))
         if running := self.running:
-            headers["Replay-Version"] = running.replay_version(path, write_json(body))
+            # A patch names its step in the path, and an upsert in the body.
+            place = re.sub(r"/steps/\d+$", "/steps", path)
+            headers["Replay-Version"] = running.replay_version(place, write_json(body))
         return await self.call(method, path, body, headers=headers)
 
     async def list_all(self, path: str, **query: Any) -> list[Any]:

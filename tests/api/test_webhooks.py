@@ -140,3 +140,16 @@ def test_a_response_on_the_job_hides_no_other_calls_failure(bot, two_answers):
 def test_a_response_for_each_call_ends_them_all(bot, two_answers):
     responses = [bot.post("/v1/jobs/j/respond", {"status": "completed"}) for _ in two_answers]
     assert [response["status"] for response in responses] == ["in_progress", "completed"]
+
+
+@pytest.mark.parametrize("by_result", [0, 1])
+def test_one_call_may_respond_and_the_other_report_its_result(bot, two_answers, by_result):
+    assert bot.post("/v1/jobs/j/respond", {"status": "completed"}).ok
+    assert bot.post(f"{two_answers[by_result]}/result", {}).ok
+    assert bot.status("/v1/jobs/j") == "completed"
+
+
+def test_a_later_answer_may_keep_the_job_waiting(bot, two_answers):
+    for call, status in zip(two_answers, ("completed", "awaiting"), strict=True):
+        assert bot.post(f"{call}/result", {"response": {"status": status}}).ok
+    assert bot.status("/v1/jobs/j") == "awaiting"

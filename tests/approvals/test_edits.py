@@ -10,7 +10,6 @@ from tests.support.office import browser_of
         ("00123456", "00123456"),
         ("012345678", "012345678"),
         ("+33 612 345 678", "+33612345678"),
-        ("12e45", "12e45"),
         ("60,50", "60.50"),
         ("12345678.00", "12345678"),
     ],
@@ -51,3 +50,10 @@ def test_a_form_fields_choices_serve_its_argument_on_the_page(office, bot, revie
     assert "The⟦U+202E⟧ card" in page
     browser.post(address, {"decision": "approved", "revision": 1, "argument_0": "credit"})
     assert bot.get(request)["action"] == refund(to="credit")
+
+
+@pytest.mark.parametrize("typed", ["12e45", "1e99999999999999999999"])
+def test_digits_take_no_exponent(bot, reviewer, typed):
+    request = bot.ask(action=refund("100"), editable=["amount"])
+    refused = reviewer.decide(request, "approved", arguments={"amount": typed})
+    assert refused.faulty_fields == ["arguments.amount"]

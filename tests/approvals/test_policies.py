@@ -136,6 +136,7 @@ def test_policy_changes_are_audited(office, manager):
         ("fee", 5000, {"fee": "5.000,00"}, "rejected"),
         ("fee", 5000, {"fee": "5e3"}, "rejected"),
         ("fee", 5000, {"fee": "0051"}, "approved"),
+        ("iban", "DE8937040044", {"iban": "de89 3704 0044"}, "rejected"),
         ("country", "NO", {"country": "FR"}, "approved"),
         ("payee.country", "XX", {"payee": {"country": "XX"}, "payee.country": "FR"}, "rejected"),
     ],

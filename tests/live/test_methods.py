@@ -166,6 +166,16 @@ def test_a_replay_that_asks_something_else_inherits_no_answer(site):
     assert "ReplayMismatch" in site.hosting.ended(job)["error_message"]
 
 
+def test_nor_does_one_that_asks_beside_a_patch(site):
+    office = site.hosting
+    job = office.start("actor", script="change_the_question_in_a_batch")
+    form, pause = eventually(lambda: len(found := office.pending(job)) == 2 and found)
+    for request in (form, pause):
+        is_approval = office.manager.get(request)["kind"] == "approval"
+        assert office.manager.decide(request, "approved" if is_approval else None).ok
+    assert "ReplayMismatch" in office.ended(job)["error_message"]
+
+
 def test_a_suspension_survives_even_a_bare_except(site):
     job = site.hosting.start("actor", script="swallow_everything")
     approve(site.hosting, job)

@@ -1,7 +1,7 @@
 """What a guarded function receives is what its reviewer saw."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Any, Literal
@@ -44,6 +44,18 @@ class LessFee:
         self.amount -= 2
 
 
+class Signed(Money):
+    token: SecretStr = SecretStr("real")
+
+
+class Rehearsed(Money):
+    dry_run: bool = Field(False, exclude=True)
+
+
+class Point(Enum):
+    ORIGIN = (0, 0)
+
+
 class Route(Enum):
     CARD = "card"
     CREDIT = "credit"
@@ -71,6 +83,9 @@ def guarded(annotation, **keys):
         (SecretStr, SecretStr("real")),
         (datetime, datetime(2027, 1, 1)),  # noqa: DTZ001 - a naive one must pass too
         (date | None, None),
+        (date | datetime, datetime(2027, 1, 1, 9, tzinfo=UTC)),
+        (time, time(9, tzinfo=UTC)),
+        (Point, Point.ORIGIN),
     ],
 )
 def test_an_unedited_argument_is_the_very_object(annotation, given):
@@ -99,6 +114,7 @@ def test_an_unedited_argument_is_the_very_object(annotation, given):
             datetime(2027, 1, 2, 2, tzinfo=UTC),
         ),
         (Route, Route.CARD, "credit", Route.CREDIT),
+        (Literal["a"] | str, "a", "other", "other"),
         (Annotated[int, Field(le=9)], 1, 9, 9),
         (set[int], {1}, [3, 2], {2, 3}),
     ],
@@ -114,6 +130,7 @@ def test_an_edit_arrives_in_the_arguments_type(annotation, given, edit, received
     [
         (date, date(2027, 1, 1), "soon"),
         (Route, Route.CARD, "Store credit"),
+        (Route | None, None, "nonsense"),
         (Literal["a", "b"] | None, "a", "c"),
         (Annotated[Decimal, Field(ge=0)], Decimal(1), "-5"),
         (Annotated[Decimal, Field(le=100)] | None, Decimal(1), "500"),
@@ -130,10 +147,33 @@ def test_an_edit_that_cannot_run_is_refused_before_it_is_approved(annotation, gi
 
 @pytest.mark.parametrize(
     ("given", "edit"),
-    [(Cents(amount=5), {"amount": 400}), (Aliased(amount=89), {"amountDue": "60"})],
+    [
+        (Cents(amount=5), {"amount": 400}),
+        (Aliased(amount=89), {"amountDue": "60"}),
+        (Signed(amount=5), {"amount": "4", "token": "**********"}),
+        (Rehearsed(amount=5, dry_run=True), {"amount": "4"}),
+        (Yen(amount=500, currency="USD"), {"amount": "400"}),
+    ],
 )
 def test_an_edit_that_its_type_would_change_spends_nothing(given, edit):
     with Sandbox(answers=[approve(arguments={"value": edit})]) as box:
         with pytest.raises(Invalid, match="another value"):
             guarded(type(given))(given)
         assert box.account.get_approval_status_sync("r").redemption == "available"
+
+
+def test_an_edited_moment_keeps_its_zone():
+    given = datetime(2027, 1, 1, tzinfo=timezone(timedelta(hours=9)))
+    with Sandbox(answers=[approve(arguments={"value": "2027-01-02T00:30+09:00"})]):
+        assert guarded(datetime)(given)[0].isoformat() == "2027-01-02T00:30:00+09:00"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given", "cause"),
+    [(Annotated[Decimal, Field(ge=0)], Decimal(-5), "greater than"), (Any, iter([1]), "only once")],
+)
+def test_a_call_that_cannot_run_as_shown_asks_nobody(annotation, given, cause):
+    with Sandbox() as box:
+        with pytest.raises(Invalid, match=cause):
+            guarded(annotation)(given)
+        assert box.account.list_approvals_sync() == []

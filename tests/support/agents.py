@@ -64,6 +64,13 @@ def change_the_question(fields):
     Case.start_sync(name="Fickle").pause_sync(title=f"Question {trace('asked')}")
 
 
+def change_the_question_in_a_batch(fields):
+    case = Case.start_sync(name="Fickle")
+    form = {"question": f"Pay {trace('asked')}?", "answer": {"fields": []}}
+    case.update_many_sync([{"index": 1, "upsert": True}, {"payload": {"supervaizer_form": form}}])
+    case.pause_sync(title="Go on?")
+
+
 def swallow_everything(fields):
     try:
         result = Case.start_sync(name="Greedy").pause_sync(title="Go on?")
@@ -157,7 +164,7 @@ def pay_on_retry(fields):
     case.patch_step_sync(1, CaseNodeUpdate(name="Paid" if is_retry else "Down", cost=int(is_retry)))
     case.update_sync(CaseNodeUpdate(name="Logging"))
     case.patch_step_sync(2, CaseNodeUpdate(name=f"Logging at {time.time()}"))
-    case.patch_step_sync(2, CaseNodeUpdate(name="Logged"))
+    case.update_sync(CaseNodeUpdate(name="Logged", index=2, upsert=True))
     case.close_sync({"status": "paid" if is_retry else "failed"})
     if not is_retry:
         raise ValueError("The bank is down.")

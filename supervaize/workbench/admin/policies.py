@@ -54,6 +54,8 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 def _warning_about(actor: Actor, rule: PolicyRule) -> str:
     if not rule.enabled:
         return ""
+    if rule.effect == Effect.REJECT and rule.conditions and not rule.action:
+        return str(_("It names no action, so it also rejects approvals that lack these arguments."))
     if rule.effect != Effect.REVIEW:
         is_boundless = not (rule.agent or rule.action or rule.conditions)
         return str(_("It has no conditions, so it matches every approval.")) if is_boundless else ""
