@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -37,14 +37,20 @@ class Match:
         }
 
 
-def matches(request: ApprovalRequest, policies: Iterable[Policy]) -> list[Match]:
+def matches(
+    request: ApprovalRequest, policies: Iterable[Policy], suspects: Sequence[str] = ()
+) -> list[Match]:
+    """`suspects` are the agents that may have asked, when it is not known which one did."""
     enabled = (policy for policy in policies if policy.rule.enabled)
-    return [found for policy in enabled if (found := match(request, policy))]
+    return [found for policy in enabled if (found := match(request, policy, suspects))]
 
 
-def match(request: ApprovalRequest, policy: Policy) -> Match | None:
+def match(request: ApprovalRequest, policy: Policy, suspects: Sequence[str] = ()) -> Match | None:
     rule = policy.rule
-    if not request.is_approval or rule.agent not in (None, request.agent.slug):
+    agents: Sequence[str] = [request.agent.slug]
+    if suspects and rule.effect != Effect.REJECT:
+        agents = suspects if rule.effect == Effect.REVIEW else ()
+    if not request.is_approval or rule.agent not in (None, *agents):
         return None
     if rule.action and not _is_named(request.action_name, rule.action, rule.effect):
         return None

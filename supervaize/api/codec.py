@@ -42,9 +42,13 @@ class AlwaysJSON(BaseContentNegotiation):
 
 def read_body(request: HttpRequest, *, depth: int = limits.JSON_DEPTH) -> Any:
     """No body at all reads as an empty object."""
+    return exact_json.parse(json_text(request), depth=depth)
+
+
+def json_text(request: HttpRequest) -> str:
     raw, kind = request.body, (request.content_type or "").lower()
     if not raw.strip():
-        return {}
+        return "{}"
     if kind not in ("", "application/json") and not kind.endswith("+json"):
         raise Invalid(
             f"Send JSON, with the header Content-Type: application/json, not {kind[:100]}.",
@@ -56,7 +60,6 @@ def read_body(request: HttpRequest, *, depth: int = limits.JSON_DEPTH) -> Any:
     try:
         if codecs.lookup(charset).name not in _CHARSETS:
             raise LookupError(charset)
-        text = raw.decode(charset)
+        return raw.decode(charset)
     except (LookupError, ValueError):
         raise Invalid(f"The body cannot be read as {charset[:30]}. Send it as UTF-8.") from None
-    return exact_json.parse(text, depth=depth)

@@ -1,6 +1,7 @@
 """The frame around a route of another protocol."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +13,12 @@ from supervaize.api import codec
 from supervaize.api.authentication import admit
 from supervaize.api.errors import as_api_error, json_error, json_response
 from supervaize.compat import loose
+from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Unauthorized
 from supervaize.workspaces.access import Actor
 
 _View = Callable[..., Any]
+_NUL = r"\u0000"
 
 
 def route(method: str) -> Callable[[_View], _View]:
@@ -49,4 +52,8 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 def body_of(request: HttpRequest) -> dict[str, Any]:
-    return loose.required_object(codec.read_body(request), "body")
+    """NUL is spelled out rather than refused, since neither SDK would send the report again."""
+    text = codec.json_text(request)
+    if _NUL in text:
+        text = re.sub(r"\\(?:u0000|\\)", lambda m: "\\" * (m[0] == _NUL) + m[0], text)
+    return loose.required_object(exact_json.parse(text), "body")

@@ -109,7 +109,9 @@ def pose(
     request.title = request.title or case.name
     turned_down = _follow_earlier_rounds(request)
     people = requirements.people_of(job.workspace)
-    found = matching.matches(request, job.workspace.policies.all())
+    found = matching.matches(
+        request, job.workspace.policies.all(), actor.agent_slugs if actor.agent_is_guessed else ()
+    )
     deciding = _deciding_policy(request, asked, found, turned_down=turned_down)
     reviews = [] if deciding else policies.with_effect(found, Effect.REVIEW)
     _set_requirements(request, asked, people, reviews)

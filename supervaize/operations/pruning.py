@@ -47,7 +47,8 @@ def prune(cutoff: datetime) -> int:
         pruned += sum(_prune_job(pk, cutoff) for pk in batch)
     jobs = Job.objects.filter(workspace=OuterRef("workspace"), job_id=OuterRef("job_id"))
     old = min(cutoff, timezone.now() - _RECEIPT_MINIMUM)
-    Receipt.objects.filter(~Exists(jobs), created_at__lt=old).delete()
+    # One with no answer stands for a signed message, which could be sent again at any time.
+    Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(body="").delete()
     Work.objects.filter(job=None, finished_at__lt=cutoff).delete()
     Session.objects.filter(expire_date__lt=timezone.now()).delete()
     return pruned

@@ -20,6 +20,8 @@ class Actor:
     membership: Membership | None = None
     agent_slugs: tuple[str, ...] = ()
     answer_for_users: bool = False
+    # Any of `agent_slugs` may be the one that is speaking.
+    agent_is_guessed: bool = False
     is_installation: bool = False
 
     @classmethod

@@ -1,6 +1,10 @@
 """The AgentField protocol without its SDK: requests as it sends them, and a mock node."""
 
+import json
+
 import pytest
+
+from cases import agents
 
 
 class Node:
@@ -35,6 +39,19 @@ class Node:
 
     def status(self, execution):
         return self.api.status(f"/api/v1/executions/{execution}")
+
+    def comes_back(self, *, resolved):
+        """A new process, which takes dispatches and may or may not have a waiter."""
+        reply = json.dumps({"resolved": resolved}).encode()
+        self.receiver.reply = lambda got: (202 if "reasoners" in got.path else 200, {}, reply)
+        assert self.register("second").ok
+
+    def dispatch_again(self, execution):
+        assert self.office.manager.post(f"/v1/jobs/{execution}/methods/dispatch-again").ok
+        self.office.work_off("call")
+
+    def dispatches(self):
+        return [got for got in self.receiver.received if "reasoners" in got.path]
 
     def callbacks(self):
         return [got.json() for got in self.receiver.received if got.path == "/webhooks/approval"]
@@ -116,6 +133,8 @@ def test_an_id_is_a_new_question_in_a_later_execution_but_never_two_at_once(offi
     assert node.pause(first).ok
     assert node.pause(second).body["error"] == "approval_already_requested"
     assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    assert node.pause(second).body["error"] == "approval_already_requested"
+    assert office.work_off("call") == 1
     assert node.pause(second).ok
     assert [node.approval(one)["status"] for one in (first, second)] == ["approved", "pending"]
 
@@ -134,3 +153,84 @@ def test_a_restart_keeps_a_pending_approval_and_reruns_nothing_by_itself(office,
     assert node.register("second").ok
     assert (node.status(waiting), node.status(working)) == ("waiting", "failed")
     assert office.work_off("call") == 0
+
+
+@pytest.mark.parametrize(("taken", "dispatches"), [(False, 2), (True, 1)])
+def test_a_run_that_took_an_approval_is_not_repeated_by_itself(office, node, taken, dispatches):
+    agent = office.workspace.agents.get()
+    agents.set_parameters(office.operator, agent, {"redispatch_after_restart": "yes"})
+    assert node.pause(node.execute()).ok
+    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    node.receiver.answer_json({"resolved": taken})
+    office.work_off("call")
+    node.comes_back(resolved=False)
+    office.work_off("call")
+    assert len(node.dispatches()) == dispatches
+
+
+@pytest.mark.parametrize(("again", "status"), [("Pay 50?", "approved"), ("Pay 5000?", "pending")])
+def test_a_new_run_inherits_only_the_same_questions_decision(office, node, travel, again, status):
+    execution = node.execute()
+    assert node.pause(execution, question="Pay 50?").ok
+    node.comes_back(resolved=False)
+    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    for _ in range(43):
+        office.work_off("call")
+        travel(minutes=61)
+    assert node.status(execution) == "failed"
+    node.dispatch_again(execution)
+    assert node.pause(execution, question=again).ok
+    assert node.approval(execution)["status"] == status
+
+
+def test_a_new_run_asks_afresh_if_another_has_used_its_id(office, node):
+    first = node.execute()
+    assert node.pause(first).ok
+    node.comes_back(resolved=True)
+    second = node.execute()
+    assert node.pause(second).ok
+    assert node.report(second, "succeeded").ok == {}
+    office.work_off("call")
+    node.comes_back(resolved=True)
+    node.dispatch_again(first)
+    assert node.pause(first).ok
+    assert (node.approval(first)["status"], office.bot.get("/v1/approvals/r")["round"]) == (
+        "pending",
+        3,
+    )
+
+
+def test_a_doubtful_dispatch_fails_until_its_result_comes(office, node, receiver, travel):
+    execution = node.execute()
+    assert node.pause(execution).ok
+    node.comes_back(resolved=False)
+    receiver.reply = (503, {}, b"")
+    node.dispatch_again(execution)
+    travel(minutes=1)
+    office.work_off("call")
+    assert office.manager.get("/v1/calls?status=failed")["results"]
+    assert node.report(execution, "succeeded", result="paid").ok == {}
+    assert node.status(execution) == "succeeded"
+    assert office.manager.get("/v1/calls?status=failed")["results"] == []
+
+
+def test_a_note_finds_a_job_whose_id_was_escaped(office, node):
+    node.comes_back(resolved=True)
+    start = {"job_id": "order:7", "fields": {"reasoner": "review"}}
+    assert office.manager.post("/v1/agents/bot/jobs", start).ok
+    office.work_off("call")
+    told = {"X-Execution-ID": node.dispatches()[0].headers["X-Execution-ID"]}
+    assert node.post("executions/note", {"message": "Hi", "agent_node_id": "bot"}, **told).ok == {}
+    assert office.bot.steps("/v1/jobs/order:7/cases/execution")[0]["message"] == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("result", "kept"),
+    [("a\x00b", "a\\u0000b"), ("\\u0000", "\\u0000"), ("x" * 2**20, None)],
+    ids=["NUL", "backslash", "large"],
+)
+def test_a_result_that_cannot_be_stored_still_ends_the_execution(node, bot, result, kept):
+    execution = node.execute()
+    assert node.report(execution, "succeeded", result=result).ok == {}
+    record = bot.get(f"/api/v1/executions/{execution}")
+    assert (record["status"], record["result"]) == ("succeeded", kept)

@@ -94,3 +94,26 @@ def test_a_message_for_an_earlier_round_does_not_decide_the_next(bot, secret, tr
     assert [send(secret, APPROVE, at=at).status for at in (None, early)] == [403, 403]
     assert send(secret, APPROVE, at=time.time())["status"] == "processed"
     assert bot.get(REQUEST)["decided_by"] == ["approval-service"]
+
+
+@pytest.mark.parametrize("marks", [{"id": "evt_1"}, {"createdAt": "2020-01-01T00:00:00Z"}])
+def test_nor_does_an_envelope_that_is_signed_anew(bot, secret, travel, marks):
+    envelope = {**marks, "type": "completed", "data": {"requestId": "r", "decision": "approved"}}
+    bot.ask(**OUTSIDE)
+    assert send(secret, envelope, at=time.time())["status"] == "processed"
+    bot.ask(**OUTSIDE, round=2)
+    travel(seconds=20)
+    send(secret, envelope, at=time.time())
+    assert bot.status(REQUEST) == "pending"
+
+
+def test_a_message_stays_spent_after_pruning(bot, secret, travel):
+    bot.ask(**OUTSIDE)
+    assert send(secret, APPROVE)["status"] == "processed"
+    travel(days=31)
+    command("prune", "--older-than", 30)
+    assert bot.try_to_ask(**OUTSIDE).status == 201
+    assert (send(secret, APPROVE)["status"], bot.status(REQUEST)) == (
+        "already_processed",
+        "pending",
+    )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clients import APPROVED, form_of
+from tests.support.clients import APPROVED, form_of, refund
 
 JOB, CASE = "/v1/jobs/j", "/v1/jobs/j/cases/c"
 
@@ -160,3 +160,24 @@ def test_a_start_whose_answer_was_lost_is_not_sent_again(office, controller, rec
     assert (start.json()["job_fields"], look.path) == ({"count": 2}, "/api/supervaizer/jobs/j")
     assert [got.headers["X-API-Key"] for got in (start, look)] == ["first", "second"]
     assert "does not know this job" in office.manager.get(JOB)["error_message"]
+
+
+def test_a_guessed_agent_earns_no_approval_and_escapes_no_review(office):
+    controller = Controller(office.agent_key("calls", "refunds"), "http://127.0.0.1:1")
+    assert controller.register("calls", "refunds").ok
+    office.policy("Calls", effect="approve", agent="calls")
+    assert controller.api.get(controller.ask(1))["policies"] == []
+    office.policy("Refunds", effect="review", agent="refunds")
+    assert controller.api.get(controller.ask(2, "Again?"))["policies"][0]["name"] == "Refunds"
+
+
+def test_a_question_that_comes_again_after_its_answer_is_asked_again(office, controller):
+    first = controller.ask(1)
+    assert office.reviewer.decide(first, "approved").ok
+    assert controller.ask(1) != first
+
+
+def test_an_edit_that_could_not_be_delivered_is_not_offered(controller):
+    form = form_of(APPROVED, action=refund(), editable=["amount"])
+    refused = controller.update(1, payload={"supervaizer_form": form})
+    assert (refused.status, "must be one of them" in refused.body["message"]) == (400, True)

@@ -2,7 +2,9 @@
 
 import hashlib
 import hmac
+import math
 import re
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
@@ -50,24 +52,27 @@ def receive(request: HttpRequest) -> dict[str, Any]:
     if len(request.body) > limits.ITEM_BYTES:
         raise TooLarge("The body is over 1 MiB.")
     workspaces, signed_at, signature = _signed_by(request)
-    their_id, decision, feedback = _read(views.body_of(request))
-    found = _find(workspaces, their_id)
+    body = views.body_of(request)
+    their_id, decision, feedback = _read(body)
+    found, is_shared = _find(workspaces, their_id)
     actor = Actor(found.workspace, _SERVICE)
     with transaction.atomic():
         job, asked = requests.lock_request(actor, found.approval_request_id)
         _require_open_to_outsiders(asked)
-        # The signature names no round, so one made for an earlier round must not decide this one.
-        is_early = asked.round > 1 and (signed_at or 0) < int(asked.created_at.timestamp())
-        digest = exact_json.fingerprint([_SERVICE, actor.workspace.slug, signature])
-        if not asked.is_pending or Receipt.objects.filter(digest=digest).exists():
+        # A message names only an id, so one made for an earlier use of it must not decide this.
+        made_at = min(signed_at or 0, _created_at(body))
+        is_early = (asked.round > 1 or is_shared) and made_at < int(asked.created_at.timestamp())
+        message = [body["id"], their_id] if "data" in body and body.get("id") else signature
+        digest = exact_json.fingerprint([_SERVICE, actor.workspace.slug, message])
+        _, is_new = Receipt.objects.get_or_create(workspace=actor.workspace, digest=digest)
+        if not (asked.is_pending and is_new):
             return {
                 "status": "already_processed",
                 "execution_id": job.job_id,
                 "approval_status": asked.status,
             }
         if is_early:
-            raise Forbidden("A later round needs a t=…,v1=… signature made after it was asked.")
-        Receipt.objects.create(workspace=actor.workspace, digest=digest, job_id=job.job_id)
+            raise Forbidden("This id was used before: send a new message, signed as t=…,v1=….")
         if decision == "expired":
             conclusions.expire(job, asked)
         else:
@@ -119,7 +124,16 @@ def _read(body: dict[str, Any]) -> tuple[str, str, str]:
     return str(data["requestId"]), decision, feedback
 
 
-def _find(workspaces: list[Workspace], their_id: str) -> ApprovalRequest:
+def _created_at(body: dict[str, Any]) -> float:
+    """An envelope keeps its time when a retry of it is signed anew."""
+    try:
+        return datetime.fromisoformat(str(body.get("createdAt"))).timestamp()
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _find(workspaces: list[Workspace], their_id: str) -> tuple[ApprovalRequest, bool]:
+    """The request, and whether another node has used the same id."""
     latest = ApprovalRequest.objects.filter(workspace__in=workspaces, is_latest=True)
     paused = Pause.objects.filter(request__in=latest, their_id=their_id).values("request")
     named = [*latest.filter(approval_request_id=their_id), *latest.filter(pk__in=paused)]
@@ -131,7 +145,7 @@ def _find(workspaces: list[Workspace], their_id: str) -> ApprovalRequest:
         raise requests.not_found(their_id)
     if len(pending) > 1:
         raise Invalid.at("requestId", "Several pending requests have this id.")
-    return (pending or list(found.values()))[0]
+    return (pending or list(found.values()))[0], len(found) > 1
 
 
 def _require_open_to_outsiders(asked: ApprovalRequest) -> None:

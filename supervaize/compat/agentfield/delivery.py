@@ -1,10 +1,13 @@
 """Our agent calls, as requests to a node."""
 
+from typing import Any
 from urllib.parse import quote
 
 from django.db import transaction
 
 from cases import lookup
+from cases.models import Step, StepType
+from scheduling import outbound
 from scheduling.backoff import Undelivered
 from scheduling.calls import job_of
 from scheduling.models import Work
@@ -14,7 +17,9 @@ from supervaize.compat.models import Pause, Remote
 from supervaize.operations import job_status
 from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.jobs import JobResponse
-from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
+
+_NOTES_BEFORE = "notes"
 
 
 def deliver(work: Work, call: Call) -> CallResult:
@@ -22,7 +27,8 @@ def deliver(work: Work, call: Call) -> CallResult:
     if call.method == MethodRole.HUMAN_ANSWER:
         return _call_back(work)
     if call.method == MethodRole.JOB_STOP:
-        url = f"{remote.url}/_internal/executions/{quote(call.job_id, safe='')}/cancel"
+        # The node knows it by the escaped id that it was dispatched under.
+        url = f"{remote.url}/_internal/executions/{quote(quote(call.job_id), safe='')}/cancel"
         sending.require_accepted(sending.send("POST", url, {}, {}))
         return CallResult()
     return _dispatch(remote, work)
@@ -37,12 +43,19 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
             if still_there or job.status == EntityStatus.COMPLETED or not job.fields:
                 return CallResult(result="Not dispatched: it has succeeded, or is still running.")
             job.reported_status, job.message = EntityStatus.IN_PROGRESS, "Dispatched again."
+            job.work.calls().filter(status=WorkStatus.FAILED).update(status=WorkStatus.CANCELLED)
             job_status.reopen(job)
             job.save()
+        notes = str(Step.objects.filter(case__job=job, step_type=StepType.REPORT).count())
         if sending.SENT not in work.memo:
             execution.instance_id, execution.pauses_made = remote.instance_id, 0
             execution.save()
-        elif job.reported_status or job.cases.filter(last_index__gt=0).exists():
+            sending.note(work, _NOTES_BEFORE, notes)
+        elif (
+            execution.pauses_made
+            or job.reported_status in ENDED
+            or notes != work.memo.get(_NOTES_BEFORE)
+        ):
             # Its 202 was lost, but it has been heard from since.
             return CallResult()
     url = f"{remote.url}/reasoners/{quote(job.fields['reasoner'], safe='')}"
@@ -64,14 +77,12 @@ def _call_back(work: Work) -> CallResult:
     )
     job = job_of(work)
     if pause is None or not pause.callback_url:
+        sending.note(work, sending.SENT, "yes")
         return CallResult(result="Not sent: the agent polls for it.")
     request, execution = pause.request, pause.execution
-    asked_elsewhere = job.agent.requests.filter(
-        approval_request_id=request.approval_request_id, round__gt=request.round
-    ).exclude(job=job)
     if (
         pause.ordinal != execution.pauses_made
-        or asked_elsewhere.exists()
+        or pauses.is_asked_elsewhere(request)
         or job.reported_status in ENDED
     ):
         return CallResult(result="Not sent: the agent has moved on.")
@@ -83,11 +94,23 @@ def _call_back(work: Work) -> CallResult:
         "feedback": request.feedback,
         "response": pauses.response_of(request),
     }
-    reply = sending.send("POST", pause.callback_url, {}, told)
-    reply.require_success()
-    if sending.json_of(reply).get("resolved") is not True:
-        raise Undelivered("Nothing on the node is waiting for this decision. Did it restart?")
+    _tell(work, pause.callback_url, told)
     if execution.instance_id:
         return CallResult()
     message = "Its process was gone, and a later execution took over the decision."
     return CallResult(response=JobResponse(status=EntityStatus.COMPLETED, message=message))
+
+
+def _tell(work: Work, url: str, told: dict[str, Any]) -> None:
+    """Leaves a note unless it is certain that no waiter has ever taken this decision."""
+    before = work.memo.get(sending.SENT)
+    sending.note(work, sending.SENT, "yes")
+    try:
+        reply = sending.send("POST", url, {}, told)
+    except outbound.NotSent:
+        sending.note(work, sending.SENT, before)
+        raise
+    reply.require_success()
+    if sending.json_of(reply).get("resolved") is not True:
+        sending.note(work, sending.SENT, before)
+        raise Undelivered("Nothing on the node is waiting for this decision. Did it restart?")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from django.db import transaction
 
@@ -9,12 +10,13 @@ from cases import lookup
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import OUTSTANDING
-from supervaize.compat import loose
+from supervaize.compat import loose, sending
 from supervaize.compat.models import Execution, Remote
-from supervaize.operations import cases, conclusions, deadlines, jobs, steps
-from supervaize.protocol.errors import Conflict, Invalid, NotFound
+from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, steps
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
 from supervaize.protocol.jobs import JobResponse, NewCase, NewJob, StartJob
-from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, RequestStatus
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, RequestStatus, WorkStatus
 from supervaize.protocol.steps import CaseNodeUpdate
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
@@ -89,7 +91,9 @@ def add_note(actor: Actor, their_id: Any, body: dict[str, Any]) -> None:
 @transaction.atomic
 def follow_workflow_event(actor: Actor, body: dict[str, Any]) -> None:
     """These come in any order, so only a direct call, which has no other word, heeds them."""
-    execution = lock(actor, body.get("execution_id"), body.get("agent_node_id"))
+    execution = lock(
+        actor, unquote(loose.text_of(body.get("execution_id")) or ""), body.get("agent_node_id")
+    )
     job = execution.job
     if not execution.is_direct:
         return
@@ -127,7 +131,7 @@ def lose_process(actor: Actor, job_id: str, *, redispatch: bool) -> None:
         return
     execution.instance_id = ""
     execution.save(update_fields=["instance_id"])
-    if redispatch:
+    if redispatch and not _may_have_acted(job):
         jobs.call_method(actor, job_id, MethodRole.CUSTOM, DISPATCH_AGAIN)
     elif job.requests.pending().exists() or outstanding.exists():
         _say(actor, job, "The node restarted, and no longer waits. Dispatch it again to go on.")
@@ -157,6 +161,15 @@ def record(job: Job) -> dict[str, Any]:
     }
 
 
+def _may_have_acted(job: Job) -> bool:
+    """Whether an approval may have reached the lost process, which a new run would act on again."""
+    answers = job.work.filter(method=MethodRole.HUMAN_ANSWER)
+    agreed = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
+    return any(
+        sending.SENT in work.memo and work.arguments["decision"] in agreed for work in answers
+    )
+
+
 def _say(actor: Actor, job: Job, message: str) -> None:
     if job.is_open:
         jobs.respond(
@@ -173,9 +186,19 @@ def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
+    # A dispatch that was given up as doubtful did arrive, so it must not be retried.
+    doubted = job.work.calls().filter(status=WorkStatus.FAILED)
+    if doubted.exclude(method=MethodRole.HUMAN_ANSWER).update(status=WorkStatus.COMPLETED):
+        job_status.reopen(job)
+        job.save()
     response = JobResponse(
         status=_ENDINGS[body["status"]],
         payload={"result": body.get("result")},
         error_message=loose.text_of(body.get("error")),
     )
+    try:
+        exact_json.check_item_size(response.as_json(), "Its result was not kept. It")
+    except TooLarge as error:
+        # The node would not send it again, and the execution would run for ever.
+        response = JobResponse(status=response.status, message=error.message)
     jobs.respond(actor, job.job_id, response)

@@ -16,7 +16,10 @@ from supervaize.protocol.values import check_http_url
 from supervaize.workspaces.access import Actor
 
 _REDISPATCH = "redispatch_after_restart"
-_RERUN_WARNING = "The code before a pause then runs again, and gets the decisions already made."
+_RERUN_WARNING = (
+    "All of its code then runs again, even code that has acted on an approval, "
+    "and gets the decisions already made."
+)
 
 
 def register(actor: Actor, body: dict[str, Any]) -> None:
@@ -64,7 +67,8 @@ def _spec_of(body: dict[str, Any]) -> AgentSpec:
             "parameters": [
                 {
                     "name": _REDISPATCH,
-                    "description": f"Set to yes to dispatch executions again. {_RERUN_WARNING}",
+                    "description": "Set to yes to run an execution again from its start after a "
+                    "restart, unless an approval may have reached it.",
                 }
             ],
         }

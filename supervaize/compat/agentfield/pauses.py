@@ -3,10 +3,12 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import F
 
 from approvals.models import ApprovalRequest
 from cases import lookup
 from scheduling import queue
+from scheduling.models import OUTSTANDING
 from supervaize.compat import loose
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Pause
@@ -14,7 +16,7 @@ from supervaize.operations import asking, conclusions, deadlines, jobs, requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask
 from supervaize.protocol.errors import Conflict, NotFound
-from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.statuses import ENDED, MethodRole, RequestStatus, WorkStatus
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
 
@@ -39,7 +41,11 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
             return current
         execution.pauses_made += 1
         execution.save(update_fields=["pauses_made"])
-        pause = _earlier_run(actor, execution, their_id) or _ask(actor, execution, request_id, body)
+        asked = _question(actor, execution, request_id, body)
+        pause = _earlier_run(actor, execution, their_id, asked)
+        if pause is None:
+            request, _ = asking.ask(actor, asked, answer_by_call=True)
+            pause = Pause(execution=execution, request=request, ordinal=execution.pauses_made)
         pause.their_id, pause.callback_url = their_id, loose.text_of(body.get("callback_url")) or ""
         pause.save()
         return pause
@@ -47,6 +53,12 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
 
 def current_pause(execution: Execution) -> Pause | None:
     return execution.pauses.select_related("request").filter(ordinal=execution.pauses_made).first()
+
+
+def is_asked_elsewhere(request: ApprovalRequest) -> bool:
+    """Whether another execution has used its id since, so that its decision could go astray."""
+    rounds = request.workspace.requests.filter(approval_request_id=request.approval_request_id)
+    return rounds.filter(round__gt=request.round).exclude(job=request.job_id).exists()
 
 
 def status_of(actor: Actor, node: str, execution_id: str) -> dict[str, Any]:
@@ -99,14 +111,29 @@ def _clear_the_way(actor: Actor, request_id: str, execution_id: str) -> None:
     held = pending.filter(approval_request_id=request_id).exclude(job__job_id=execution_id)
     if held.filter(job__execution__instance_id="").exists():
         requests.cancel(actor, request_id, "A later execution asks this again.")
-    elif held.exists():
+    elif held.exists() or _awaits_delivery(actor, request_id, execution_id):
         raise Conflict("Another execution waits under this id.", code="approval_already_requested")
 
 
-def _earlier_run(actor: Actor, execution: Execution, their_id: str) -> Pause | None:
+def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
+    """A waiter whose decision has not reached it yet would take the next one under its id."""
+    undelivered = actor.workspace.work.filter(
+        method=MethodRole.HUMAN_ANSWER,
+        status__in=(*OUTSTANDING, WorkStatus.FAILED),
+        question__request__approval_request_id=request_id,
+        question__request__pause__ordinal=F("job__execution__pauses_made"),
+        job__execution__instance_id=F("job__agent__remote__instance_id"),
+        job__stopped_at=None,
+    )
+    others = undelivered.exclude(job__job_id=execution_id)
+    return others.exclude(job__reported_status__in=ENDED).exists()
+
+
+def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) -> Pause | None:
     """After a new dispatch, the same pause in the same place gets the same request."""
     job, later = execution.job, execution.pauses.filter(ordinal__gte=execution.pauses_made)
-    if pause := later.filter(ordinal=execution.pauses_made, their_id=their_id).first():
+    pause = later.filter(ordinal=execution.pauses_made, their_id=their_id).first()
+    if pause and _is_same(pause.request, asked) and not is_asked_elsewhere(pause.request):
         if not pause.request.is_pending:
             queue.owe(conclusions.draft_answer_call(job, pause.request))
         return pause
@@ -119,7 +146,12 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str) -> Pause | N
     return None
 
 
-def _ask(actor: Actor, execution: Execution, request_id: str, body: dict[str, Any]) -> Pause:
+def _is_same(stored: ApprovalRequest, asked: Ask) -> bool:
+    worded = [stored.title, stored.description, stored.terms.get("options")]
+    return exact_json.same(worded, [asked.title, asked.description or "", asked.options])
+
+
+def _question(actor: Actor, execution: Execution, request_id: str, body: dict[str, Any]) -> Ask:
     job, hours = execution.job, body.get("expires_in_hours", 0)
     latest = actor.workspace.requests.filter(approval_request_id=request_id, is_latest=True).first()
     asked = {
@@ -135,5 +167,4 @@ def _ask(actor: Actor, execution: Execution, request_id: str, body: dict[str, An
         "approval_request_url": body.get("approval_request_url") or None,
         "expires_in_hours": None if exact_json.is_number(hours) and hours <= 0 else hours,
     }
-    request, _ = asking.ask(actor, Ask.read(asked), answer_by_call=True)
-    return Pause(execution=execution, request=request, ordinal=execution.pauses_made)
+    return Ask.read(asked)

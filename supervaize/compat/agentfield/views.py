@@ -1,4 +1,5 @@
 from typing import Any
+from urllib.parse import unquote
 
 from django.http import HttpRequest
 
@@ -61,7 +62,7 @@ def report_status(request: HttpRequest, execution_id: str) -> Any:
 
 @views.route("POST")
 def note(request: HttpRequest) -> Any:
-    execution_id = request.headers.get("X-Execution-ID")
+    execution_id = unquote(request.headers.get("X-Execution-ID", ""))
     executions.add_note(views.actor_of(request), execution_id, views.body_of(request))
     return {}
 

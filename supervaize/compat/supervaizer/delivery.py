@@ -112,7 +112,8 @@ class _Controller:
         answer = {**request.fields, **button_fields(request, RequestStatus(request.status))}
         by = f" by {', '.join(request.decided_by)}" if request.decided_by else ""
         message = f"{request.status}{by}{': ' if request.feedback else ''}{request.feedback}"
-        sending.note(work, "answer", exact_json.fingerprint([answer, message]))
+        echo = exact_json.loads(exact_json.dumps([answer, message]), fraction=float)
+        sending.note(work, "answer", exact_json.fingerprint(echo))
         path = ("jobs", self._job.job_id, "cases", request.case.case_id, "update")
         reply = self._send("POST", *path, body={"answer": answer, "message": message})
         if reply.status == 500:

@@ -1,6 +1,7 @@
 """A controller's case and job events. An error raises in the agent, so we keep what we can."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from cases.models import Case, Job, Step
@@ -159,6 +160,12 @@ def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> 
             steps.report(actor, job.job_id, case.case_id, [patch])
             return
     update.step_id = their_index + exact_json.fingerprint(details)[:24]
+    if update.asks:
+        # The SDK never resends, so a question that is over and comes again is a new run's.
+        if case.requests.filter(step__step_id=update.step_id).exclude(status=RequestStatus.PENDING):
+            update.step_id += f":{case.last_index}"
+        is_ours = job.work.filter(method=MethodRole.JOB_START).exists()
+        actor = replace(actor, agent_is_guessed=len(actor.agent_slugs) > 1 and not is_ours)
     if update.asks and case.case_result is None:
         _take_up_again(job)
     (step,), _ = steps.report(actor, job.job_id, case.case_id, [update])

@@ -38,6 +38,7 @@ def question_payload(payload: dict[str, Any]) -> dict[str, Any]:
         answer = form.get("answer")
         if isinstance(answer, dict) and isinstance(answer.get("fields"), list):
             form["answer"] = {"fields": [_field(item) for item in answer["fields"]]}
+        _require_deliverable_edits(form)
         payload[FORM_KEY] = form
     return payload
 
@@ -54,6 +55,15 @@ def method_field(declared: dict[str, Any]) -> dict[str, Any]:
             check_definition([FieldSpec.read(candidate)], at="")
             return candidate
     return bare
+
+
+def _require_deliverable_edits(form: dict[str, Any]) -> None:
+    answer, editable = loose.object_of(form.get("answer")) or {}, form.get("editable")
+    names = [field.get("name") for field in loose.objects_in(answer.get("fields"))]
+    for name in editable if isinstance(editable, list) else ():
+        if name not in names:
+            cause = f"This SDK is told only the form's fields, so {name!r} must be one of them."
+            raise Invalid.at(f"payload.{FORM_KEY}.editable", cause)
 
 
 def _field(field: Any) -> Any:
