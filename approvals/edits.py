@@ -3,10 +3,8 @@
 from decimal import Decimal
 from typing import Any
 
-from django.core.exceptions import ValidationError
-
 from approvals.forms.answer import read_answers
-from approvals.forms.fields import DigitsSpec, field_for
+from approvals.forms.fields import DigitsSpec
 from approvals.matching import ORDINARY_NUMBER
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
@@ -67,8 +65,8 @@ def _picker(twin: FieldSpec | None, current: Any) -> FieldSpec | None:
     if twin is None or twin.kind not in (FieldType.CHOICE, FieldType.DATE):
         return None
     try:
-        read = field_for(twin, on_page=False, demanding=False).clean(current)
-    except ValidationError:
+        read = read_answers([twin], {twin.name: current}, demanding=False)[twin.name]
+    except Invalid:
         return None
     held = {"default": current, "required": current is not None, "type": None}
     fits = exact_json.same(read, current)

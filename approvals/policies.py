@@ -57,6 +57,10 @@ def with_effect(found: list[Match], effect: Effect) -> list[Match]:
     return [item for item in found if item.policy.rule.effect == effect]
 
 
+def expiry_hours(reviews: list[Match]) -> list[float]:
+    return [hours for item in reviews if (hours := item.policy.rule.expires_in_hours)]
+
+
 def route(request: ApprovalRequest, reviews: list[Match], people: dict[str, Person]) -> None:
     added = [
         _requirement_of(request.workspace, item.policy.name, item.policy.rule, people, strict=False)

@@ -32,6 +32,11 @@ def asked_fields(request: ApprovalRequest) -> list[FieldSpec]:
     return [spec for spec in request.form_spec.answer.fields if spec.name not in buttons]
 
 
+def fields_to_fill_in(request: ApprovalRequest) -> list[FieldSpec]:
+    """One input serves an editable argument and the form's field of the same name."""
+    return [spec for spec in asked_fields(request) if spec.name not in request.editable]
+
+
 def button_fields(request: ApprovalRequest, status: RequestStatus) -> dict[str, bool]:
     approved = status == RequestStatus.APPROVED
     return {name: means == approved for name, means in request.decision_fields.items()}

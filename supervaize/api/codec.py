@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import BaseRenderer
 
-from supervaize.protocol import exact_json, limits
+from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 
 _CHARSETS = (
@@ -40,9 +40,9 @@ class AlwaysJSON(BaseContentNegotiation):
         return renderer, renderer.media_type
 
 
-def read_body(request: HttpRequest, *, depth: int = limits.JSON_DEPTH) -> Any:
+def read_body(request: HttpRequest) -> Any:
     """No body at all reads as an empty object."""
-    return exact_json.parse(json_text(request), depth=depth)
+    return exact_json.parse(json_text(request))
 
 
 def json_text(request: HttpRequest) -> str:

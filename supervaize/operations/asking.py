@@ -115,7 +115,7 @@ def pose(
     deciding = _deciding_policy(request, asked, found, turned_down=turned_down)
     reviews = [] if deciding else policies.with_effect(found, Effect.REVIEW)
     _set_requirements(request, asked, people, reviews)
-    hours = [hours for item in reviews if (hours := item.policy.rule.expires_in_hours)]
+    hours = policies.expiry_hours(reviews)
     request.expires_at = questions.expiry_of(asked, request.created_at, hours)
     if deciding:
         request.policies = [deciding.as_json()]

@@ -123,7 +123,7 @@ def _revise(
 
 def _hasten(request: ApprovalRequest, added: list[Match]) -> None:
     """The expiry of a policy that an edit brings in counts from the edit."""
-    hours = [hours for item in added if (hours := item.policy.rule.expires_in_hours)]
+    hours = policies.expiry_hours(added)
     if hours and (end := timezone.now() + timedelta(hours=min(hours))) < request.expires_at:
         request.expires_at = end
         queue.owe(queue.draft(WorkKind.EXPIRE, request.job, end, question_id=request.step_id))

@@ -166,8 +166,8 @@ def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> 
             update.step_id += f":{case.last_index}"
         is_ours = job.work.filter(method=MethodRole.JOB_START).exists()
         actor = replace(actor, agent_is_guessed=len(actor.agent_slugs) > 1 and not is_ours)
-    if update.asks and case.case_result is None:
-        _take_up_again(job)
+        if case.case_result is None:
+            _take_up_again(job)
     (step,), _ = steps.report(actor, job.job_id, case.case_id, [update])
     if update.asks:
         job.refresh_from_db()

@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy
 from approvals import eligibility
 from approvals.models import ApprovalRequest
 from approvals.requirements import Person, person_of
-from approvals.verdicts import asked_fields
+from approvals.verdicts import fields_to_fill_in
 from supervaize.operations import deciding, requests
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
@@ -44,7 +44,7 @@ class Item:
 
     @property
     def needs_several(self) -> bool:
-        return any(needed.get("quorum", 1) > 1 for needed in self.request.requirements)
+        return any(needed.quorum > 1 for needed in self.request.required)
 
 
 def decide_many(request: HttpRequest) -> HttpResponse:
@@ -82,8 +82,7 @@ def _obstacle(item: Item, me: Person, *, approving: bool) -> str | None:
         return error.message
     if request.revision != item.revision:
         return _("It was changed after you ticked it.")
-    to_fill_in = [spec for spec in asked_fields(request) if spec.name not in request.editable]
-    if not request.is_approval or (approving and to_fill_in):
+    if not request.is_approval or (approving and fields_to_fill_in(request)):
         return _("It has a form to fill in, so open it by itself.")
     return eligibility.refusal(request, me)
 

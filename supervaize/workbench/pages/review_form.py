@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from approvals import edits
 from approvals.forms.answer import AnswerForm
 from approvals.models import ApprovalRequest
-from approvals.verdicts import asked_fields
+from approvals.verdicts import fields_to_fill_in
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.protocol.statuses import RequestStatus
@@ -36,8 +36,7 @@ class ReviewForm:
     def __init__(self, request: ApprovalRequest, data: QueryDict | None) -> None:
         self._agrees = data is None or data.get("decision") in _AGREEING
         self.verdict = VerdictForm(data)
-        # One input serves an editable argument and the form's field of the same name.
-        specs = [spec for spec in asked_fields(request) if spec.name not in request.editable]
+        specs = fields_to_fill_in(request)
         votes = [vote for vote in request.votes.all() if vote.revision == request.revision]
         earlier = votes[-1].fields if votes else None
         self.answers = AnswerForm(specs, data, demanding=self._agrees, shown=earlier)
