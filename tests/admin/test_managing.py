@@ -161,6 +161,28 @@ def test_a_manager_settles_an_unknown_outcome(office, bot, reviewer, browser):
     assert bot.get(request)["outcome"]["settled_by"] == "manager"
 
 
+def test_the_overview_counts_what_happened(office, bot, reviewer, browser, travel):
+    office.policy("Small", effect="approve", action="refund")
+    bot.ask(action=refund())
+    first, second, _waiting = (bot.ask() for _ in range(3))
+    overdue = bot.ask(expires_in_hours=1)
+    assert bot.post(f"{bot.new_case()}/steps", [{"cost": "1.25"}, {"cost": 2}]).ok
+    for request, decision in ((first, "approved"), (second, "rejected")):
+        travel(hours=2)
+        assert reviewer.decide(request, decision).ok
+    assert bot.status(overdue) == "expired"
+    overview = words(browser.get(url("overview")))
+    for figure in (
+        "Backlog 1 by age; the oldest has waited 4.0 h",
+        "< 1 h: 0 < 8 h: 1 < 1 day: 0 older: 0",
+        "Time to decision 3.0 h",
+        "Approval rate 50%",
+        "Expiries 1 ",
+        "bot 3.25",
+    ):
+        assert figure in overview
+
+
 def test_a_channel_is_added_and_tested(office, browser, receiver):
     typed = {"name": "Ops", "address": f"json://127.0.0.1:{receiver.port}/s3cret"}
     address = browser.post(url("approvals_channel_add"), typed).url
