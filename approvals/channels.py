@@ -8,8 +8,9 @@ from approvals import chat, notifications
 from approvals.models import Channel, ChannelKind
 from scheduling import queue
 from scheduling.models import Work, WorkKind
+from supervaize.db import encryption
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces import audit, encryption
+from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Team
 

@@ -8,9 +8,9 @@ from django.utils.translation import gettext as _
 
 from approvals.models import Addressee, ApprovalRequest, RequestQuerySet, Vote
 from approvals.requirements import Person, Requirement, members_called
+from supervaize.db import statements
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.workspaces import statements
 
 _ANYONE = "*"
 

@@ -9,14 +9,14 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals.requirements import Requirement
 from cases.models import Agent, Case, Job, Step
+from supervaize.db.fields import ExactJSONField, choices_of
+from supervaize.db.prepared import Prepared
 from supervaize.protocol import limits
 from supervaize.protocol.forms import FormSpec
 from supervaize.protocol.policies import Effect, PolicyRule
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.workspaces.access import ScopedQuerySet
-from supervaize.workspaces.fields import ExactJSONField, choices_of
 from supervaize.workspaces.models import Team, Workspace
-from supervaize.workspaces.prepared import Prepared
 
 _PENDING = models.Q(status=RequestStatus.PENDING.value)
 

@@ -17,7 +17,7 @@ from approvals.requirements import Person
 from scheduling import queue
 from scheduling.backoff import Undelivered
 from scheduling.models import Work, WorkKind
-from supervaize.workspaces import encryption
+from supervaize.db import encryption
 
 _TITLE_LENGTH = 120
 

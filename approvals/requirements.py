@@ -8,10 +8,10 @@ from typing import Any
 
 from django.db.models import F
 
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.approvals import Escalation, Reviewers
 from supervaize.protocol.errors import Invalid
 from supervaize.workspaces.models import Membership, Workspace
-from supervaize.workspaces.prepared import Prepared
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from cases.models import Agent, Transport
+from supervaize.db import encryption
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
-from supervaize.workspaces import audit, encryption
+from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.members import check_slug
 

@@ -7,10 +7,10 @@ from typing import Any
 from django.utils import timezone
 
 from cases.models import Case, Job, Step, StepVersion
+from supervaize.db import prepared
+from supervaize.db.statements import Statement, run_together
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import COST_ARITHMETIC
-from supervaize.workspaces import prepared
-from supervaize.workspaces.statements import Statement, run_together
 
 
 def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:

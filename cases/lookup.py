@@ -1,10 +1,10 @@
 """Finding jobs, cases and steps by the ids that callers use."""
 
 from cases.models import Case, CaseQuerySet, Job, JobQuerySet, Step
+from supervaize.db.prepared import Prepared
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, JobStopped, NotFound
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.prepared import Prepared
 
 
 def find_job(actor: Actor, job_id: str, *, lock: bool = False) -> Job:

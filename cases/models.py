@@ -6,12 +6,12 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from supervaize.db.fields import ExactDecimalField, ExactJSONField, choices_of
 from supervaize.protocol import limits
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.jobs import JobInstructions
 from supervaize.protocol.statuses import ENDED, EntityStatus
 from supervaize.workspaces.access import ScopedQuerySet
-from supervaize.workspaces.fields import ExactDecimalField, ExactJSONField, choices_of
 from supervaize.workspaces.models import Workspace
 
 ONLINE_FOR = timedelta(seconds=45)

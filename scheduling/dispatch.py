@@ -15,7 +15,7 @@ from cases.models import Transport
 from scheduling import queue
 from scheduling.hosted import hosted_agents
 from scheduling.models import Queue, Work, WorkKind, WorkQuerySet
-from supervaize.workspaces.prepared import Prepared
+from supervaize.db.prepared import Prepared
 
 LOOK_AHEAD = timedelta(seconds=1)
 _SURVEY_SECONDS = 0.5

@@ -5,10 +5,10 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from cases.models import Agent, Job, Step
+from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.protocol import limits
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import ScopedQuerySet
-from supervaize.workspaces.fields import ExactJSONField, choices_of
 from supervaize.workspaces.models import Workspace
 
 WAITING = (WorkStatus.PENDING, WorkStatus.SUSPENDED)

@@ -13,10 +13,10 @@ from cases.models import Agent, Job
 from scheduling import backoff, wakeups
 from scheduling.backoff import Setback
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
+from supervaize.db import prepared
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import prepared
-from supervaize.workspaces.prepared import Prepared
 
 _HISTORY_LENGTH = 50
 _CHANGING = (

@@ -2,9 +2,8 @@ from decimal import Decimal
 
 import django.db.models.deletion
 import django.utils.timezone
-from django.db import migrations, models
-
 import supervaize.workspaces.fields
+from django.db import migrations, models
 
 
 class Migration(migrations.Migration):

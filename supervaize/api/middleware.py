@@ -5,8 +5,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 
 from supervaize import logs
 from supervaize.api.errors import json_error
+from supervaize.db import statements
 from supervaize.protocol.errors import NotFound
-from supervaize.workspaces import statements
 
 logger = logging.getLogger("supervaize.requests")
 

@@ -14,6 +14,7 @@ from scheduling import queue
 from scheduling.backoff import Setback, Undelivered
 from scheduling.calls import declared_method, job_of
 from scheduling.models import Work, WorkKind, WorkQuerySet
+from supervaize.db.prepared import Prepared
 from supervaize.operations import job_status, jobs, responses, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
@@ -22,7 +23,6 @@ from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.prepared import Prepared
 
 _SHORTEST_SECRET = 4
 _UNDER_WAY = (EntityStatus.QUEUED, EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)

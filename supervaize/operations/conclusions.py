@@ -12,11 +12,12 @@ from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
+from supervaize.db import prepared
+from supervaize.db.prepared import Prepared
 from supervaize.operations import job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
-from supervaize.workspaces import audit, prepared
+from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.prepared import Prepared
 
 
 def conclude(

@@ -13,10 +13,11 @@ from approvals.verdicts import Verdict, read_verdict, same_answers
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
+from supervaize.db import prepared
 from supervaize.operations import conclusions, reminders, requests
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
-from supervaize.workspaces import audit, prepared
+from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 
 

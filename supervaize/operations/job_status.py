@@ -10,9 +10,9 @@ from approvals.models import ApprovalRequest
 from cases.models import Job, JobQuerySet, Transport
 from scheduling import queue, wakeups
 from scheduling.models import OUTSTANDING, Work, WorkKind, WorkQuerySet
+from supervaize.db import prepared
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
-from supervaize.workspaces import prepared
-from supervaize.workspaces.prepared import Prepared
 
 IDLE_AFTER = timedelta(days=1)
 # Their errors are shown, and change nothing.

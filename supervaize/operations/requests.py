@@ -7,11 +7,11 @@ from approvals import records
 from approvals.models import ApprovalRequest, RequestQuerySet
 from cases import lookup
 from cases.models import Job
+from supervaize.db.prepared import Prepared
 from supervaize.operations import conclusions, deadlines
 from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.prepared import Prepared
 
 
 def find_request(actor: Actor, request_id: str, round: int | None = None) -> ApprovalRequest:

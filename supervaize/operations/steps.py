@@ -12,13 +12,13 @@ from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import Work
+from supervaize.db.prepared import Prepared
 from supervaize.operations import asking, deadlines, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.prepared import Prepared
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
 _BY_COLUMN = {

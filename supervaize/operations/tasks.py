@@ -17,11 +17,11 @@ from scheduling.backoff import Undelivered
 from scheduling.calls import Accepted, LookAgain, build_call, job_of
 from scheduling.keeper import keeping
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
+from supervaize.db import statements
 from supervaize.operations import calls, deadlines, registration, reminders
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
 from supervaize.protocol.statuses import WorkStatus
-from supervaize.workspaces import statements
 
 logger = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from django.db.models import Model
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo
 
+from supervaize.db import encryption
 from supervaize.protocol.errors import Conflict, Invalid
-from supervaize.workspaces import encryption
 from supervaize.workspaces.commands import prepare_database
 from supervaize.workspaces.models import Workspace
 

@@ -7,12 +7,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from supervaize.db import encryption, prepared
+from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import audit_file, encryption, prepared
+from supervaize.workspaces import audit_file
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import AuditEvent, SigningKey, Workspace
-from supervaize.workspaces.prepared import Prepared
 
 _EXPORT_CHUNK = 500
 

@@ -9,11 +9,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.errors import Forbidden, Unauthorized
 from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import ApiKey, Membership
-from supervaize.workspaces.prepared import Prepared
 
 
 def create_user_key(actor: Actor, membership: Membership) -> str:

@@ -3,8 +3,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from supervaize.workspaces.fields import ExactJSONField
-from supervaize.workspaces.prepared import Prepared
+from supervaize.db.fields import ExactJSONField
+from supervaize.db.prepared import Prepared
 
 
 class Workspace(models.Model):

@@ -14,12 +14,13 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from supervaize.compat import loose, views
 from supervaize.compat.models import ApprovalWebhook, Pause
+from supervaize.db import encryption
 from supervaize.operations import conclusions, deciding, requests
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
-from supervaize.workspaces import audit, encryption
+from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Workspace
 

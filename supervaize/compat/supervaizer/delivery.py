@@ -20,11 +20,11 @@ from scheduling.models import Work
 from supervaize.compat import sending
 from supervaize.compat.models import Remote
 from supervaize.compat.supervaizer import events
+from supervaize.db import encryption
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
-from supervaize.workspaces import encryption
 
 _LONGEST_LOOK_SECONDS = 30
 _ANSWER_TRIES = 3

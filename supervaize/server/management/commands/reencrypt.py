@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import transaction
 
-from supervaize.workspaces import encryption
+from supervaize.db import encryption
 from supervaize.workspaces.commands import SupervaizeCommand
 
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import query
 
-from supervaize.workspaces import statements
+from supervaize.db import statements
 
 # Far below either database's limit on the values in one statement.
 _ROWS_AT_ONCE = 200

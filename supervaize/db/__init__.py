@@ -1,0 +1,1 @@
+"""Database plumbing for every app: column types, encryption and prepared statements."""
