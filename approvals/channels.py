@@ -10,8 +10,8 @@ from scheduling import queue
 from scheduling.models import Work, WorkKind
 from supervaize.db import encryption
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Team
 
 
@@ -28,7 +28,7 @@ def add_channel(actor: Actor, name: str, address: str, team: Team | None = None)
             validate_email(address)
         except ValidationError:
             raise Invalid.at("address", "Give one email address, or a chat URL.") from None
-    audit.record(actor, "channel.added", name, kind=kind, team=team.name if team else None)
+    trail.record(actor, "channel.added", name, kind=kind, team=team.name if team else None)
     return actor.workspace.channels.create(
         name=name, kind=kind, team=team, encrypted_address=encryption.encrypt(address)
     )
@@ -37,7 +37,7 @@ def add_channel(actor: Actor, name: str, address: str, team: Team | None = None)
 @transaction.atomic
 def remove_channel(actor: Actor, channel: Channel) -> None:
     actor.require_manager("manage notification channels")
-    audit.record(actor, "channel.removed", channel.name)
+    trail.record(actor, "channel.removed", channel.name)
     channel.delete()
 
 

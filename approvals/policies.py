@@ -9,8 +9,8 @@ from approvals.requirements import Person, Requirement
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.policies import Effect, PolicyRule
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
 
 
@@ -37,9 +37,9 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
         name=name, defaults={"definition": definition}
     )
     if created:
-        audit.record(actor, "policy.created", name, after=definition)
+        trail.record(actor, "policy.created", name, after=definition)
     elif not exact_json.same(policy.definition, definition):
-        audit.record(actor, "policy.changed", name, before=policy.definition, after=definition)
+        trail.record(actor, "policy.changed", name, before=policy.definition, after=definition)
         policy.definition, policy.revision = definition, policy.revision + 1
         policy.save()
     return policy, created
@@ -49,7 +49,7 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
 def delete_policy(actor: Actor, name: str) -> None:
     actor.workspace.lock()
     policy = find_policy(actor, name)
-    audit.record(actor, "policy.deleted", name, before=policy.definition)
+    trail.record(actor, "policy.deleted", name, before=policy.definition)
     policy.delete()
 
 

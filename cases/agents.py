@@ -14,8 +14,8 @@ from supervaize.db import encryption
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
 
 _SEEN_GRANULARITY = timedelta(seconds=10)
@@ -47,7 +47,7 @@ def declare(actor: Actor, slug: str, spec: AgentSpec, transport: Transport) -> A
     if agent.transport != transport or not exact_json.same(agent.declaration, declaration):
         agent.name, agent.transport, agent.declaration = spec.name or slug, transport, declaration
         agent.save(update_fields=["name", "transport", "declaration"])
-        audit.record(actor, "agent.registered", slug, transport=transport, version=spec.version)
+        trail.record(actor, "agent.registered", slug, transport=transport, version=spec.version)
     return agent
 
 
@@ -70,7 +70,7 @@ def webhook_secret(agent: Agent) -> str:
 @transaction.atomic
 def replace_webhook_secret(actor: Actor, agent: Agent) -> str:
     actor.require_control(agent.slug, "replace a webhook secret")
-    audit.record(actor, "agent.webhook_secret_replaced", agent.slug)
+    trail.record(actor, "agent.webhook_secret_replaced", agent.slug)
     agent.encrypted_webhook_secret = _new_webhook_secret()
     agent.save(update_fields=["encrypted_webhook_secret"])
     return webhook_secret(agent)
@@ -108,7 +108,7 @@ def set_parameters(actor: Actor, agent: Agent, values: Mapping[str, str | None])
     if changed := [name for name in values if stored.get(name) != before.get(name)]:
         agent.encrypted_parameters = encryption.encrypt(exact_json.dumps(stored))
         agent.save(update_fields=["encrypted_parameters"])
-        audit.record(actor, "agent.parameters_changed", agent.slug, names=changed)
+        trail.record(actor, "agent.parameters_changed", agent.slug, names=changed)
 
 
 def _stored_parameters(agent: Agent) -> dict[str, dict[str, str]]:

@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from supervaize.protocol.errors import SupervaizeError
-from supervaize.workspaces import audit_verify
+from supervaize.workspaces.audit import verify_command
 
 
 def main() -> None:
@@ -42,6 +42,6 @@ def _set_up_django() -> None:
 
 def _verify_without_settings() -> None:
     parser = ArgumentParser(prog="supervaize audit verify")
-    audit_verify.add_arguments(parser)
+    verify_command.add_arguments(parser)
     options = parser.parse_args(sys.argv[3:])
-    print(audit_verify.verify_file(options.file, options.public_key))
+    print(verify_command.verify_file(options.file, options.public_key))

@@ -2,8 +2,9 @@ from decimal import Decimal
 
 import django.db.models.deletion
 import django.utils.timezone
-import supervaize.workspaces.fields
 from django.db import migrations, models
+
+import supervaize.workspaces.fields
 
 
 class Migration(migrations.Migration):

@@ -1,9 +1,9 @@
 import django.db.models.deletion
 import django.utils.timezone
-import supervaize.workspaces.fields
 from django.db import migrations, models
 
 import scheduling.models
+import supervaize.workspaces.fields
 
 
 class Migration(migrations.Migration):

@@ -19,8 +19,8 @@ from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import EntityStatus, RedemptionStatus, RequestStatus
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 _TURNED_DOWN = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
 
@@ -205,7 +205,7 @@ def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> No
 
 
 def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
-    audit.record(
+    trail.record(
         actor,
         "request.asked",
         request.approval_request_id,

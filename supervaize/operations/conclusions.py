@@ -16,8 +16,8 @@ from supervaize.db import prepared
 from supervaize.db.prepared import Prepared
 from supervaize.operations import job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 def conclude(
@@ -52,7 +52,7 @@ def conclude(
     if request.action_name:
         outcome["action"] = request.action
     # This takes the workspace's lock, under which a hosted call decides whether to suspend.
-    audit.record(
+    trail.record(
         actor,
         f"request.{status}",
         request.approval_request_id,
@@ -76,7 +76,7 @@ def expire(job: Job, request: ApprovalRequest) -> None:
 def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     request.revoked_at = timezone.now()
     request.save(update_fields=["revoked_at"])
-    audit.record(actor, "request.revoked", request.approval_request_id, reason=reason)
+    trail.record(actor, "request.revoked", request.approval_request_id, reason=reason)
 
 
 def draft_answer_call(job: Job, request: ApprovalRequest) -> Work:

@@ -17,8 +17,8 @@ from supervaize.db import prepared
 from supervaize.operations import conclusions, reminders, requests
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 @transaction.atomic
@@ -109,7 +109,7 @@ def _revise(
         reminders.plan(request, added, first_requirement=known_requirements)
         eligibility.readdress(request)
     request.save()
-    audit.record_under_lock(
+    trail.record_under_lock(
         actor,
         "request.edited",
         request.approval_request_id,
@@ -139,7 +139,7 @@ def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdic
         "arguments": verdict.edits or None,
     }
     subject = request.approval_request_id
-    audit.record_under_lock(
+    trail.record_under_lock(
         actor, "request.voted", subject, round=request.round, voter=username, **said
     )
     vote = Vote(request=request, username=username, **said)

@@ -18,8 +18,8 @@ from supervaize.protocol.agents import MethodSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import JobResponse, NewJob, StartJob
 from supervaize.protocol.statuses import EntityStatus, MethodRole
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 def new_id(kind: str) -> str:
@@ -47,7 +47,7 @@ def start_job(actor: Actor, slug: str, start: StartJob) -> tuple[Job, bool]:
     if created:
         _require_parameters(agent)
         queue.owe(queue.draft_call(job, MethodRole.JOB_START, arguments={"fields": fields}))
-        audit.record(actor, "job.started", job.job_id, agent=slug)
+        trail.record(actor, "job.started", job.job_id, agent=slug)
     return job, created
 
 
@@ -99,7 +99,7 @@ def call_method(
     arguments = {}
     if role == MethodRole.CUSTOM:
         arguments["fields"] = _read_fields(method, fields)
-        audit.record(actor, "job.method_called", job.job_id, method=name)
+        trail.record(actor, "job.method_called", job.job_id, method=name)
     elif waiting := job.work.filter(method=role, status__in=OUTSTANDING, attempts=0).first():
         return waiting
     work = queue.draft_call(job, role, target=name, arguments=arguments)

@@ -13,8 +13,8 @@ from cases.models import Job, JobQuerySet
 from scheduling.models import OUTSTANDING, Work
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import WorkStatus
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 # A client may still be retrying.
 _RECEIPT_MINIMUM = timedelta(days=1)
@@ -60,7 +60,7 @@ def _prune_job(pk: int, cutoff: datetime) -> bool:
     job.workspace.lock()
     if not prunable(cutoff).filter(pk=pk).exists():
         return False
-    audit.record(Actor.operator(job.workspace), "job.pruned", job.job_id)
+    trail.record(Actor.operator(job.workspace), "job.pruned", job.job_id)
     Receipt.objects.filter(workspace=job.workspace, job_id=job.job_id).delete()
     job.delete()
     return True

@@ -13,8 +13,8 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Redeem, ReportOutcome
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalRequest, bool]:
@@ -31,7 +31,7 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
-            audit.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
+            trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
         elif request.spent:
             return request, False
         else:
@@ -41,7 +41,7 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
                 request=request,
                 attempt=claim.attempt,
             )
-            audit.record(actor, "redemption.made", request_id, **details)
+            trail.record(actor, "redemption.made", request_id, **details)
             return request, True
     raise refusal
 
@@ -117,4 +117,4 @@ def _store(
         payload=payload,
     )
     ledger.add_steps(job, request.case, [step])
-    audit.record(actor, "redemption.outcome", request_id, status=status, result=result, note=note)
+    trail.record(actor, "redemption.outcome", request_id, status=status, result=result, note=note)

@@ -8,8 +8,8 @@ from approvals.matching import Match
 from approvals.models import ApprovalRequest
 from scheduling import queue
 from scheduling.models import Work, WorkKind
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: int) -> None:
@@ -42,7 +42,7 @@ def escalate(request: ApprovalRequest, position: int) -> None:
     widened = required[position] = replace(required[position], escalated=True)
     request.requirements = [asdict(requirement) for requirement in required]
     request.save(update_fields=["requirements"])
-    audit.record(
+    trail.record(
         Actor.system(request.workspace),
         "request.escalated",
         request.approval_request_id,

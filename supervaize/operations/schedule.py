@@ -17,8 +17,8 @@ from supervaize.operations import calls, deadlines, job_status, stopping
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 
 class StepAddress(NamedTuple):
@@ -77,7 +77,7 @@ def retry(actor: Actor, seen: Work) -> Work:
         if work.job and not stopping.still_runs_after_stop(work):
             lookup.require_not_stopped(work.job)
         _require_in_time(work)
-        audit.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
+        trail.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
         work.setbacks, work.error, work.traceback, work.pausable = {}, "", "", False
         queue.requeue(work, timezone.now(), note=f"Retried by {actor.label}.")
         is_call = work.kind == WorkKind.CALL
@@ -95,7 +95,7 @@ def set_paused(actor: Actor, paused: bool) -> None:
     if workspace.schedule_paused != paused:
         workspace.schedule_paused = paused
         workspace.save(update_fields=["schedule_paused"])
-        audit.record(actor, "schedule.paused" if paused else "schedule.resumed", workspace.slug)
+        trail.record(actor, "schedule.paused" if paused else "schedule.resumed", workspace.slug)
         wakeups.wake(Queue.SLOW)
         for agent_pk in workspace.agents.values_list("pk", flat=True):
             wakeups.wake(wakeups.topic(Agent, agent_pk))
@@ -119,7 +119,7 @@ def _changing(
         if work.status != WorkStatus.PENDING:
             raise Conflict(f"This step is {work.step_status}, not pending.", code="not_pending")
         subject = "/".join(map(str, address))
-        audit.record(actor, event, subject, was=format_time(work.scheduled_at), **details)
+        trail.record(actor, event, subject, was=format_time(work.scheduled_at), **details)
         step.schedule = work
         yield step, work
 

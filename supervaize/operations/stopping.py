@@ -10,8 +10,8 @@ from scheduling.models import Work
 from supervaize.operations import conclusions, job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus, WorkStatus
 from supervaize.protocol.values import format_decimal
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 
 STOPPED = "The job was stopped."
 
@@ -28,7 +28,7 @@ def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
 
 def stop(actor: Actor, job: Job, reason: str, *, call_agent: bool = True) -> None:
     """The caller holds the lock of the job, which is open."""
-    audit.record(actor, "job.stopped", job.job_id, reason=reason)
+    trail.record(actor, "job.stopped", job.job_id, reason=reason)
     now = timezone.now()
     job.stopped_at, job.stop_reason, job.status = now, reason, EntityStatus.CANCELLING
     queue.cancel_waiting(job.work.all(), STOPPED)

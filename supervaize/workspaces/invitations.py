@@ -9,8 +9,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from supervaize.protocol.errors import Conflict, NotFound
-from supervaize.workspaces import audit, members
+from supervaize.workspaces import members
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.keys import digest
 from supervaize.workspaces.models import Invitation, Membership, Role
 
@@ -30,7 +31,7 @@ def invite(actor: Actor, invitee: str, role: str, teams: Sequence[str]) -> str:
         expires_at=timezone.now() + LIFETIME,
     )
     invitation.teams.set([members.ensure_team(actor, name) for name in teams])
-    audit.record(actor, "member.invited", invitee, role=role, teams=list(teams))
+    trail.record(actor, "member.invited", invitee, role=role, teams=list(teams))
     return token
 
 
@@ -38,7 +39,7 @@ def invite(actor: Actor, invitee: str, role: str, teams: Sequence[str]) -> str:
 def withdraw(actor: Actor, pk: int) -> None:
     actor.require_manager("withdraw an invitation")
     for invitation in actor.workspace.invitations.filter(pk=pk):
-        audit.record(actor, "member.invitation_withdrawn", invitation.invitee)
+        trail.record(actor, "member.invitation_withdrawn", invitation.invitee)
         invitation.delete()
 
 
@@ -61,7 +62,7 @@ def accept(token: str, user: User) -> Membership:
     membership = members.set_member(
         Actor.member(invitation.invited_by), user, invitation.role, teams
     )
-    audit.record(
+    trail.record(
         Actor.member(membership), "member.joined", user.username, invitee=invitation.invitee
     )
     invitation.delete()

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from supervaize.db.prepared import Prepared
 from supervaize.protocol.errors import Forbidden, Unauthorized
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import ApiKey, Membership
 
 
@@ -33,7 +33,7 @@ def revoke_key(actor: Actor, key: ApiKey) -> None:
         actor.require_manager("revoke another's key")
     actor.workspace.lock()
     if actor.workspace.keys.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
-        audit.record(actor, "key.revoked", key.prefix)
+        trail.record(actor, "key.revoked", key.prefix)
 
 
 @Prepared
@@ -64,7 +64,7 @@ def _create(actor: Actor, **holder: Any) -> str:
     prefix = f"svz_{secrets.token_hex(5)}"
     token = f"{prefix}_{secrets.token_hex(32)}"
     key = actor.workspace.keys.create(prefix=prefix, digest=digest(token), **holder)
-    audit.record(
+    trail.record(
         actor,
         "key.created",
         prefix,

@@ -12,8 +12,8 @@ from django.db.models import QuerySet
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from supervaize.protocol.values import SLUG_PATTERN
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Membership, Role, Team, Workspace
 
 
@@ -29,7 +29,7 @@ def create_workspace(slug: str) -> tuple[Workspace, bool]:
     check_slug(slug, "workspace")
     workspace, created = Workspace.objects.get_or_create(slug=slug)
     if created:
-        audit.record(Actor.operator(workspace), "workspace.created", slug)
+        trail.record(Actor.operator(workspace), "workspace.created", slug)
     return workspace, created
 
 
@@ -79,7 +79,7 @@ def ensure_user(
     user.save()
     if existed and (email is not None or password is not None):
         changed = password is not None
-        audit.record(actor, "member.login_changed", user.username, email=email, password=changed)
+        trail.record(actor, "member.login_changed", user.username, email=email, password=changed)
     return user
 
 
@@ -99,7 +99,7 @@ def set_member(
     )
     if teams is not None:
         membership.teams.set([ensure_team(actor, name) for name in teams])
-    audit.record(
+    trail.record(
         actor,
         "member.added" if created else "member.changed",
         user.username,
@@ -119,14 +119,14 @@ def ensure_team(actor: Actor, name: str) -> Team:
     name = _spelled_like(name, actor.workspace.teams.values_list("name", flat=True))
     team, created = actor.workspace.teams.get_or_create(name=name)
     if created:
-        audit.record(actor, "team.created", name)
+        trail.record(actor, "team.created", name)
     return team
 
 
 @transaction.atomic
 def remove_team(actor: Actor, team: Team) -> None:
     actor.require_manager("manage teams")
-    audit.record(actor, "team.removed", team.name, members=[*map(str, team.members.all())])
+    trail.record(actor, "team.removed", team.name, members=[*map(str, team.members.all())])
     team.delete()
 
 
@@ -137,7 +137,7 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     actor.workspace.lock()
     _keep_a_manager(actor, leaving=membership.user)
     keys = [key.prefix for key in membership.keys.all()]
-    audit.record(actor, "member.removed", str(membership), keys=keys)
+    trail.record(actor, "member.removed", str(membership), keys=keys)
     membership.delete()
 
 

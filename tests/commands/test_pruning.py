@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import CommandError
 
-from supervaize.workspaces import audit, audit_file
+from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import APPROVED, form_step, job_of, refund, scheduled
 from tests.support.office import command
 
@@ -44,7 +44,7 @@ def test_only_what_is_over_goes(office, puller, travel):
     assert remaining(office) == jobs
     assert command("prune", "--older-than", 30) == "Pruned 1 job(s).\n"
     assert remaining(office) == jobs - {"paid"}
-    assert audit_file.verify(audit.export(office.workspace)).events == events + 1
+    assert export_format.verify(trail.export(office.workspace)).events == events + 1
     again = bot.try_to_ask(approval_request_id="paid", action=refund())
     assert again.refusal == (409, "already_redeemed")
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from supervaize.workspaces import audit_file
+from supervaize.workspaces.audit import export_format
 from tests.faults.load import Load
 from tests.faults.payer import TOKEN
 from tests.support.live import Installation, eventually, kill_tree, lacking, signed_in, stop
@@ -206,7 +206,7 @@ def test_nothing_acknowledged_is_lost_and_nothing_is_paid_twice(plant):
     endings = check_jobs_and_payments(plant, load)
     for office in plant.offices:
         lines = plant.run("audit", "export", office.slug).splitlines()
-        assert audit_file.verify(lines, signing_key).events > len(load.jobs)
+        assert export_format.verify(lines, signing_key).events > len(load.jobs)
     log = plant.site.log.read_text()
     assert TOKEN not in log
     assert [line for line in log.splitlines() if "A request failed." in line] == []

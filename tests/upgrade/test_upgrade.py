@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 
 from scheduling.models import Work, WorkKind
 from supervaize.protocol import exact_json
-from supervaize.workspaces import audit, audit_file
+from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import Api, refund
 from tests.support.office import Office, command, in_process
 from tests.upgrade import RECEIVER, RELEASES, surface
@@ -97,7 +97,7 @@ def test_its_data_opens_whole_and_its_work_is_finished(
 
     assert {job["status"] for job in manager.get("/v1/jobs")["results"]} == {"completed"}
     assert set(Work.objects.values_list("status", flat=True)) == {"completed", "cancelled"}
-    verified = audit_file.verify(audit.export(office.workspace), facts["audit_key"])
+    verified = export_format.verify(trail.export(office.workspace), facts["audit_key"])
     assert verified.events > facts["audit_events"]
 
 

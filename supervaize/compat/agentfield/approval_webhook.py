@@ -20,8 +20,8 @@ from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
-from supervaize.workspaces import audit
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
 
 _HEADERS = ("X-Hax-Signature", "X-Webhook-Signature", "X-Hub-Signature-256")
@@ -39,7 +39,7 @@ _SYNONYMS = {
 @transaction.atomic
 def set_secret(actor: Actor, secret: str | None) -> None:
     actor.require_manager("set the approval webhook's secret")
-    audit.record(
+    trail.record(
         actor, f"approval_webhook.{'enabled' if secret else 'disabled'}", actor.workspace.slug
     )
     ApprovalWebhook.objects.filter(workspace=actor.workspace).delete()

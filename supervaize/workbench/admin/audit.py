@@ -10,7 +10,7 @@ from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, excerpt
 from supervaize.workbench.responses import page
 from supervaize.workbench.templatetags.workbench import moment
-from supervaize.workspaces import audit
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import AuditEvent
 
 
@@ -21,7 +21,7 @@ def event_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 def export_trail(request: HttpRequest) -> StreamingHttpResponse:
     workspace = viewer.actor_of(request).workspace
-    return _download(audit.export(workspace), f"{workspace}-audit.jsonl", "application/jsonl")
+    return _download(trail.export(workspace), f"{workspace}-audit.jsonl", "application/jsonl")
 
 
 def export_decisions(request: HttpRequest) -> StreamingHttpResponse:

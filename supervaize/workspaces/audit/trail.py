@@ -11,8 +11,8 @@ from supervaize.db import encryption, prepared
 from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import audit_file
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import export_format
 from supervaize.workspaces.models import AuditEvent, SigningKey, Workspace
 
 _EXPORT_CHUNK = 500
@@ -35,7 +35,7 @@ def record_under_lock(actor: Actor, event: str, subject: str, /, **details: Any)
     workspace = actor.workspace
     last = _last_link.first(workspace.pk)
     sequence, previous_hash = (
-        (last.sequence, last.hash) if last else (0, audit_file.FIRST_PREVIOUS_HASH)
+        (last.sequence, last.hash) if last else (0, export_format.FIRST_PREVIOUS_HASH)
     )
     link = AuditEvent(
         workspace=workspace,
@@ -48,21 +48,21 @@ def record_under_lock(actor: Actor, event: str, subject: str, /, **details: Any)
         details=exact_json.loads(exact_json.dumps(details)),
         previous_hash=previous_hash,
     )
-    link.hash = audit_file.event_hash(_as_line(workspace, link))
+    link.hash = export_format.event_hash(_as_line(workspace, link))
     prepared.insert(link)
 
 
 def export(workspace: Workspace) -> Iterator[str]:
     """The chain as JSON Lines, closed by a signed seal."""
     key = signing_key()
-    sequence, last_hash = 0, audit_file.FIRST_PREVIOUS_HASH
+    sequence, last_hash = 0, export_format.FIRST_PREVIOUS_HASH
     in_order = workspace.audit_events.order_by("sequence")
     while chunk := list(in_order.filter(sequence__gt=sequence)[:_EXPORT_CHUNK]):
         for link in chunk:
             yield exact_json.dumps(_as_line(workspace, link)) + "\n"
         sequence, last_hash = chunk[-1].sequence, chunk[-1].hash
     now = format_time(timezone.now())
-    seal = audit_file.seal(
+    seal = export_format.seal(
         key, workspace=workspace.slug, events=sequence, last_hash=last_hash, exported_at=now
     )
     yield exact_json.dumps(seal) + "\n"

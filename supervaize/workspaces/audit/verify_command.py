@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces import audit_file
+from supervaize.workspaces.audit import export_format
 
 _KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
 
@@ -23,7 +23,7 @@ def verify_file(name: str, public_key: str | None) -> str:
     try:
         key = None if public_key is None else _read_key(public_key)
         with _open(Path(name)) as lines:
-            verified = audit_file.verify(lines, key)
+            verified = export_format.verify(lines, key)
     except OSError as error:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}.") from None
     summary = (
