@@ -19,8 +19,8 @@ SUPERVAIZE_SMTP = environment.smtp()
 SUPERVAIZE_WORKERS = environment.positive_integer("SUPERVAIZE_WORKERS", 4)
 SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECONDS", 15)
 SUPERVAIZE_RATE_LIMIT = environment.positive_integer("SUPERVAIZE_RATE_LIMIT", 5000)
-SUPERVAIZE_WORK_RUNNER = "supervaize.operations.tasks.perform"
-SUPERVAIZE_PULSE_RUNNER = "supervaize.operations.tasks.on_pulse"
+SUPERVAIZE_WORK_RUNNER = "supervaize.operations.work.tasks.perform"
+SUPERVAIZE_PULSE_RUNNER = "supervaize.operations.work.tasks.on_pulse"
 SUPERVAIZE_TRANSPORTS = {
     "hosted": "scheduling.hosted.deliver",
     "webhook": "scheduling.webhooks.deliver",

@@ -9,7 +9,7 @@ from django.utils import timezone
 from scheduling import outbound, queue
 from scheduling.backoff import Undelivered
 from scheduling.models import Work, WorkQuerySet
-from supervaize.operations import calls
+from supervaize.operations.work import attempts
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import WorkStatus
@@ -40,7 +40,7 @@ def require_accepted(reply: outbound.Reply) -> None:
 
 
 def note(seen: Work, key: str, value: str | None) -> None:
-    with calls.changing(seen) as work:
+    with attempts.changing(seen) as work:
         work.memo = {name: text for name, text in {**work.memo, key: value}.items() if text}
         work.save(update_fields=["memo"])
     seen.memo = work.memo

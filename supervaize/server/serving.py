@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connections
 
 from supervaize import environment
-from supervaize.operations import registration
+from supervaize.operations.jobs import registration
 from supervaize.protocol.errors import Invalid
 from supervaize.server import supervisor
 

@@ -9,7 +9,7 @@ from django.test import Client
 from cases import agents
 from scheduling import queue
 from scheduling.models import Work
-from supervaize.operations import tasks
+from supervaize.operations.work import tasks
 from supervaize.workspaces import keys, members
 from supervaize.workspaces.access import Actor
 from tests.support.clients import Api, unique

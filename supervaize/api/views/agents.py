@@ -10,7 +10,8 @@ from scheduling.models import OUTSTANDING, Work
 from supervaize.api.operation import operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
-from supervaize.operations import calls, pulling, records, registration, schedule
+from supervaize.operations.jobs import records, registration
+from supervaize.operations.work import attempts, pulling, schedule
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import (
     AgentRecord,
@@ -100,7 +101,7 @@ class OneCall(APIView):
         """With `wait`, answers as soon as the call has ended."""
 
         def look() -> Any:
-            call = calls.find_call(actor, call_id)
+            call = attempts.find_call(actor, call_id)
             record = records.call_record(call)
             running = call.status in OUTSTANDING
             return NotYet(record, wakeups.topic(Work, call.pk)) if running else record
@@ -111,16 +112,16 @@ class OneCall(APIView):
 class ReportResult(APIView):
     @operation("report_result", body=CallResult, returns=CallRecord, keyed=False)
     def post(self, actor: Actor, call_id: str, body: CallResult) -> Any:
-        call = calls.find_call(actor, call_id)
+        call = attempts.find_call(actor, call_id)
         actor.require_agent("report a call's result")
         exact_json.check_item_size(
             body.response.as_json() if body.response else body.result, "This result"
         )
-        return records.call_record(calls.report(call, body))
+        return records.call_record(attempts.report(call, body))
 
 
 class RetryCall(APIView):
     @operation("retry_call", returns=CallRecord)
     def post(self, actor: Actor, call_id: str) -> Any:
         """Run a failed call again, under the same id. For managers."""
-        return records.call_record(schedule.retry(actor, calls.find_call(actor, call_id)))
+        return records.call_record(schedule.retry(actor, attempts.find_call(actor, call_id)))

@@ -9,7 +9,8 @@ from scheduling import wakeups
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
-from supervaize.operations import asking, deadlines, deciding, redeeming, requests
+from supervaize.operations.approvals import asking, deciding, redeeming, requests
+from supervaize.operations.jobs import deadlines
 from supervaize.protocol.approvals import (
     Ask,
     Decision,

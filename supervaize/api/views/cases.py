@@ -6,7 +6,9 @@ from rest_framework.views import APIView
 from cases import lookup
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
-from supervaize.operations import asking, cases, records, schedule, steps
+from supervaize.operations.approvals import asking
+from supervaize.operations.jobs import cases, records, steps
+from supervaize.operations.work import schedule
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid, NotFound, TooLarge
 from supervaize.protocol.jobs import CaseRecord, CloseCase, NewCase

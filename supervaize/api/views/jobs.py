@@ -5,7 +5,7 @@ from rest_framework.views import APIView
 from cases.models import Job
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
-from supervaize.operations import deadlines, jobs, records, stopping
+from supervaize.operations.jobs import deadlines, records, starting, stopping
 from supervaize.protocol.agents import CallRecord
 from supervaize.protocol.jobs import JobRecord, JobResponse, MethodInput, NewJob, Reason, StartJob
 from supervaize.protocol.statuses import EntityStatus, MethodRole
@@ -28,7 +28,7 @@ class Jobs(APIView):
     @operation("create_job", body=NewJob, returns=JobRecord, statuses=(200, 201))
     def post(self, actor: Actor, body: NewJob) -> Any:
         """Make a job that the caller runs itself."""
-        job, is_new = jobs.create_job(actor, body)
+        job, is_new = starting.create_job(actor, body)
         return created(records.job_record(job), is_new)
 
 
@@ -36,7 +36,7 @@ class AgentJobs(APIView):
     @operation("start_job", body=StartJob, returns=JobRecord, statuses=(200, 201))
     def post(self, actor: Actor, slug: str, body: StartJob) -> Any:
         """Make a job, for which the server calls the agent's job_start."""
-        job, is_new = jobs.start_job(actor, slug, body)
+        job, is_new = starting.start_job(actor, slug, body)
         return created(records.job_record(job), is_new)
 
 
@@ -50,7 +50,7 @@ class Respond(APIView):
     @operation("respond", body=JobResponse, returns=JobRecord)
     def post(self, actor: Actor, job_id: str, body: JobResponse) -> Any:
         """Report on the job. An end takes effect once nothing is outstanding."""
-        return records.job_record(jobs.respond(actor, job_id, body))
+        return records.job_record(starting.respond(actor, job_id, body))
 
 
 class Stop(APIView):
@@ -63,18 +63,18 @@ class Poll(APIView):
     @operation("poll_job", returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str) -> Any:
         """Have the agent's job_poll called."""
-        return records.call_record(jobs.call_method(actor, job_id, MethodRole.JOB_POLL))
+        return records.call_record(starting.call_method(actor, job_id, MethodRole.JOB_POLL))
 
 
 class Status(APIView):
     @operation("ask_job_status", returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str) -> Any:
         """Have the agent's job_status called. Its answer becomes the call's result."""
-        return records.call_record(jobs.call_method(actor, job_id, MethodRole.JOB_STATUS))
+        return records.call_record(starting.call_method(actor, job_id, MethodRole.JOB_STATUS))
 
 
 class CustomMethod(APIView):
     @operation("call_method", body=MethodInput, returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str, name: str, body: MethodInput) -> Any:
-        call = jobs.call_method(actor, job_id, MethodRole.CUSTOM, name, body.fields)
+        call = starting.call_method(actor, job_id, MethodRole.CUSTOM, name, body.fields)
         return records.call_record(call)

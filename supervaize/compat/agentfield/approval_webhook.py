@@ -15,7 +15,7 @@ from approvals.models import ApprovalRequest
 from supervaize.compat import loose, views
 from supervaize.compat.models import ApprovalWebhook, Pause
 from supervaize.db import encryption
-from supervaize.operations import conclusions, deciding, requests
+from supervaize.operations.approvals import deciding, ending, requests
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Decision
@@ -75,7 +75,7 @@ def receive(request: HttpRequest) -> dict[str, Any]:
         if is_early:
             raise Forbidden("This id was used before: send a new message, signed as t=…,v1=….")
         if decision == "expired":
-            conclusions.expire(job, asked)
+            ending.expire(job, asked)
         else:
             said = {"decision": decision, "feedback": feedback, "revision": asked.revision}
             deciding.decide_as_outsider(actor, job, asked, Decision.read(said), _SERVICE)

@@ -14,7 +14,7 @@ from scheduling.models import Work
 from supervaize.compat import sending
 from supervaize.compat.agentfield import executions, pauses
 from supervaize.compat.models import Pause, Remote
-from supervaize.operations import job_status
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus

@@ -12,7 +12,8 @@ from scheduling import queue
 from scheduling.models import OUTSTANDING
 from supervaize.compat import loose, sending
 from supervaize.compat.models import Execution, Remote
-from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, steps
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
 from supervaize.protocol.jobs import JobResponse, NewCase, NewJob, StartJob
@@ -43,7 +44,7 @@ def start(actor: Actor, target: str, job_id: str, given: Any, run_id: str | None
         return lookup.find_job(actor, job_id)
     node, _, reasoner = target.rpartition(".")
     fields = {"reasoner": reasoner, "input": given or {}}
-    job, _ = jobs.start_job(
+    job, _ = starting.start_job(
         actor, node, StartJob(job_id=job_id, name=reasoner[:1000], fields=fields)
     )
     execution_of(job, run_id=run_id)
@@ -73,7 +74,7 @@ def lock(actor: Actor, their_id: Any, node: Any = None) -> Execution:
     except NotFound:
         if slug is None:
             raise
-        jobs.create_job(actor, NewJob(job_id=job_id, agent=slug))
+        starting.create_job(actor, NewJob(job_id=job_id, agent=slug))
         job, is_direct = deadlines.lock_job(actor, job_id), True
     if slug not in (None, job.agent.slug):
         raise NotFound(f"Node {slug!r} has no execution {job_id!r}.")
@@ -132,14 +133,14 @@ def lose_process(actor: Actor, job_id: str, *, redispatch: bool) -> None:
     execution.instance_id = ""
     execution.save(update_fields=["instance_id"])
     if redispatch and not _may_have_acted(job):
-        jobs.call_method(actor, job_id, MethodRole.CUSTOM, DISPATCH_AGAIN)
+        starting.call_method(actor, job_id, MethodRole.CUSTOM, DISPATCH_AGAIN)
     elif job.requests.pending().exists() or outstanding.exists():
         _say(actor, job, "The node restarted, and no longer waits. Dispatch it again to go on.")
     else:
         lost = JobResponse(
             status=EntityStatus.FAILED, error_message="The node restarted during it."
         )
-        jobs.respond(actor, job_id, lost)
+        starting.respond(actor, job_id, lost)
 
 
 def record(job: Job) -> dict[str, Any]:
@@ -172,7 +173,7 @@ def _may_have_acted(job: Job) -> bool:
 
 def _say(actor: Actor, job: Job, message: str) -> None:
     if job.is_open:
-        jobs.respond(
+        starting.respond(
             actor, job.job_id, JobResponse(status=EntityStatus.IN_PROGRESS, message=message)
         )
 
@@ -182,7 +183,7 @@ def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
     deadlines.catch_up(job)
     for request in job.requests.pending():
         why = "The execution ended without waiting for it."
-        conclusions.conclude(
+        ending.conclude(
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
@@ -201,4 +202,4 @@ def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
     except TooLarge as error:
         # The node would not send it again, and the execution would run for ever.
         response = JobResponse(status=response.status, message=error.message)
-    jobs.respond(actor, job.job_id, response)
+    starting.respond(actor, job.job_id, response)

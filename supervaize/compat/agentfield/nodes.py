@@ -9,7 +9,7 @@ from cases.models import Transport
 from supervaize.compat import loose, sending
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Remote
-from supervaize.operations import registration
+from supervaize.operations.jobs import registration
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.values import check_http_url

@@ -12,7 +12,8 @@ from scheduling.models import OUTSTANDING
 from supervaize.compat import loose
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Pause
-from supervaize.operations import asking, conclusions, deadlines, jobs, requests
+from supervaize.operations.approvals import asking, ending, requests
+from supervaize.operations.jobs import deadlines, starting
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask
 from supervaize.protocol.errors import Conflict, NotFound
@@ -25,7 +26,7 @@ _THEIR_DECISION = {"cancelled": "rejected", "answered": "approved"}
 
 
 def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
-    their_id = loose.text_of(body.get("approval_request_id")) or jobs.new_id("req")
+    their_id = loose.text_of(body.get("approval_request_id")) or starting.new_id("req")
     request_id = _our_id(actor, node, their_id)
     _clear_the_way(actor, request_id, execution_id)
     with transaction.atomic():
@@ -135,11 +136,11 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
     pause = later.filter(ordinal=execution.pauses_made, their_id=their_id).first()
     if pause and _is_same(pause.request, asked) and not is_asked_elsewhere(pause.request):
         if not pause.request.is_pending:
-            queue.owe(conclusions.draft_answer_call(job, pause.request))
+            queue.owe(ending.draft_answer_call(job, pause.request))
         return pause
     for request in job.requests.pending():
         why = "The new run asked something else."
-        conclusions.conclude(
+        ending.conclude(
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     later.delete()

@@ -10,7 +10,7 @@ from supervaize.api.waiting import NotYet, wait_for
 from supervaize.compat import views
 from supervaize.compat.agentfield import executions, nodes, pauses
 from supervaize.logs import request_id_of
-from supervaize.operations import deadlines
+from supervaize.operations.jobs import deadlines
 from supervaize.protocol.errors import NotFound
 from supervaize.protocol.statuses import ENDED
 from supervaize.workspaces.access import Actor

@@ -7,7 +7,8 @@ from typing import Any
 from cases.models import Case, Job, Step
 from supervaize.compat import loose, sending
 from supervaize.compat.supervaizer import forms
-from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, steps
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import CloseCase, JobResponse, NewCase, NewJob
@@ -48,7 +49,7 @@ def report_job(actor: Actor, details: dict[str, Any]) -> None:
         sending.note(work, ENDED_BY_EVENT if has_ended else RETURNED, "yes")
         sending.hasten(job.work.filter(pk=work.pk))
     if has_ended:
-        jobs.respond(actor, job.job_id, response)
+        starting.respond(actor, job.job_id, response)
 
 
 def response_of(said: dict[str, Any]) -> JobResponse:
@@ -81,7 +82,7 @@ def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
             job.requests.update(agent=named)
             job.work.exclude(agent=None).update(agent=named)
         return job
-    jobs.create_job(
+    starting.create_job(
         actor, NewJob(job_id=job_id, agent=named.slug if named else actor.agent_slugs[0])
     )
     return deadlines.lock_job(actor, job_id)
@@ -121,7 +122,7 @@ def _close(actor: Actor, job: Job, case: Case, result: dict[str, Any]) -> bool:
         return False
     job.refresh_from_db()
     if job.reported_status not in ENDED and is_over(job):
-        jobs.respond(
+        starting.respond(
             actor, job.job_id, JobResponse(status=EntityStatus.COMPLETED, message=job.message)
         )
     return True
@@ -147,7 +148,7 @@ def _withdraw_questions(
     for request in case.requests.pending():
         if but is None or request.step_id < but.pk:
             status = RequestStatus.CANCELLED
-            conclusions.conclude(actor, job, request, status, feedback=why, call_agent=False)
+            ending.conclude(actor, job, request, status, feedback=why, call_agent=False)
 
 
 def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> None:

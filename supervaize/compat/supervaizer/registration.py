@@ -7,7 +7,7 @@ from supervaize.compat import loose, sending
 from supervaize.compat.models import Remote
 from supervaize.compat.supervaizer import forms
 from supervaize.db import encryption
-from supervaize.operations import registration
+from supervaize.operations.jobs import registration
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.values import check_http_url

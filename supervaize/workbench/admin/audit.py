@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
-from supervaize.operations import decision_csv
+from supervaize.operations.approvals import decision_csv
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, excerpt
 from supervaize.workbench.responses import page

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from approvals.models import ApprovalRequest
 from cases.models import Case, Job
 from scheduling.models import SLOW_KINDS, Work
-from supervaize.operations import job_status
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt

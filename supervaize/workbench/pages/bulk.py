@@ -14,7 +14,7 @@ from approvals import eligibility
 from approvals.models import ApprovalRequest
 from approvals.requirements import Person, person_of
 from approvals.verdicts import fields_to_fill_in
-from supervaize.operations import deciding, requests
+from supervaize.operations.approvals import deciding, requests
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from supervaize.workbench import viewer

@@ -12,7 +12,8 @@ from django.views.decorators.http import require_POST
 from approvals.forms.answer import AnswerForm
 from cases.models import Agent, Case, Job
 from scheduling.models import Work
-from supervaize.operations import jobs, schedule, stopping
+from supervaize.operations.jobs import starting, stopping
+from supervaize.operations.work import schedule
 from supervaize.protocol.forms import FieldSpec
 from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.statuses import MethodRole
@@ -32,17 +33,17 @@ _LIMITS = [
 def start(request: HttpRequest, pk: int) -> HttpResponse:
     actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
     actor.require_manager("start a job")
-    method = jobs.declared(agent, MethodRole.JOB_START)
+    method = starting.declared(agent, MethodRole.JOB_START)
     form = AnswerForm(method.fields, posted(request))
     specs = [FieldSpec.read({**limit, "label": str(limit["label"])}) for limit in _LIMITS]
     limits = AnswerForm(specs, posted(request), stem="limit")
     # The page carries the job's id, so a double click starts one job.
-    job_id = request.POST.get("job_id") or jobs.new_id("job")
+    job_id = request.POST.get("job_id") or starting.new_id("job")
 
     def save() -> HttpResponse:
         given = {name: value for name, value in limits.answers().items() if value is not None}
         new = StartJob.read({"job_id": job_id, "fields": form.answers(), "job_instructions": given})
-        return redirect(_job_url(jobs.start_job(actor, agent.slug, new)[0]))
+        return redirect(_job_url(starting.start_job(actor, agent.slug, new)[0]))
 
     if limits.is_bound and not limits.is_valid():
         form.add_error(None, _("Check the limits below."))
@@ -83,18 +84,18 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 def ask_agent(request: HttpRequest, pk: int, role: MethodRole) -> HttpResponse:
     actor, job = viewer.open_row(request, Job.objects.all(), pk)
     with reporting(request, _("The agent has been asked. Its answer will appear here.")):
-        jobs.call_method(actor, job.job_id, role)
+        starting.call_method(actor, job.job_id, role)
     return redirect(_job_url(job))
 
 
 def custom_method(request: HttpRequest, pk: int, name: str) -> HttpResponse:
     actor, job = viewer.open_row(request, Job.objects.select_related("agent"), pk)
     actor.require_manager("call a job's method")
-    method = jobs.declared(job.agent, MethodRole.CUSTOM, name)
+    method = starting.declared(job.agent, MethodRole.CUSTOM, name)
     form = AnswerForm(method.fields, posted(request))
 
     def save() -> HttpResponse:
-        jobs.call_method(actor, job.job_id, MethodRole.CUSTOM, name, form.answers())
+        starting.call_method(actor, job.job_id, MethodRole.CUSTOM, name, form.answers())
         messages.success(request, _("The agent has been asked. Its answer will appear here."))
         return redirect(_job_url(job))
 

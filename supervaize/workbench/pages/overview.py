@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from cases.models import Job
 from scheduling import pulse
-from supervaize.operations import job_status
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.charts import Chart, bar_chart, duration

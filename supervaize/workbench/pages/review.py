@@ -16,7 +16,7 @@ from approvals import eligibility
 from approvals.models import ApprovalRequest, Vote
 from approvals.requirements import Person, people_of
 from scheduling.models import Work
-from supervaize.operations import deciding, redeeming, requests
+from supervaize.operations.approvals import deciding, redeeming, requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, TooLarge
 from supervaize.protocol.statuses import RequestStatus, WorkStatus

@@ -12,7 +12,7 @@ from approvals.models import ApprovalRequest
 from cases import lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling.models import Work
-from supervaize.operations import records
+from supervaize.operations.jobs import records
 from supervaize.protocol import exact_json
 from supervaize.workbench import viewer
 from supervaize.workbench.responses import is_poll, page

@@ -2,7 +2,7 @@ from typing import Any
 
 from approvals import records
 from approvals.models import ApprovalRequest
-from supervaize.operations import deadlines
+from supervaize.operations.jobs import deadlines
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.commands import CommandGroup
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from supervaize.operations import decision_csv
+from supervaize.operations.approvals import decision_csv
 from supervaize.workspaces.audit import export_format, trail, verify_command
 from supervaize.workspaces.commands import CommandGroup
 from supervaize.workspaces.members import find_workspace

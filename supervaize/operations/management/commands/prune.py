@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 from django.utils import timezone
 
-from supervaize.operations import pruning
+from supervaize.operations.jobs import pruning
 from supervaize.workspaces.commands import SupervaizeCommand
 
 _MOST_DAYS = 36_500

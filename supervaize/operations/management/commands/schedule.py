@@ -4,7 +4,8 @@ from typing import Any
 
 from cases.models import Step
 from scheduling.models import Work
-from supervaize.operations import records, schedule
+from supervaize.operations.jobs import records
+from supervaize.operations.work import schedule
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time, read_time

@@ -8,7 +8,7 @@ from django.db import transaction
 from approvals import policies
 from cases import agents
 from supervaize.examples import SAMPLE_JOBS, SAMPLE_POLICIES
-from supervaize.operations import jobs, registration
+from supervaize.operations.jobs import registration, starting
 from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.policies import PolicyRule
 from supervaize.server import serving
@@ -64,6 +64,6 @@ def _set_up(password: str) -> str:
         policies.save_policy(operator, name, PolicyRule.read(rule))
     if not workspace.requests.pending().exists():
         for slug, (name, fields) in SAMPLE_JOBS.items():
-            jobs.start_job(operator, slug, StartJob(name=name, fields=fields))
+            starting.start_job(operator, slug, StartJob(name=name, fields=fields))
     agents.ensure_agent(operator, "my-agent")
     return keys.create_agent_key(operator, ["my-agent"])

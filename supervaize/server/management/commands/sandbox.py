@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from cases import agents
-from supervaize.operations import deadlines
+from supervaize.operations.jobs import deadlines
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.server import serving
 from supervaize.workspaces import keys, members

@@ -13,7 +13,8 @@ from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import Work
 from supervaize.db.prepared import Prepared
-from supervaize.operations import asking, deadlines, stopping
+from supervaize.operations.approvals import asking
+from supervaize.operations.jobs import deadlines, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
 from supervaize.protocol.statuses import MethodRole

@@ -12,7 +12,8 @@ from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import WorkKind
-from supervaize.operations import cases, conclusions, deadlines, job_status, jobs, reminders
+from supervaize.operations.approvals import ending, reminders
+from supervaize.operations.jobs import cases, deadlines, job_status, starting
 from supervaize.protocol.approvals import Ask
 from supervaize.protocol.errors import Conflict
 from supervaize.protocol.jobs import NewCase, NewJob
@@ -37,7 +38,7 @@ def ask(actor: Actor, asked: Ask, *, answer_by_call: bool = False) -> tuple[Appr
     name = (request.title or "Request")[:1000]
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
-        job, _ = jobs.create_job(actor, new, implicit=True)
+        job, _ = starting.create_job(actor, new, implicit=True)
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
     pose(actor, job, case, Step(), asked, request)
@@ -105,7 +106,7 @@ def pose(
         job,
         case,
     )
-    request.approval_request_id = asked.approval_request_id or jobs.new_id("req")
+    request.approval_request_id = asked.approval_request_id or starting.new_id("req")
     request.title = request.title or case.name
     turned_down = _follow_earlier_rounds(request)
     people = requirements.people_of(job.workspace)
@@ -201,7 +202,7 @@ def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> No
     policy = Actor(job.workspace, f"policy:{deciding.policy.name}")
     feedback = f"{status.capitalize()} by policy {deciding.policy.name!r}."
     fields = button_fields(request, status)
-    conclusions.conclude(policy, job, request, status, feedback=feedback, fields=fields)
+    ending.conclude(policy, job, request, status, feedback=feedback, fields=fields)
 
 
 def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:

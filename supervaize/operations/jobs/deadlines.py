@@ -6,7 +6,8 @@ from django.utils import timezone
 from approvals.models import RequestQuerySet
 from cases import lookup
 from cases.models import Job
-from supervaize.operations import conclusions, stopping
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import stopping
 from supervaize.workspaces.access import Actor
 
 
@@ -28,7 +29,7 @@ def catch_up(job: Job) -> int:
     """Expire a locked job's overdue requests. Returns how many."""
     overdue = list(job.requests.overdue().order_by("expires_at"))
     for request in overdue:
-        conclusions.expire(job, request)
+        ending.expire(job, request)
     stopping.enforce_limits(job)
     return len(overdue)
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, Redemption
 from cases import ledger, lookup
 from cases.models import Job, Step, StepType
-from supervaize.operations import requests
+from supervaize.operations.approvals import requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Redeem, ReportOutcome
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped

@@ -5,8 +5,9 @@ from django.utils import timezone
 
 from cases import ledger, lookup
 from cases.models import Case, Job
-from supervaize.operations import conclusions, deadlines, stopping
-from supervaize.operations.jobs import new_id
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import deadlines, stopping
+from supervaize.operations.jobs.starting import new_id
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, LimitReached
 from supervaize.protocol.jobs import CloseCase, NewCase
@@ -64,7 +65,7 @@ def close_case(actor: Actor, job_id: str, case_id: str, closing: CloseCase) -> C
     ledger.close(job, case, status, closing.case_result, closing.final_cost)
     for request in case.requests.pending().order_by("pk") if was_awaiting else ():
         reason = "The case was closed."
-        conclusions.conclude(
+        ending.conclude(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=False
         )
     failed = status == EntityStatus.FAILED

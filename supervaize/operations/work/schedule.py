@@ -13,7 +13,8 @@ from cases import lookup
 from cases.models import Agent, Step
 from scheduling import queue, wakeups
 from scheduling.models import Queue, Work, WorkKind
-from supervaize.operations import calls, deadlines, job_status, stopping
+from supervaize.operations.jobs import deadlines, job_status, stopping
+from supervaize.operations.work import attempts
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
@@ -71,7 +72,7 @@ def retry_step(actor: Actor, address: StepAddress) -> Step:
 
 def retry(actor: Actor, seen: Work) -> Work:
     actor.require_manager("retry failed work")
-    with calls.changing(seen) as work:
+    with attempts.changing(seen) as work:
         if work.status != WorkStatus.FAILED:
             raise Conflict(f"Only failed work can be retried; this is {work.status}.")
         if work.job and not stopping.still_runs_after_stop(work):
@@ -115,7 +116,7 @@ def _changing(
     actor: Actor, address: StepAddress, event: str, **details: str
 ) -> Iterator[tuple[Step, Work]]:
     step, seen = _find(actor, address)
-    with calls.changing(seen) as work:
+    with attempts.changing(seen) as work:
         if work.status != WorkStatus.PENDING:
             raise Conflict(f"This step is {work.step_status}, not pending.", code="not_pending")
         subject = "/".join(map(str, address))

@@ -9,7 +9,7 @@ from cases.models import Agent, Transport
 from scheduling import queue
 from scheduling.calls import build_call
 from scheduling.models import Work, WorkQuerySet
-from supervaize.operations import calls
+from supervaize.operations.work import attempts
 from supervaize.protocol.agents import Call, Heartbeat
 from supervaize.protocol.errors import Conflict
 from supervaize.workspaces.access import Actor
@@ -27,9 +27,9 @@ def pulling_agent(actor: Actor, named: str | None) -> Agent:
 
 
 def claim(agent: Agent) -> Call | None:
-    calls.reap(_calls_of(agent))
+    attempts.reap(_calls_of(agent))
     while claimed := queue.claim(_calls_of(agent).not_held(), _HOLDER, 1):
-        if work := calls.begin(*claimed[0]):
+        if work := attempts.begin(*claimed[0]):
             return build_call(work)
     return None
 

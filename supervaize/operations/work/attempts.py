@@ -15,7 +15,8 @@ from scheduling.backoff import Setback, Undelivered
 from scheduling.calls import declared_method, job_of
 from scheduling.models import Work, WorkKind, WorkQuerySet
 from supervaize.db.prepared import Prepared
-from supervaize.operations import job_status, jobs, responses, stopping
+from supervaize.operations.jobs import job_status, starting, stopping
+from supervaize.operations.work import job_responses
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
 from supervaize.protocol.errors import Conflict, NotFound
@@ -97,7 +98,7 @@ def report(seen: Work, result: CallResult) -> Work:
         if not holds(work, attempt):
             raise Conflict(f"Attempt {attempt} no longer holds this call.", code="lease_lost")
         work.reported_attempt = attempt
-        was_credited = responses.is_credited(work) and not work.worker
+        was_credited = job_responses.is_credited(work) and not work.worker
         if result.error is not None:
             _raised(work, result.error, result.traceback or "")
         elif result.released:
@@ -108,9 +109,9 @@ def report(seen: Work, result: CallResult) -> Work:
             _returned(work, result)
         if was_credited:
             # It has spoken for itself, so that response was another call's.
-            responses.count(job_of(work))
+            job_responses.count(job_of(work))
         elif job_of(work).agent.transport == Transport.WEBHOOK:
-            responses.finish_calls(job_of(work))
+            job_responses.finish_calls(job_of(work))
     return work
 
 
@@ -125,7 +126,7 @@ def accept(seen: Work, within: timedelta) -> None:
         work.status, work.due_at, work.worker = WorkStatus.EXECUTING, None, ""
         work.lease_until = timezone.now() + within
         work.save()
-        responses.finish_calls(job_of(work))
+        job_responses.finish_calls(job_of(work))
 
 
 def look_again(seen: Work, after: timedelta) -> None:
@@ -218,7 +219,7 @@ def _returned(work: Work, result: CallResult) -> None:
     work.result = response.as_json() if response else result.result
     queue.finish(work, WorkStatus.COMPLETED)
     if response and work.method != MethodRole.JOB_STATUS and not _is_overtaken(work, response):
-        jobs.apply_response(job, response)
+        starting.apply_response(job, response)
 
 
 def _is_overtaken(work: Work, response: JobResponse) -> bool:

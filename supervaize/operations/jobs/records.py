@@ -11,7 +11,7 @@ from approvals.models import ApprovalRequest
 from cases.models import Agent, Case, Job, Step, StepContent, StepType, StepVersion
 from scheduling.calls import job_of
 from scheduling.models import Work
-from supervaize.operations import job_status
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.steps import Step as StepRecord
 from supervaize.protocol.values import format_decimal, format_optional_time, format_time

@@ -7,7 +7,8 @@ from cases import lookup
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import Work
-from supervaize.operations import conclusions, job_status
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus, WorkStatus
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.access import Actor
@@ -36,11 +37,11 @@ def stop(actor: Actor, job: Job, reason: str, *, call_agent: bool = True) -> Non
         queue.finish(accepted, WorkStatus.CANCELLED, error=STOPPED)
     job.cases.filter(closed_at=None).update(status=EntityStatus.CANCELLED, closed_at=now)
     for request in job.requests.pending().order_by("pk"):
-        conclusions.conclude(
+        ending.conclude(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=False
         )
     for request in job.requests.redeemable().order_by("pk"):
-        conclusions.revoke(actor, request, reason)
+        ending.revoke(actor, request, reason)
     if call_agent and job.agent.spec.methods.job_stop:
         queue.owe(queue.draft_call(job, MethodRole.JOB_STOP, arguments={"reason": reason}))
     job_status.settle(job)

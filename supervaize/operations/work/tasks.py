@@ -18,7 +18,9 @@ from scheduling.calls import Accepted, LookAgain, build_call, job_of
 from scheduling.keeper import keeping
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import statements
-from supervaize.operations import calls, deadlines, registration, reminders
+from supervaize.operations.approvals import reminders
+from supervaize.operations.jobs import deadlines, registration
+from supervaize.operations.work import attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
 from supervaize.protocol.statuses import WorkStatus
@@ -31,7 +33,7 @@ _NETWORK_SECONDS = 3 * outbound.TIMEOUT_SECONDS
 def perform(pk: int, attempt: int) -> None:
     statements.drop_dead_connection()
     try:
-        if work := calls.begin(pk, attempt):
+        if work := attempts.begin(pk, attempt):
             _perform(work)
     except DatabaseError as error:
         # The lease runs out, and the work is taken up again.
@@ -45,7 +47,7 @@ def on_pulse(queues: list[str]) -> None:
         if Queue.SLOW in queues:
             agents.mark_seen(_hosted_agent_keys())
         if Queue.QUICK in queues:
-            calls.reap(Work.objects.all())
+            attempts.reap(Work.objects.all())
             pulse.forget_old_wakeups()
         pulse.record(queues)
     except DatabaseError as error:
@@ -67,14 +69,14 @@ def _perform(work: Work) -> None:
         else:
             _keep_time(work)
     except Undelivered as fault:
-        calls.undelivered(work, fault)
+        attempts.undelivered(work, fault)
     except SupervaizeError as error:
-        calls.undelivered(work, Undelivered(error.message))
+        attempts.undelivered(work, Undelivered(error.message))
     except DatabaseError:
         raise
     except Exception as error:
         logger.exception("Work %s failed.", work.public_id)
-        calls.undelivered(work, Undelivered(f"Internal error: {type(error).__name__}."))
+        attempts.undelivered(work, Undelivered(f"Internal error: {type(error).__name__}."))
 
 
 def _call(work: Work) -> None:
@@ -86,9 +88,9 @@ def _call(work: Work) -> None:
     with keeping(work, timeout, lambda: _report(work, timed_out) if hosted else None):
         result = deliver(work, call)
     if isinstance(result, Accepted):
-        calls.accept(work, result.within)
+        attempts.accept(work, result.within)
     elif isinstance(result, LookAgain):
-        calls.look_again(work, result.after)
+        attempts.look_again(work, result.after)
     else:
         _report(work, result)
 
@@ -96,7 +98,7 @@ def _call(work: Work) -> None:
 def _report(work: Work, result: CallResult) -> None:
     statements.drop_dead_connection()
     try:
-        calls.report(work, result.model_copy(update={"attempt": work.attempts}))
+        attempts.report(work, result.model_copy(update={"attempt": work.attempts}))
     except Conflict as error:
         logger.warning("The result of %s came too late: %s", work.public_id, error.message)
 
@@ -111,15 +113,15 @@ def _send(work: Work) -> None:
             decided = {"type": "approval.decided", **records.request_record(request)}
             decided["decision"] = request.status
             webhooks.post_signed(work, request.terms["callback_url"], decided)
-    calls.complete(work, skipped=skipped)
+    attempts.complete(work, skipped=skipped)
 
 
 @transaction.atomic
 def _keep_time(seen: Work) -> None:
     """The effect and its being done commit together, so each happens exactly once."""
     job = lookup.lock_job(job_of(seen).pk)
-    (work,) = calls.locked(seen.pk)
-    if not calls.holds(work, seen.attempts):
+    (work,) = attempts.locked(seen.pk)
+    if not attempts.holds(work, seen.attempts):
         return
     queue.finish(work, WorkStatus.COMPLETED)
     deadlines.catch_up(job)

@@ -12,7 +12,8 @@ from cases import agents, lookup
 from cases.models import Agent, Job, Transport
 from scheduling import queue
 from scheduling.models import OUTSTANDING, Work, WorkKind
-from supervaize.operations import deadlines, job_status, responses, stopping
+from supervaize.operations.jobs import deadlines, job_status, stopping
+from supervaize.operations.work import job_responses
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import MethodSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
@@ -59,7 +60,7 @@ def respond(actor: Actor, job_id: str, response: JobResponse) -> Job:
         raise Invalid.at("job_id", "This is not the job that the address names.")
     exact_json.check_item_size(response.as_json(), "This response")
     if job.agent.transport == Transport.WEBHOOK and response.status != EntityStatus.IN_PROGRESS:
-        responses.count(job)
+        job_responses.count(job)
     apply_response(job, response)
     job_status.settle(job)
     return job

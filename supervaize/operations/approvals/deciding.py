@@ -14,7 +14,7 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared
-from supervaize.operations import conclusions, reminders, requests
+from supervaize.operations.approvals import ending, reminders, requests
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
 from supervaize.workspaces.access import Actor
@@ -155,7 +155,7 @@ def _conclude(
     decided_by: list[str],
     feedback: str,
 ) -> None:
-    conclusions.conclude(
+    ending.conclude(
         actor,
         job,
         request,

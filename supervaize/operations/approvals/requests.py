@@ -8,7 +8,8 @@ from approvals.models import ApprovalRequest, RequestQuerySet
 from cases import lookup
 from cases.models import Job
 from supervaize.db.prepared import Prepared
-from supervaize.operations import conclusions, deadlines
+from supervaize.operations.approvals import ending
+from supervaize.operations.jobs import deadlines
 from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
@@ -61,13 +62,13 @@ def cancel(actor: Actor, request_id: str, reason: str | None = None) -> Approval
     if request.is_pending:
         # An agent that withdraws its own question knows; otherwise it would wait for ever.
         by_another = not actor.agent_slugs
-        conclusions.conclude(
+        ending.conclude(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=by_another
         )
     elif request.redemption_status == RedemptionStatus.REDEEMED:
         raise Conflict("This approval has been redeemed.", code="already_redeemed")
     elif request.redemption_status in (RedemptionStatus.AVAILABLE, RedemptionStatus.EXPIRED):
-        conclusions.revoke(actor, request, reason)
+        ending.revoke(actor, request, reason)
     elif request.status != RequestStatus.CANCELLED and not request.revoked_at:
         require_pending(request)
     return request

@@ -14,7 +14,7 @@ from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
 from supervaize.db import prepared
 from supervaize.db.prepared import Prepared
-from supervaize.operations import job_status
+from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail

@@ -1,0 +1,1 @@
+"""Operations on requests: asking, deciding, ending and redeeming."""

@@ -1,0 +1,1 @@
+"""Operations on agents, jobs, cases and steps."""
