@@ -11,7 +11,7 @@ from django.forms.utils import from_current_timezone
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from approvals.forms import spelling
+from approvals.forms import parsing
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
@@ -170,7 +170,7 @@ class NumberAnswer(AnswerField):
 
     def read(self, value: Any) -> Decimal:
         if isinstance(value, str):
-            number = spelling.read_number(value, whole=self.spec.kind == FieldType.INTEGER)
+            number = parsing.read_number(value, whole=self.spec.kind == FieldType.INTEGER)
         elif exact_json.is_number(value):
             number = Decimal(str(value))
         else:
@@ -205,7 +205,7 @@ class DigitsSpec(FieldSpec):
 
 class DigitsAnswer(NumberAnswer):
     def clean(self, value: Any) -> Any:
-        return (isinstance(value, str) and spelling.read_digits(value)) or super().clean(value)
+        return (isinstance(value, str) and parsing.read_digits(value)) or super().clean(value)
 
     def as_input(self, answer: Any) -> Any:
         return answer
@@ -216,7 +216,7 @@ class DateAnswer(AnswerField):
         return forms.TextInput({"type": "date"})
 
     def read(self, value: Any) -> date:
-        return spelling.read_date(self.text_of(value))
+        return parsing.read_date(self.text_of(value))
 
     def as_json(self, value: date | time) -> str:
         return value.isoformat()
@@ -227,7 +227,7 @@ class TimeAnswer(AnswerField):
         return forms.TextInput({"placeholder": "14:30"})
 
     def read(self, value: Any) -> time:
-        return spelling.read_clock(self.text_of(value))
+        return parsing.read_clock(self.text_of(value))
 
     def as_json(self, value: time) -> str:
         return value.isoformat()
@@ -240,7 +240,7 @@ class MomentAnswer(AnswerField):
         return forms.TextInput({} if exact else {"type": "datetime-local"})
 
     def read(self, value: Any) -> datetime:
-        moment = spelling.read_moment(self.text_of(value))
+        moment = parsing.read_moment(self.text_of(value))
         if moment.tzinfo is None and not self.on_page:
             raise ValidationError(_("Add a UTC offset, as in 2027-03-04T14:30:00+01:00."))
         return moment if moment.tzinfo else from_current_timezone(moment)

@@ -5,7 +5,7 @@ from django.core.management import CommandError
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from approvals import channels
+from approvals.notifications import channels
 from tests.support.clients import refund, scheduled
 from tests.support.office import Office, command
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from django.test import Client
 
-from approvals import channels
+from approvals.notifications import channels
 from supervaize.protocol.errors import Invalid
 from tests.support.office import browser_of
 

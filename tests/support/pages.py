@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from django.urls import reverse
 
-from approvals import channels
+from approvals.notifications import channels
 from scheduling.models import Work
 from tests.support.clients import APPROVED, form_of, form_step, job_of, scheduled
 from tests.support.office import ALL_METHODS

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from approvals import channels
+from approvals.notifications import channels
 from cases import agents
 from supervaize.protocol import exact_json
 from supervaize.server.backups import copied_models

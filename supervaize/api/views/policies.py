@@ -2,8 +2,8 @@ from typing import Any
 
 from rest_framework.views import APIView
 
-from approvals import policies
 from approvals.models import Policy
+from approvals.policies import editing
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.protocol.policies import PolicyRecord, PolicyRule
@@ -25,18 +25,18 @@ class Policies(APIView):
 class OnePolicy(APIView):
     @operation("get_policy", returns=PolicyRecord)
     def get(self, actor: Actor, name: str) -> Any:
-        return _record(policies.find_policy(actor, name))
+        return _record(editing.find_policy(actor, name))
 
     @operation(
         "save_policy", body=PolicyRule, needs_body=True, returns=PolicyRecord, statuses=(200, 201)
     )
     def put(self, actor: Actor, name: str, body: PolicyRule) -> Any:
         """It applies to requests asked, and edits made, from now on."""
-        policy, is_new = policies.save_policy(actor, name, body)
+        policy, is_new = editing.save_policy(actor, name, body)
         return created(_record(policy), is_new)
 
     @operation("delete_policy", returns=PolicyRecord)
     def delete(self, actor: Actor, name: str) -> Any:
-        record = _record(policies.find_policy(actor, name))
-        policies.delete_policy(actor, name)
+        record = _record(editing.find_policy(actor, name))
+        editing.delete_policy(actor, name)
         return record

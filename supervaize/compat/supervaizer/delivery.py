@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.asymmetric.padding import MGF1, OAEP
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest
-from approvals.verdicts import button_fields
 from scheduling import outbound
 from scheduling.backoff import Undelivered
 from scheduling.calls import LookAgain, declared_method, job_of

@@ -3,11 +3,13 @@
 from django.db import transaction
 from django.db.models import Q
 
-from approvals import eligibility, matching, notifications, policies, questions, requirements
-from approvals.matching import Match
+from approvals import building, eligibility, requirements
+from approvals.decisions import asked_fields, button_fields
 from approvals.models import ApprovalRequest, Redemption
+from approvals.notifications import notifying
+from approvals.policies import editing, matching
+from approvals.policies.matching import Match
 from approvals.requirements import Person
-from approvals.verdicts import asked_fields, button_fields
 from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
@@ -33,7 +35,7 @@ def ask(actor: Actor, asked: Ask, *, answer_by_call: bool = False) -> tuple[Appr
     case = lookup.find_case(job, asked.case_id) if job and asked.case_id else None
     if stored := find_repeat(actor, asked, job, case):
         return stored, False
-    request = questions.draft(asked)
+    request = building.draft(asked)
     request.answer_by_call = answer_by_call
     name = (request.title or "Request")[:1000]
     if job is None:
@@ -72,7 +74,7 @@ def find_repeat(
         _require_next_round(asked, latest)
         return None
     stored = rounds.filter(round=asked.round).first()
-    if stored is None or stored.fingerprint != questions.fingerprint(asked):
+    if stored is None or stored.fingerprint != building.fingerprint(asked):
         if latest.spent:
             raise Conflict(
                 f"Request {request_id!r} was asked with other content, and has been redeemed. "
@@ -114,10 +116,10 @@ def pose(
         request, job.workspace.policies.all(), actor.agent_slugs if actor.agent_is_guessed else ()
     )
     deciding = _deciding_policy(request, asked, found, turned_down=turned_down)
-    reviews = [] if deciding else policies.with_effect(found, Effect.REVIEW)
+    reviews = [] if deciding else editing.with_effect(found, Effect.REVIEW)
     _set_requirements(request, asked, people, reviews)
-    hours = policies.expiry_hours(reviews)
-    request.expires_at = questions.expiry_of(asked, request.created_at, hours)
+    hours = editing.expiry_hours(reviews)
+    request.expires_at = building.expiry_of(asked, request.created_at, hours)
     if deciding:
         request.policies = [deciding.as_json()]
 
@@ -135,7 +137,7 @@ def pose(
     eligibility.readdress(request)
     queue.owe(queue.draft(WorkKind.EXPIRE, job, request.expires_at, question=step))
     reminders.plan(request, reviews, first_requirement=0)
-    notifications.notify(request, people, notifications.Occasion.ASKED)
+    notifying.notify(request, people, notifying.Occasion.ASKED)
     job_status.settle(job)
 
 
@@ -168,13 +170,13 @@ def _follow_earlier_rounds(request: ApprovalRequest) -> bool:
 def _deciding_policy(
     request: ApprovalRequest, asked: Ask, found: list[Match], *, turned_down: bool
 ) -> Match | None:
-    if rejecting := policies.with_effect(found, Effect.REJECT):
+    if rejecting := editing.with_effect(found, Effect.REJECT):
         return rejecting[0]
     needs_a_person = (
         turned_down
         or any((asked.reviewers, asked.quorum, asked.four_eyes, asked.owner))
         or any(spec.required or spec.must_be_true for spec in asked_fields(request))
-        or policies.with_effect(found, Effect.REVIEW)
+        or editing.with_effect(found, Effect.REVIEW)
     )
     return None if needs_a_person else next(iter(found), None)
 
@@ -193,7 +195,7 @@ def _set_requirements(
     )
     eligibility.add_requirements(request, [own], people)
     if reviews:
-        policies.route(request, reviews, people)
+        editing.route(request, reviews, people)
 
 
 def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> None:

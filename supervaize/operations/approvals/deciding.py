@@ -5,11 +5,13 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from approvals import eligibility, notifications, policies, requirements
-from approvals.matching import Match
+from approvals import eligibility, requirements
+from approvals.decisions import Verdict, read_verdict, same_answers
 from approvals.models import ApprovalRequest, Vote
+from approvals.notifications import notifying
+from approvals.policies import editing
+from approvals.policies.matching import Match
 from approvals.requirements import Person
-from approvals.verdicts import Verdict, read_verdict, same_answers
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
@@ -51,7 +53,7 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         feedback = "\n\n".join(vote.feedback for vote in votes if vote.feedback)
         _conclude(actor, job, request, verdict, [person.username for person in voters], feedback)
     elif revised:
-        notifications.notify(request, people, notifications.Occasion.EDITED)
+        notifying.notify(request, people, notifying.Occasion.EDITED)
     return request
 
 
@@ -104,7 +106,7 @@ def _revise(
     request.revision += 1
     if verdict.edits:
         request.arguments = {**before, **verdict.edits}
-        added = policies.match_again(request, people)
+        added = editing.match_again(request, people)
         _hasten(request, added)
         reminders.plan(request, added, first_requirement=known_requirements)
         eligibility.readdress(request)
@@ -124,7 +126,7 @@ def _revise(
 
 def _hasten(request: ApprovalRequest, added: list[Match]) -> None:
     """The expiry of a policy that an edit brings in counts from the edit."""
-    hours = policies.expiry_hours(added)
+    hours = editing.expiry_hours(added)
     if hours and (end := timezone.now() + timedelta(hours=min(hours))) < request.expires_at:
         request.expires_at = end
         queue.owe(queue.draft(WorkKind.EXPIRE, request.job, end, question_id=request.step_id))

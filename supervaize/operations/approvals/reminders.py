@@ -3,9 +3,10 @@
 from dataclasses import asdict, replace
 from datetime import timedelta
 
-from approvals import eligibility, notifications, requirements
-from approvals.matching import Match
+from approvals import eligibility, requirements
 from approvals.models import ApprovalRequest
+from approvals.notifications import notifying
+from approvals.policies.matching import Match
 from scheduling import queue
 from scheduling.models import Work, WorkKind
 from supervaize.workspaces.access import Actor
@@ -34,7 +35,7 @@ def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: i
 
 def remind(request: ApprovalRequest) -> None:
     people = requirements.people_of(request.workspace)
-    notifications.notify(request, people, notifications.Occasion.REMINDER)
+    notifying.notify(request, people, notifying.Occasion.REMINDER)
 
 
 def escalate(request: ApprovalRequest, position: int) -> None:
@@ -51,5 +52,5 @@ def escalate(request: ApprovalRequest, position: int) -> None:
     )
     eligibility.readdress(request)
     people = requirements.people_of(request.workspace)
-    occasion = notifications.Occasion.ESCALATED
-    notifications.notify(request, people, occasion, only_teams=widened.escalate_to)
+    occasion = notifying.Occasion.ESCALATED
+    notifying.notify(request, people, occasion, only_teams=widened.escalate_to)

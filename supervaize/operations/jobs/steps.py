@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from approvals import questions
+from approvals import building
 from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
@@ -124,10 +124,10 @@ class _Writer:
 
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
-        asked = questions.ask_of_step(update)
+        asked = building.ask_of_step(update)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case):
             return stored.step
-        request = questions.draft(asked, form_path=f"payload.{FORM_KEY}")
+        request = building.draft(asked, form_path=f"payload.{FORM_KEY}")
         request.answer_by_call = True
         asking.pose(self.actor, self.job, self.case, step, asked, request)
         self.created = True
@@ -143,7 +143,7 @@ class _Writer:
             )
         for field in ("scheduled_at", "scheduled_not_after"):
             if moment := getattr(update, field):
-                questions.check_horizon(moment, field)
+                building.check_horizon(moment, field)
         step.step_type = StepType.SCHEDULED
         return queue.draft_call(
             self.job,
@@ -193,4 +193,4 @@ def _asked(step: Step, update: CaseNodeUpdate) -> bool:
     """Whether the step holds this very question."""
     if not update.asks or step.step_type != StepType.QUESTION:
         return False
-    return step.request.fingerprint == questions.fingerprint(questions.ask_of_step(update))
+    return step.request.fingerprint == building.fingerprint(building.ask_of_step(update))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.questions import check_horizon
+from approvals.building import check_horizon
 from cases import lookup
 from cases.models import Agent, Step
 from scheduling import queue, wakeups

@@ -8,8 +8,9 @@ from django.db import Error as DatabaseError
 from django.db import connection, transaction
 from django.utils.module_loading import import_string
 
-from approvals import notifications, records
+from approvals import records
 from approvals.models import ApprovalRequest
+from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Transport
 from scheduling import outbound, pulse, queue, webhooks
@@ -107,7 +108,7 @@ def _send(work: Work) -> None:
     skipped = None
     with keeping(work, _NETWORK_SECONDS, lambda: None):
         if work.kind == WorkKind.NOTIFY:
-            skipped = notifications.deliver(work)
+            skipped = notifying.deliver(work)
         else:
             request = records.for_records(ApprovalRequest.objects.all()).get(step=work.question_id)
             decided = {"type": "approval.decided", **records.request_record(request)}

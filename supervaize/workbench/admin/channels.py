@@ -6,8 +6,8 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 
-from approvals import channels
 from approvals.models import Channel
+from approvals.notifications import channels
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
 from supervaize.workbench.responses import form_page, posted

@@ -5,8 +5,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from approvals import matching, policies
 from approvals.models import Policy
+from approvals.policies import editing, matching
 from approvals.requirements import Requirement, people_of
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, PolicyRule
@@ -27,7 +27,7 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         actor, policy = viewer.open_row(request, Policy.objects.all(), pk)
     actor.require_manager("change policies")
     if policy and "remove" in request.POST:
-        policies.delete_policy(actor, policy.name)
+        editing.delete_policy(actor, policy.name)
         messages.success(request, _("The policy is deleted."))
         return redirect(_LIST)
     form = PolicyForm(actor.workspace, posted(request), policy)
@@ -42,7 +42,7 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
             return page(request, "policy", form=form, **context, **_trial(actor, form))
         if not policy and actor.workspace.policies.filter(name=name).exists():
             raise Invalid.at("name", str(_("Another policy has this name.")))
-        policies.save_policy(actor, name, form.rule)
+        editing.save_policy(actor, name, form.rule)
         messages.success(request, _("The policy is saved. It applies to new requests and edits."))
         if warning := _warning_about(actor, form.rule):
             messages.warning(request, warning)

@@ -11,9 +11,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals import eligibility
+from approvals.decisions import fields_to_fill_in
 from approvals.models import ApprovalRequest
 from approvals.requirements import Person, person_of
-from approvals.verdicts import fields_to_fill_in
 from supervaize.operations.approvals import deciding, requests
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound

@@ -6,7 +6,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext_lazy as _
 
-from approvals.forms import spelling
+from approvals.forms import parsing
 from approvals.models import Policy
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Operator, PolicyRule
@@ -129,7 +129,7 @@ class PolicyForm(forms.Form):
             return None
         if condition["operator"] not in (Operator.IS, Operator.IS_NOT):
             try:
-                condition["value"] = format_decimal(spelling.read_number(condition["value"]))
+                condition["value"] = format_decimal(parsing.read_number(condition["value"]))
             except ValidationError as error:
                 self.add_error(f"value_{row}", error)
         return condition

@@ -6,10 +6,10 @@ from django import forms
 from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
-from approvals import edits
+from approvals.actions import edits
+from approvals.decisions import fields_to_fill_in
 from approvals.forms.answer import AnswerForm
 from approvals.models import ApprovalRequest
-from approvals.verdicts import fields_to_fill_in
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.protocol.statuses import RequestStatus

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import transaction
 
-from approvals import policies
+from approvals.policies import editing
 from cases import agents
 from supervaize.examples import SAMPLE_JOBS, SAMPLE_POLICIES
 from supervaize.operations.jobs import registration, starting
@@ -61,7 +61,7 @@ def _set_up(password: str) -> str:
         members.set_member(operator, user, role, ["finance"])
     registration.register_hosted()
     for name, rule in SAMPLE_POLICIES.items() if is_new else ():
-        policies.save_policy(operator, name, PolicyRule.read(rule))
+        editing.save_policy(operator, name, PolicyRule.read(rule))
     if not workspace.requests.pending().exists():
         for slug, (name, fields) in SAMPLE_JOBS.items():
             starting.start_job(operator, slug, StartJob(name=name, fields=fields))

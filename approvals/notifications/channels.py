@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
 
-from approvals import chat, notifications
 from approvals.models import Channel, ChannelKind
+from approvals.notifications import chat, notifying
 from scheduling import queue
 from scheduling.models import Work, WorkKind
 from supervaize.db import encryption
@@ -49,7 +49,7 @@ def send_test(actor: Actor, channel: Channel) -> Work:
         None,
         workspace=actor.workspace,
         target=channel.name,
-        arguments={"channel": channel.pk, "occasion": notifications.Occasion.TEST},
+        arguments={"channel": channel.pk, "occasion": notifying.Occasion.TEST},
     )
     queue.owe(work)
     return work

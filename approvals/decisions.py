@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.edits import read_edits
+from approvals.actions.edits import read_edits
 from approvals.forms.answer import read_answers
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json

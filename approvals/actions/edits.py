@@ -5,8 +5,8 @@ from typing import Any
 
 from approvals.forms.answer import read_answers
 from approvals.forms.fields import DigitsSpec
-from approvals.matching import ORDINARY_NUMBER
 from approvals.models import ApprovalRequest
+from approvals.policies.matching import ORDINARY_NUMBER
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType

@@ -11,8 +11,9 @@ from django.db.models import Q
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
-from approvals import chat, eligibility
+from approvals import eligibility
 from approvals.models import ApprovalRequest, Channel, ChannelKind
+from approvals.notifications import chat
 from approvals.requirements import Person
 from scheduling import queue
 from scheduling.backoff import Undelivered

@@ -3,8 +3,8 @@
 from django.db import transaction
 
 from approvals import eligibility, requirements
-from approvals.matching import Match, matches
 from approvals.models import ApprovalRequest, Policy
+from approvals.policies.matching import Match, matches
 from approvals.requirements import Person, Requirement
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Conflict, Invalid, NotFound

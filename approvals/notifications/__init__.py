@@ -1,0 +1,1 @@
+"""Telling reviewers of requests, by email and in chat."""

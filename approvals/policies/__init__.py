@@ -1,0 +1,1 @@
+"""A workspace's policies: editing them, matching them and routing requests by them."""
