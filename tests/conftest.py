@@ -6,9 +6,9 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.utils import timezone
 
-from tests.support.office import ALL_METHODS, Office
 from tests.support.postgres import free_port
 from tests.support.receiver import Receiver
+from tests.support.tenant import ALL_METHODS, Office
 
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
 

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from supervaize.api import codec
 from supervaize.api.authentication import admit
 from supervaize.api.errors import as_api_error, json_error, json_response
-from supervaize.compat import loose
+from supervaize.compat import lenient_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Unauthorized
 from supervaize.workspaces.access import Actor
@@ -56,4 +56,4 @@ def body_of(request: HttpRequest) -> dict[str, Any]:
     text = codec.json_text(request)
     if _NUL in text:
         text = re.sub(r"\\(?:u0000|\\)", lambda m: "\\" * (m[0] == _NUL) + m[0], text)
-    return loose.required_object(exact_json.parse(text), "body")
+    return lenient_json.required_object(exact_json.parse(text), "body")

@@ -6,7 +6,7 @@ from supervaize.sdk.asking import request_path
 from supervaize.sdk.connection import idempotent
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
-from supervaize.sdk.twins import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_twin
 
 
 class Account:

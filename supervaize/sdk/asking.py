@@ -12,7 +12,7 @@ from supervaize.protocol.agents import Suspension
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
 from supervaize.protocol.statuses import MethodRole, RequestStatus
-from supervaize.sdk import twins
+from supervaize.sdk import sync
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.running import RunningCall
@@ -80,7 +80,7 @@ async def wait(
                     raise JobStopped(f"Job {watching.job_id!r} was stopped.")
             except Unavailable as error:
                 logger.warning("Still waiting for %r. %s", request_id, error)
-                await twins.sleep(min(max(deadline - time.monotonic(), 0), 0.2))
+                await sync.sleep(min(max(deadline - time.monotonic(), 0), 0.2))
             if time.monotonic() >= deadline:
                 raise _timed_out(request_id)
 
@@ -101,7 +101,7 @@ async def _suspend_until_over(
     if request.status != RequestStatus.PENDING:
         return request
     own = Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
-    running.suspend(own if twins.is_blocking() else await running.siblings.pause_together(own))
+    running.suspend(own if sync.is_blocking() else await running.siblings.pause_together(own))
 
 
 def _timed_out(request_id: str) -> TimeoutError:

@@ -8,13 +8,13 @@ from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.jobs import CaseRecord
 from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate, Step
-from supervaize.sdk import asking, twins
+from supervaize.sdk import asking, sync
 from supervaize.sdk.account import Account, link_of
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
 from supervaize.sdk.running import skipped_on_replay
-from supervaize.sdk.twins import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_twin
 
 Update = CaseNodeUpdate | dict[str, Any]
 
@@ -197,5 +197,5 @@ def _checked(update: Update) -> CaseNodeUpdate:
 
 
 async def _run(function: Callable[[], Any]) -> Any:
-    result = twins.call_back(function)
+    result = sync.call_back(function)
     return await result if inspect.isawaitable(result) else result

@@ -14,7 +14,7 @@ import httpx
 
 from supervaize.protocol.errors import Invalid, SupervaizeError, Unavailable, error_from_body
 from supervaize.protocol.values import check_http_url
-from supervaize.sdk import twins
+from supervaize.sdk import sync
 from supervaize.sdk.wire import read_json, write_json
 
 RETRY_SECONDS = 60.0
@@ -97,11 +97,11 @@ class Connection:
                 pause += int(retry_after) if retry_after.isdecimal() else 0
             if time.monotonic() + pause > deadline:
                 raise Unavailable(f"Supervaize at {self.url} is not answering ({cause}).")
-            await twins.sleep(pause)
+            await sync.sleep(pause)
             gap = min(2 * gap, _LONGEST_GAP)
 
     async def _send(self, request: httpx.Request, *, waits: bool) -> httpx.Response:
-        if twins.is_blocking():
+        if sync.is_blocking():
             return self._client.send(request)
         if waits and self._transport is None:
             # A long wait must hold no thread, and an async client cannot outlive its loop.

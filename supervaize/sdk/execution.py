@@ -15,7 +15,7 @@ from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import MethodRole
-from supervaize.sdk import twins
+from supervaize.sdk import sync
 from supervaize.sdk.declaration import Declaration, Function
 from supervaize.sdk.running import RunningCall, running_call
 from supervaize.sdk.wire import plain, write_json
@@ -29,7 +29,7 @@ def _execute(agent: Declaration, running: RunningCall) -> CallResult:
     call = running.call
     unstarted: dict[object, Any] = {}
     running_call.set(running)
-    twins.unstarted.set(unstarted)
+    sync.unstarted.set(unstarted)
     try:
         function = agent.function_for(call.method, call.target)
         returned = function(**_arguments_for(function, call))

@@ -11,7 +11,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask, RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
-from supervaize.sdk import asking, results, twins
+from supervaize.sdk import asking, results, sync
 from supervaize.sdk.account import Account
 from supervaize.sdk.guarded_arguments import Invocation
 from supervaize.sdk.results import ActionFailed, ApprovalResult, OutcomeUnknown
@@ -72,7 +72,7 @@ def requires_approval(
 
         @functools.wraps(function)
         def blocking(*args: Any, **kwargs: Any) -> Any:
-            return twins.run_blocking(guarded(*args, **kwargs))
+            return sync.run_blocking(guarded(*args, **kwargs))
 
         return cast(_Function, guarded if inspect.iscoroutinefunction(function) else blocking)
 
@@ -144,7 +144,7 @@ class _Guard:
     async def _carry_out(self, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)
         try:
-            result = twins.call_back(call, key)
+            result = sync.call_back(call, key)
             if inspect.isawaitable(result):
                 result = await result
         except ActionFailed as failure:

@@ -5,7 +5,7 @@ from supervaize.protocol.jobs import JobInstructions, JobRecord, JobResponse
 from supervaize.sdk.account import Account, link_of
 from supervaize.sdk.connection import path_of
 from supervaize.sdk.link import Link
-from supervaize.sdk.twins import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_twin
 
 
 class Job:

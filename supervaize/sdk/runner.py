@@ -11,7 +11,7 @@ from supervaize.sdk.connection import Connection, path_of
 from supervaize.sdk.declaration import Declaration
 from supervaize.sdk.execution import execute
 from supervaize.sdk.running import RunningCall
-from supervaize.sdk.twins import run_blocking
+from supervaize.sdk.sync import run_blocking
 
 logger = logging.getLogger(__name__)
 

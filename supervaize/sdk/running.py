@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import Call, Suspension
-from supervaize.sdk import twins
+from supervaize.sdk import sync
 from supervaize.sdk.connection import Connection, path_of
 from supervaize.sdk.siblings import Siblings
 
@@ -61,13 +61,13 @@ class RunningCall:
     def agent_parameters(self) -> dict[str, str]:
         return self.call.agent_parameters
 
-    @twins.must_be_awaited
+    @sync.must_be_awaited
     async def is_stopped(self) -> bool:
         self.require_live()
         job = await self.connection.call("GET", path_of("v1", "jobs", self.job_id))
         return job["stopped_at"] is not None
 
-    is_stopped_sync = twins.sync_twin(is_stopped)
+    is_stopped_sync = sync.sync_twin(is_stopped)
 
     @property
     def is_paused(self) -> bool:

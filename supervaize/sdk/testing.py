@@ -27,7 +27,7 @@ from supervaize.sdk.agent import Agent
 from supervaize.sdk.case import Case
 from supervaize.sdk.connection import path_of
 from supervaize.sdk.runner import Runner
-from supervaize.sdk.twins import run_blocking
+from supervaize.sdk.sync import run_blocking
 from supervaize.sdk.wire import write_json
 
 __all__ = ["Answer", "Sandbox", "answer", "approve", "expire", "reject", "request_changes"]

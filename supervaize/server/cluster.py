@@ -16,7 +16,7 @@ from django_q.signals import post_execute, post_spawn
 
 from scheduling import hosted
 from scheduling.models import Queue
-from supervaize.server.lifeline import Lifeline
+from supervaize.server.supervisor_link import Lifeline
 
 _PULSE_GAP = 0.5
 

@@ -19,7 +19,7 @@ from supervaize.api.errors import BODY_TOO_LARGE, json_error
 from supervaize.api.middleware import frame_request, is_api_path
 from supervaize.api.waiting import PARKING_KEY, Parking
 from supervaize.protocol import limits
-from supervaize.server.lot import WaitingLot
+from supervaize.server.long_polls import WaitingLot
 
 # More would only contend for the GIL: for more capacity, run more processes.
 _THREADS = 6

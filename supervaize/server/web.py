@@ -9,7 +9,7 @@ import uvicorn
 from django.urls import get_resolver
 
 from supervaize.server.gateway import Gateway
-from supervaize.server.lifeline import Lifeline
+from supervaize.server.supervisor_link import Lifeline
 
 # Uvicorn ticks ten times a second.
 _TICKS_A_PULSE = 20

@@ -12,8 +12,8 @@ from django.utils import timezone
 from supervaize.workbench import text
 from supervaize.workspaces import members
 from tests.support.clients import APPROVED, form_step, refund, scheduled
-from tests.support.office import Office, browser_of
 from tests.support.pages import LISTS, furnish, url, words
+from tests.support.tenant import Office, browser_of
 
 MARKUP = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>{{7*7}}"
 

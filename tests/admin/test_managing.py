@@ -6,8 +6,8 @@ from django.test import Client
 from cases import agents
 from supervaize.workspaces import members
 from tests.support.clients import Api, refund, scheduled
-from tests.support.office import browser_of, in_process
 from tests.support.pages import url, words
+from tests.support.tenant import browser_of, in_process
 
 NEW_LOGIN = {"username": "cleo", "password1": "a long password", "password2": "a long password"}
 

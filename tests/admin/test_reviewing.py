@@ -2,8 +2,8 @@ import pytest
 
 from supervaize.workspaces import members
 from tests.support.clients import form_of, refund
-from tests.support.office import browser_of
 from tests.support.pages import url, words
+from tests.support.tenant import browser_of
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from supervaize.workspaces import keys, members
 from tests.support.clients import Api, control_path, job_of, refund, scheduled
-from tests.support.office import Office, in_process
+from tests.support.tenant import Office, in_process
 
 
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", "Basic abc", "Bearer é"])

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.notifications import channels
 from tests.support.clients import refund, scheduled
-from tests.support.office import Office, command
+from tests.support.tenant import Office, command
 
 
 def scrape(api):

@@ -8,7 +8,7 @@ from django.db import DatabaseError, transaction
 
 from supervaize.workspaces.audit import export_format
 from tests.support.clients import refund
-from tests.support.office import command
+from tests.support.tenant import command
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.clients import form_of, refund
-from tests.support.office import browser_of
+from tests.support.tenant import browser_of
 
 
 @pytest.mark.parametrize(

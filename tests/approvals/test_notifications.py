@@ -5,7 +5,7 @@ from django.test import Client
 
 from approvals.notifications import channels
 from supervaize.protocol.errors import Invalid
-from tests.support.office import browser_of
+from tests.support.tenant import browser_of
 
 
 def delivered(office, mailbox):

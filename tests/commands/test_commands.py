@@ -10,7 +10,7 @@ from django.core.management import CommandError
 
 from tests.support.clients import Api, scheduled
 from tests.support.live import ROOT
-from tests.support.office import command, in_process
+from tests.support.tenant import command, in_process
 
 
 def listed(*arguments):

@@ -3,7 +3,7 @@ from django.core.management import CommandError
 
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import APPROVED, form_step, job_of, refund, scheduled
-from tests.support.office import command
+from tests.support.tenant import command
 
 
 def remaining(office):

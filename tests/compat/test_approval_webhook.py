@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.clients import Api, refund
-from tests.support.office import Office, command, in_process
+from tests.support.tenant import Office, command, in_process
 
 OUTSIDE = {"approval_request_id": "r", "approval_request_url": "https://approvals.example/r"}
 REQUEST = "/v1/approvals/r"

@@ -141,13 +141,13 @@ def test_a_method_that_outlasts_its_lease_runs_once(site, office):
 HOLDING_THE_GIL = """
 import ctypes, time, django
 django.setup()
-from scheduling import keeper
-keeper._BACKSTOP_SECONDS = 1
-with keeper.keeping(None, 0.5, print):
+from scheduling import lease_renewal
+lease_renewal._BACKSTOP_SECONDS = 1
+with lease_renewal.keeping(None, 0.5, print):
     pass
 time.sleep(2)
 print("outlived finished work", flush=True)
-with keeper.keeping(None, 0.5, print):
+with lease_renewal.keeping(None, 0.5, print):
     ctypes.PyDLL(None).sleep(30)
 print("outlived hung work", flush=True)
 """

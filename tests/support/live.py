@@ -89,7 +89,7 @@ class Installation:
 
     @cached_property
     def _clerk(self):
-        return self.spawn("-m", "tests.support.clerk", stdin=-1, stdout=-1)
+        return self.spawn("-m", "tests.support.command_runner", stdin=-1, stdout=-1)
 
     def spawn(self, *arguments, program=sys.executable, variables=None, **options):
         with self.log.open("ab") as log:

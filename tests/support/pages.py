@@ -9,7 +9,7 @@ from django.urls import reverse
 from approvals.notifications import channels
 from scheduling.models import Work
 from tests.support.clients import APPROVED, form_of, form_step, job_of, scheduled
-from tests.support.office import ALL_METHODS
+from tests.support.tenant import ALL_METHODS
 
 
 def url(name, *args):

@@ -14,7 +14,7 @@ from supervaize.server.backups import copied_models
 from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
 from tests.support.clients import APPROVED, form_step, refund, scheduled
-from tests.support.office import ALL_METHODS, Office, command
+from tests.support.tenant import ALL_METHODS, Office, command
 from tests.upgrade import RECEIVER, surface
 
 

@@ -12,7 +12,7 @@ from scheduling.models import Work, WorkKind
 from supervaize.protocol import exact_json
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import Api, refund
-from tests.support.office import Office, command, in_process
+from tests.support.tenant import Office, command, in_process
 from tests.upgrade import RECEIVER, RELEASES, surface
 
 each_release = pytest.mark.parametrize(

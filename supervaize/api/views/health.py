@@ -2,7 +2,7 @@ from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from scheduling import pulse
+from scheduling import heartbeats
 from supervaize.api.errors import as_api_error, json_error, json_response
 from supervaize.protocol.errors import NotFound, Unavailable
 
@@ -13,7 +13,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 def readyz(request: HttpRequest) -> HttpResponse:
     try:
-        stalled = pulse.stalled_queues()
+        stalled = heartbeats.stalled_queues()
     except DatabaseError as error:
         return json_error(Unavailable(as_api_error(error).message))
     if stalled:

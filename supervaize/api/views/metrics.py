@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from scheduling import pulse
+from scheduling import heartbeats
 from scheduling.models import Work, WorkKind
 from supervaize.protocol.errors import Forbidden
 from supervaize.protocol.statuses import WorkStatus
@@ -61,7 +61,10 @@ class _WorkspaceCollector(Collector):
                 "Agents that should be connected and are not",
                 sum(agent.online is False for agent in workspace.agents.all()),
             ),
-            "stalled_queues": ("Queues on which no worker progresses", len(pulse.stalled_queues())),
+            "stalled_queues": (
+                "Queues on which no worker progresses",
+                len(heartbeats.stalled_queues()),
+            ),
         }
         for name, (meaning, value) in values.items():
             yield GaugeMetricFamily(f"supervaize_{name}", meaning, value=value)

@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
-from supervaize.compat import loose, views
+from supervaize.compat import lenient_json, views
 from supervaize.compat.models import ApprovalWebhook, Pause
 from supervaize.db import encryption
 from supervaize.operations.approvals import deciding, ending, requests
@@ -113,15 +113,15 @@ def _signed_by(request: HttpRequest) -> tuple[list[Workspace], int | None, str]:
 
 
 def _read(body: dict[str, Any]) -> tuple[str, str, str]:
-    data = loose.object_of(body.get("data")) or body
-    response = loose.object_of(data.get("response")) or {}
+    data = lenient_json.object_of(body.get("data")) or body
+    response = lenient_json.object_of(data.get("response")) or {}
     word = data.get("decision") or response.get("decision") or response.get("action")
     decision = "expired" if body.get("type") == "expired" else _SYNONYMS.get(str(word).lower())
     if decision is None:
         raise Invalid.at("decision", f"Send one of: {', '.join(_SYNONYMS)}.")
     if not data.get("requestId"):
         raise Invalid.at("requestId", "This key is required.")
-    feedback = loose.text_of(data.get("feedback") or response.get("feedback")) or ""
+    feedback = lenient_json.text_of(data.get("feedback") or response.get("feedback")) or ""
     return str(data["requestId"]), decision, feedback
 
 

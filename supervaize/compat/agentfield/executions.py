@@ -10,7 +10,7 @@ from cases import lookup
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import OUTSTANDING
-from supervaize.compat import loose, sending
+from supervaize.compat import lenient_json, sending
 from supervaize.compat.models import Execution, Remote
 from supervaize.operations.approvals import ending
 from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
@@ -67,7 +67,7 @@ def execution_of(job: Job, *, run_id: str | None = None, is_direct: bool = False
 def lock(actor: Actor, their_id: Any, node: Any = None) -> Execution:
     """With `node`, an execution that was called on that node directly is taken in."""
     actor.require_agent("report on an execution")
-    job_id = loose.id_of(their_id, "execution_id")
+    job_id = lenient_json.id_of(their_id, "execution_id")
     slug = actor.own_agent_slug(str(node)) if node else None
     try:
         job, is_direct = deadlines.lock_job(actor, job_id), False
@@ -85,7 +85,9 @@ def lock(actor: Actor, their_id: Any, node: Any = None) -> Execution:
 def add_note(actor: Actor, their_id: Any, body: dict[str, Any]) -> None:
     job = lock(actor, their_id, body.get("agent_node_id")).job
     payload = {"tags": body["tags"]} if body.get("tags") else None
-    note = CaseNodeUpdate(name="Note", message=loose.text_of(body.get("message")), payload=payload)
+    note = CaseNodeUpdate(
+        name="Note", message=lenient_json.text_of(body.get("message")), payload=payload
+    )
     steps.report(actor, job.job_id, CASE_ID, [note])
 
 
@@ -93,14 +95,19 @@ def add_note(actor: Actor, their_id: Any, body: dict[str, Any]) -> None:
 def follow_workflow_event(actor: Actor, body: dict[str, Any]) -> None:
     """These come in any order, so only a direct call, which has no other word, heeds them."""
     execution = lock(
-        actor, unquote(loose.text_of(body.get("execution_id")) or ""), body.get("agent_node_id")
+        actor,
+        unquote(lenient_json.text_of(body.get("execution_id")) or ""),
+        body.get("agent_node_id"),
     )
     job = execution.job
     if not execution.is_direct:
         return
     if job.fields is None:
-        job.name = loose.text_of(body.get("reasoner_id")) or ""
-        job.fields = {"reasoner": job.name, "input": loose.object_of(body.get("input_data")) or {}}
+        job.name = lenient_json.text_of(body.get("reasoner_id")) or ""
+        job.fields = {
+            "reasoner": job.name,
+            "input": lenient_json.object_of(body.get("input_data")) or {},
+        }
         job.save(update_fields=["name", "fields"])
     if str(body.get("status")) in _ENDINGS and job.is_open:
         _end(actor, job, body)
@@ -114,7 +121,7 @@ def report_status(actor: Actor, their_id: str, body: dict[str, Any]) -> None:
         return
     if status not in _ENDINGS:
         raise Invalid.at("status", f"Send running or one of {', '.join(_ENDINGS)}.")
-    if (loose.object_of(body.get("error_details")) or {}).get("reason") == "shutdown":
+    if (lenient_json.object_of(body.get("error_details")) or {}).get("reason") == "shutdown":
         # A redeploy must not end a pending approval. The next registration decides what follows.
         _say(actor, job, "The node shut down during this execution.")
     elif job.is_open or (job.status == EntityStatus.FAILED and job.reported_status not in ENDED):
@@ -195,7 +202,7 @@ def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
     response = JobResponse(
         status=_ENDINGS[body["status"]],
         payload={"result": body.get("result")},
-        error_message=loose.text_of(body.get("error")),
+        error_message=lenient_json.text_of(body.get("error")),
     )
     try:
         exact_json.check_item_size(response.as_json(), "Its result was not kept. It")

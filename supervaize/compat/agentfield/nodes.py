@@ -6,7 +6,7 @@ from django.db import transaction
 
 from cases import agents
 from cases.models import Transport
-from supervaize.compat import loose, sending
+from supervaize.compat import lenient_json, sending
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Remote
 from supervaize.operations.jobs import registration
@@ -48,7 +48,9 @@ def register(actor: Actor, body: dict[str, Any]) -> None:
 
 def _spec_of(body: dict[str, Any]) -> AgentSpec:
     names = list(
-        dict.fromkeys(str(item.get("id")) for item in loose.objects_in(body.get("reasoners")))
+        dict.fromkeys(
+            str(item.get("id")) for item in lenient_json.objects_in(body.get("reasoners"))
+        )
     )
     fields = [
         {"name": "reasoner", "label": "Reasoner", "required": True, "choices": names or None},
@@ -57,7 +59,7 @@ def _spec_of(body: dict[str, Any]) -> AgentSpec:
     again = {"name": "Dispatch again", "description": f"For after a restart. {_RERUN_WARNING}"}
     return AgentSpec.read(
         {
-            "version": loose.text_of(body.get("version")) or None,
+            "version": lenient_json.text_of(body.get("version")) or None,
             "methods": {
                 "job_start": {"fields": fields},
                 "job_stop": {},

@@ -9,7 +9,7 @@ from approvals.models import ApprovalRequest
 from cases import lookup
 from scheduling import queue
 from scheduling.models import OUTSTANDING
-from supervaize.compat import loose
+from supervaize.compat import lenient_json
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Pause
 from supervaize.operations.approvals import asking, ending, requests
@@ -26,7 +26,7 @@ _THEIR_DECISION = {"cancelled": "rejected", "answered": "approved"}
 
 
 def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
-    their_id = loose.text_of(body.get("approval_request_id")) or starting.new_id("req")
+    their_id = lenient_json.text_of(body.get("approval_request_id")) or starting.new_id("req")
     request_id = _our_id(actor, node, their_id)
     _clear_the_way(actor, request_id, execution_id)
     with transaction.atomic():
@@ -47,7 +47,10 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
         if pause is None:
             request, _ = asking.ask(actor, asked, answer_by_call=True)
             pause = Pause(execution=execution, request=request, ordinal=execution.pauses_made)
-        pause.their_id, pause.callback_url = their_id, loose.text_of(body.get("callback_url")) or ""
+        pause.their_id, pause.callback_url = (
+            their_id,
+            lenient_json.text_of(body.get("callback_url")) or "",
+        )
         pause.save()
         return pause
 
@@ -96,12 +99,14 @@ def response_of(request: ApprovalRequest) -> dict[str, Any]:
 
 def _our_id(actor: Actor, node: str, their_id: str) -> str:
     """Theirs need be unique only within a node."""
-    request_id = loose.id_of(their_id, "approval_request_id")
+    request_id = lenient_json.id_of(their_id, "approval_request_id")
     taken = actor.workspace.requests.filter(approval_request_id=request_id).exclude(
         agent__slug=node
     )
     return (
-        loose.id_of(f"{node}:{their_id}", "approval_request_id") if taken.exists() else request_id
+        lenient_json.id_of(f"{node}:{their_id}", "approval_request_id")
+        if taken.exists()
+        else request_id
     )
 
 
@@ -160,9 +165,9 @@ def _question(actor: Actor, execution: Execution, request_id: str, body: dict[st
         "round": latest.round + 1 if latest else 1,
         "job_id": job.job_id,
         "case_id": executions.CASE_ID,
-        "title": loose.text_of(body.get("question"))
+        "title": lenient_json.text_of(body.get("question"))
         or f"{job.name or job.agent.name}: {request_id}",
-        "description": loose.text_of(body.get("body")),
+        "description": lenient_json.text_of(body.get("body")),
         "payload": (job.fields or {}).get("input") or None,
         "options": body.get("options") or None,
         "approval_request_url": body.get("approval_request_url") or None,

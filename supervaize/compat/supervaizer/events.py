@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cases.models import Case, Job, Step
-from supervaize.compat import loose, sending
+from supervaize.compat import lenient_json, sending
 from supervaize.compat.supervaizer import forms
 from supervaize.operations.approvals import ending
 from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
@@ -28,7 +28,7 @@ def start_case(actor: Actor, details: dict[str, Any]) -> None:
 def update_case(actor: Actor, source: dict[str, Any], details: dict[str, Any]) -> None:
     job = _job(actor, source.get("job"))
     case = _case(actor, job, source.get("case"), {})
-    payload = loose.object_of(details.get("payload")) or {}
+    payload = lenient_json.object_of(details.get("payload")) or {}
     is_close = details.get("is_final") and details.get("name") is None and not details.get("upsert")
     if payload.get("response_type") == "human_input" and "answer" in payload:
         if _is_our_answer(job, case, payload):
@@ -42,7 +42,7 @@ def update_case(actor: Actor, source: dict[str, Any], details: dict[str, Any]) -
 
 def report_job(actor: Actor, details: dict[str, Any]) -> None:
     job = _job(actor, details.get("id"), details.get("agent_name"))
-    last = (loose.objects_in(details.get("responses")) or [{}])[-1]
+    last = (lenient_json.objects_in(details.get("responses")) or [{}])[-1]
     response = response_of({**last, "status": details.get("status")})
     has_ended = response.status in (*ENDED, EntityStatus.CANCELLING)
     for work in job.work.filter(method=MethodRole.JOB_START):
@@ -54,12 +54,12 @@ def report_job(actor: Actor, details: dict[str, Any]) -> None:
 
 def response_of(said: dict[str, Any]) -> JobResponse:
     status = str(said.get("status"))
-    trace = loose.text_of(said.get("error_traceback")) or ""
+    trace = lenient_json.text_of(said.get("error_traceback")) or ""
     return JobResponse(
         status=EntityStatus(status if status in list(EntityStatus) else "in_progress"),
-        message=loose.text_of(said.get("message")) or "",
-        payload=loose.object_of(said.get("payload")),
-        error_message=loose.text_of(said.get("error_message")) or None,
+        message=lenient_json.text_of(said.get("message")) or "",
+        payload=lenient_json.object_of(said.get("payload")),
+        error_message=lenient_json.text_of(said.get("error_message")) or None,
         error_traceback=None if trace.startswith("NoneType: None") else trace,
     )
 
@@ -71,7 +71,7 @@ def is_over(job: Job) -> bool:
 
 def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
     """Case events name no agent, so under a key for several, a job event may correct our guess."""
-    job_id = loose.id_of(their_id, "job")
+    job_id = lenient_json.id_of(their_id, "job")
     served = actor.workspace.agents.filter(slug__in=actor.agent_slugs)
     named = served.filter(name=str(agent_name)).first() if agent_name else None
     with suppress(NotFound):
@@ -89,15 +89,15 @@ def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
 
 
 def _case(actor: Actor, job: Job, their_id: Any, details: dict[str, Any]) -> Case:
-    case_id = loose.id_of(their_id, "case")
+    case_id = lenient_json.id_of(their_id, "case")
     if known := job.cases.filter(case_id=case_id).first():
         return known
     _take_up_again(job)
     new = NewCase(
         case_id=case_id,
-        name=loose.text_of(details.get("name")) or case_id,
-        description=loose.text_of(details.get("description")),
-        metadata=loose.object_of(details.get("metadata")) or None,
+        name=lenient_json.text_of(details.get("name")) or case_id,
+        description=lenient_json.text_of(details.get("description")),
+        metadata=lenient_json.object_of(details.get("metadata")) or None,
     )
     return cases.open_case(actor, job.job_id, new)[0]
 
@@ -176,12 +176,12 @@ def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> 
 
 
 def _update_of(details: dict[str, Any]) -> CaseNodeUpdate:
-    payload = forms.question_payload(loose.object_of(details.get("payload")) or {})
+    payload = forms.question_payload(lenient_json.object_of(details.get("payload")) or {})
     remarks, cost = [], details.get("cost")
     try:
         CaseNodeUpdate.read({"cost": cost})
     except Invalid:
-        remarks.append(f"Its cost was given as {loose.text_of(cost)}, and counts as 0.")
+        remarks.append(f"Its cost was given as {lenient_json.text_of(cost)}, and counts as 0.")
         cost = None
     if details.get("scheduled_at"):
         pending = details.get("scheduled_status") == "pending"
@@ -190,8 +190,8 @@ def _update_of(details: dict[str, Any]) -> CaseNodeUpdate:
             f"{details.get('scheduled_method')} is scheduled for {details['scheduled_at']}. {fate}"
         )
     step = {
-        "name": loose.text_of(details.get("name")),
-        "error": loose.text_of(details.get("error")),
+        "name": lenient_json.text_of(details.get("name")),
+        "error": lenient_json.text_of(details.get("error")),
         "message": " ".join(remarks) or None,
         "cost": cost,
         "payload": payload or None,

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from approvals.forms.answer import check_definition
-from supervaize.compat import loose
+from supervaize.compat import lenient_json
 from supervaize.protocol.approvals import Ask
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import DialogSpec, FieldSpec
@@ -58,8 +58,8 @@ def method_field(declared: dict[str, Any]) -> dict[str, Any]:
 
 
 def _require_deliverable_edits(form: dict[str, Any]) -> None:
-    answer, editable = loose.object_of(form.get("answer")) or {}, form.get("editable")
-    names = [field.get("name") for field in loose.objects_in(answer.get("fields"))]
+    answer, editable = lenient_json.object_of(form.get("answer")) or {}, form.get("editable")
+    names = [field.get("name") for field in lenient_json.objects_in(answer.get("fields"))]
     for name in editable if isinstance(editable, list) else ():
         if name not in names:
             cause = f"This SDK is told only the form's fields, so {name!r} must be one of them."
@@ -86,9 +86,9 @@ def _from_flat(form: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dialog(dialog: dict[str, Any]) -> dict[str, Any]:
-    known = {key: loose.text_of(dialog.get(key)) for key in DialogSpec.model_fields}
+    known = {key: lenient_json.text_of(dialog.get(key)) for key in DialogSpec.model_fields}
     messages = [
-        {key: loose.text_of(message.get(key)) or "" for key in ("role", "text")}
-        for message in loose.objects_in(dialog.get("messages"))
+        {key: lenient_json.text_of(message.get(key)) or "" for key in ("role", "text")}
+        for message in lenient_json.objects_in(dialog.get("messages"))
     ]
     return {**{key: text for key, text in known.items() if text}, "messages": messages}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cases.models import Agent, Transport
-from supervaize.compat import loose, sending
+from supervaize.compat import lenient_json, sending
 from supervaize.compat.models import Remote
 from supervaize.compat.supervaizer import forms
 from supervaize.db import encryption
@@ -25,7 +25,9 @@ def register_controller(actor: Actor, details: dict[str, Any]) -> dict[str, Any]
         "encrypted_api_key": encryption.encrypt(str(details.get("api_key") or "")),
         "public_key": str(details.get("public_key") or ""),
     }
-    agents = [register_agent(actor, item) for item in loose.objects_in(details.get("agents"))]
+    agents = [
+        register_agent(actor, item) for item in lenient_json.objects_in(details.get("agents"))
+    ]
     for agent in agents:
         Remote.objects.update_or_create(agent=agent, defaults=remote)
         sending.hasten(agent.work.calls().filter(attempts__gt=0))
@@ -44,8 +46,8 @@ def register_agent(actor: Actor, details: dict[str, Any]) -> Agent:
             f"This key is not for the agent {slug!r}. Make one that names each of the "
             f"controller's agents: supervaize key create {actor.workspace} --agent {slug}"
         )
-    declared = loose.object_of(details.get("methods")) or {}
-    custom = loose.object_of(declared.get("custom")) or {}
+    declared = lenient_json.object_of(details.get("methods")) or {}
+    custom = lenient_json.object_of(declared.get("custom")) or {}
     # The controller takes an answer, and tells a job's status, with no method of the agent's.
     methods: dict[str, Any] = {"human_answer": {}, "job_status": {}}
     for role in ("job_start", "job_stop", "job_status"):
@@ -57,13 +59,13 @@ def register_agent(actor: Actor, details: dict[str, Any]) -> Agent:
     keys = ("name", "description", "is_secret", "is_required")
     spec = {
         **{
-            key: loose.text_of(details.get(key)) or None
+            key: lenient_json.text_of(details.get(key)) or None
             for key in ("name", "description", "version")
         },
         "methods": methods,
         "parameters": [
             {key: parameter[key] for key in keys if parameter.get(key) is not None}
-            for parameter in loose.objects_in(details.get("parameters_setup"))
+            for parameter in lenient_json.objects_in(details.get("parameters_setup"))
         ],
     }
     return registration.register(actor, slug, AgentSpec.read(spec), Transport.SUPERVAIZER)
@@ -71,7 +73,9 @@ def register_agent(actor: Actor, details: dict[str, Any]) -> Agent:
 
 def _method(declared: dict[str, Any]) -> dict[str, Any]:
     return {
-        "name": loose.text_of(declared.get("name")) or "method",
-        "description": loose.text_of(declared.get("description")),
-        "fields": [forms.method_field(field) for field in loose.objects_in(declared.get("fields"))],
+        "name": lenient_json.text_of(declared.get("name")) or "method",
+        "description": lenient_json.text_of(declared.get("description")),
+        "fields": [
+            forms.method_field(field) for field in lenient_json.objects_in(declared.get("fields"))
+        ],
     }

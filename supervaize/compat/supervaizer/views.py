@@ -4,7 +4,7 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from cases import agents
-from supervaize.compat import loose, views
+from supervaize.compat import lenient_json, views
 from supervaize.compat.supervaizer import events, registration
 from supervaize.protocol.errors import NotFound
 from supervaize.workspaces.access import Actor
@@ -15,8 +15,8 @@ _JOB_EVENTS = ("agent.job.start.confirmation", "agent.job.end", "agent.job.error
 @views.route("POST")
 def event(request: HttpRequest, workspace: str) -> dict[str, Any]:
     actor, body = _agent_in(request, workspace), views.body_of(request)
-    kind, source = body.get("event_type"), loose.object_of(body.get("source")) or {}
-    details = loose.required_object(body.get("details"), "details")
+    kind, source = body.get("event_type"), lenient_json.object_of(body.get("source")) or {}
+    details = lenient_json.required_object(body.get("details"), "details")
     with transaction.atomic():
         if kind == "server.register":
             return registration.register_controller(actor, details)

@@ -13,10 +13,10 @@ from approvals.models import ApprovalRequest
 from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Transport
-from scheduling import outbound, pulse, queue, webhooks
+from scheduling import heartbeats, outbound, queue, webhooks
 from scheduling.backoff import Undelivered
 from scheduling.calls import Accepted, LookAgain, build_call, job_of
-from scheduling.keeper import keeping
+from scheduling.lease_renewal import keeping
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import statements
 from supervaize.operations.approvals import reminders
@@ -49,8 +49,8 @@ def on_pulse(queues: list[str]) -> None:
             agents.mark_seen(_hosted_agent_keys())
         if Queue.QUICK in queues:
             attempts.reap(Work.objects.all())
-            pulse.forget_old_wakeups()
-        pulse.record(queues)
+            heartbeats.forget_old_wakeups()
+        heartbeats.record(queues)
     except DatabaseError as error:
         logger.warning("The database failed during a pulse: %s", error)
         connection.close()

@@ -13,7 +13,7 @@ from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
 from cases.models import Job
-from scheduling import pulse
+from scheduling import heartbeats
 from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import viewer
@@ -40,7 +40,7 @@ def show(request: HttpRequest) -> HttpResponse:
         unknown=workspace.redemptions.filter(outcome_at=None).count(),
         offline=[agent for agent in workspace.agents.all() if agent.online is False],
         idle=job_status.idle(Job.objects.visible_to(actor)).count(),
-        stalled=pulse.stalled_queues(),
+        stalled=heartbeats.stalled_queues(),
         charts=[_backlog(workspace), *_decisions(workspace, days, since)],
         costs=_costs(workspace, days, since),
         is_new=not workspace.jobs.exists(),

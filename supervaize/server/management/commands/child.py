@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from supervaize.server import cluster, web
-from supervaize.server.lifeline import Lifeline
+from supervaize.server.supervisor_link import Lifeline
 
 
 class Command(BaseCommand):
