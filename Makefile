@@ -30,7 +30,7 @@ test-faults: .venv/installed-dev
 	$(BIN)/pytest -q -m faults --database=postgresql tests/faults
 
 test-install: .venv/installed-dev
-	$(BIN)/pytest -q -m install tests/docs
+	$(BIN)/pytest -q -m install tests/packaging
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
