@@ -16,7 +16,7 @@ from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 
 _NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
-_TERMS = (
+_AS_ASKED = (
     "options",
     "approval_request_url",
     "callback_url",
@@ -52,7 +52,7 @@ def fingerprint(ask: Ask) -> str:
     return exact_json.fingerprint(ask.as_json(omit=_NOT_CONTENT + _EXPIRY))
 
 
-def draft(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
+def build_request(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
     exact_json.check_item_size(ask.as_json(), "This request")
     form = ask.form
     if ask.options is not None:
@@ -70,7 +70,7 @@ def draft(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
         description=ask.description or "",
         payload=ask.payload,
         form=form or _free_answer(kind),
-        terms=_terms_of(ask, spec, kind),
+        as_asked=_as_asked(ask, spec, kind),
         owner_user_id=ask.owner.user_id if ask.owner else "",
         owner_tenant_id=(ask.owner.tenant_id or "") if ask.owner else "",
         conversation_id=ask.conversation_id or "",
@@ -81,7 +81,7 @@ def draft(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
 
 
 def expiry_of(ask: Ask, asked_at: datetime, policy_hours: list[float]) -> datetime:
-    """The soonest that the agent or any policy demands."""
+    """When the request expires: the soonest that the agent or any policy demands."""
     hours = [*policy_hours, *([ask.expires_in_hours] if ask.expires_in_hours else [])]
     ends = [asked_at + timedelta(hours=amount) for amount in hours]
     if ask.expires_at:
@@ -111,25 +111,25 @@ def _kind_of(ask: Ask, spec: FormSpec) -> RequestKind:
 
 
 def _free_answer(kind: RequestKind) -> dict[str, Any] | None:
-    """A clarification with no form of its own still needs somewhere to write."""
+    """The form of a clarification that has none of its own: one text field."""
     if kind == RequestKind.APPROVAL:
         return None
     field = {"name": "value", "label": "Answer", "field_type": "TextField", "required": True}
     return {"answer": {"fields": [field]}}
 
 
-def _terms_of(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
+def _as_asked(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
     asked = ask.as_json()
-    terms = {key: asked[key] for key in _TERMS if key in asked}
+    as_asked = {key: asked[key] for key in _AS_ASKED if key in asked}
     if ask.editable:
-        terms["editable"] = list(dict.fromkeys(ask.editable))
+        as_asked["editable"] = list(dict.fromkeys(ask.editable))
     if ask.action:
-        terms["redeem_within_hours"] = ask.redeem_within_hours or DEFAULT_REDEEM_HOURS
+        as_asked["redeem_within_hours"] = ask.redeem_within_hours or DEFAULT_REDEEM_HOURS
     if ask.default_fields is not None:
         if kind == RequestKind.APPROVAL:
             raise Invalid.at(
                 "default_fields", "Only a clarification has them: expiry never approves."
             )
         specs = spec.answer.fields or FormSpec.model_validate(_free_answer(kind)).answer.fields
-        terms["default_fields"] = read_answers(specs, ask.default_fields, at="default_fields")
-    return terms
+        as_asked["default_fields"] = read_answers(specs, ask.default_fields, at="default_fields")
+    return as_asked

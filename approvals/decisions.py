@@ -15,7 +15,9 @@ from supervaize.protocol.steps import DIALOG_KEY
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CleanedDecision:
+    """A decision that has been checked against its request's form and action."""
+
     status: RequestStatus
     feedback: str
     fields: dict[str, Any]
@@ -33,7 +35,10 @@ def asked_fields(request: ApprovalRequest) -> list[FieldSpec]:
 
 
 def fields_to_fill_in(request: ApprovalRequest) -> list[FieldSpec]:
-    """One input serves an editable argument and the form's field of the same name."""
+    """The form's fields that need an input of their own.
+
+    One that is named after an editable argument shares that argument's.
+    """
     return [spec for spec in asked_fields(request) if spec.name not in request.editable]
 
 
@@ -42,7 +47,7 @@ def button_fields(request: ApprovalRequest, status: RequestStatus) -> dict[str, 
     return {name: means == approved for name, means in request.decision_fields.items()}
 
 
-def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
+def clean_decision(request: ApprovalRequest, decision: Decision) -> CleanedDecision:
     exact_json.check_item_size(decision.as_json(), "This decision")
     given, feedback = dict(decision.fields or {}), decision.feedback or ""
     pressed = {name: given.pop(name) for name in request.decision_fields if name in given}
@@ -57,7 +62,7 @@ def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
     for spec in specs:
         if agrees and spec.name in request.editable:
             given[spec.name] = edits.get(spec.name, request.arguments[spec.name])
-    fields = read_answers(specs, given, demanding=agrees) | button_fields(request, status)
+    fields = read_answers(specs, given, enforce_required=agrees) | button_fields(request, status)
     # The form's field has the last word on spelling: 25/12/2027 is redeemed as 2027-12-25.
     for name in edits.keys() & fields.keys():
         if isinstance(edits[name], str) and isinstance(fields[name], str):
@@ -68,11 +73,14 @@ def read_verdict(request: ApprovalRequest, decision: Decision) -> Verdict:
     if is_message and not str(fields.get("text") or "").strip():
         raise Invalid.at("text", "Write the message that you want to send.")
     in_order = [spec.name for spec in request.form_spec.answer.fields if spec.name in fields]
-    return Verdict(status, feedback, {name: fields[name] for name in in_order}, edits)
+    return CleanedDecision(status, feedback, {name: fields[name] for name in in_order}, edits)
 
 
 def same_answers(request: ApprovalRequest, left: dict[str, Any], right: dict[str, Any]) -> bool:
-    """A page sends an untouched optional field as empty, where the API may leave it out."""
+    """Whether two voters answered alike.
+
+    An empty field counts as left out, since a page sends every field and the API need not.
+    """
 
     def said(answers: dict[str, Any]) -> dict[str, Any]:
         return {

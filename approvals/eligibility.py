@@ -74,8 +74,8 @@ def add_requirements(
         request.barred = _requesters(request, people, guarded)
     for reach in progress(request, eligible(request, people)):
         requirement = reach.requirement
-        demanding = not requirement.is_open or request.earlier_members_only
-        if demanding and not reach.is_met:
+        is_restricted = not requirement.is_open or request.earlier_members_only
+        if is_restricted and not reach.is_met:
             who = f"Policy {requirement.policy!r}" if requirement.policy else "This request"
             raise Invalid.at(
                 "quorum",
@@ -84,7 +84,8 @@ def add_requirements(
             )
 
 
-def readdress(request: ApprovalRequest) -> None:
+def update_inbox_index(request: ApprovalRequest) -> None:
+    """Rewrite the rows that say whose inbox the request is in."""
     statements.run(f"DELETE FROM {Addressee._meta.db_table} WHERE request_id = %s", [request.pk])
     if not request.is_pending or (request.owner_user_id and not request.is_routed_by_policy):
         return
@@ -115,9 +116,10 @@ def waiting_for(person: Person, requests: RequestQuerySet) -> RequestQuerySet:
 
 
 def _admitting(request: ApprovalRequest) -> list[Requirement]:
-    """An open requirement lets everyone in only if the named reviewers' votes cannot meet it.
+    """The requirements whose people may decide.
 
-    Otherwise anyone could reject or edit a request that a policy sent to one team.
+    An open one counts only if the named reviewers' votes cannot meet it. Otherwise anyone could
+    reject or edit a request that a policy sent to one team.
     """
     named = [requirement for requirement in request.required if not requirement.is_open]
     supplied = max((requirement.quorum for requirement in named), default=0)
@@ -128,7 +130,7 @@ def _requesters(
     request: ApprovalRequest, people: dict[str, Person], requirement: Requirement
 ) -> list[str]:
     names = (
-        request.terms.get("requested_by", ""),
+        request.as_asked.get("requested_by", ""),
         request.job.requested_by,
         request.job.started_by,
     )

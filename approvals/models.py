@@ -1,3 +1,5 @@
+"""Requests, their votes and redemptions, and a workspace's policies and channels."""
+
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +53,7 @@ class ApprovalRequest(models.Model):
     payload = ExactJSONField(null=True)
     form = ExactJSONField(null=True)
     # The keys of the request that are kept as asked and never searched on.
-    terms = ExactJSONField(default=dict)
+    as_asked = ExactJSONField(default=dict, db_column="terms")
     owner_user_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     owner_tenant_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     conversation_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
@@ -145,7 +147,7 @@ class ApprovalRequest(models.Model):
 
     @property
     def editable(self) -> list[str]:
-        return list(self.terms.get("editable", []))
+        return list(self.as_asked.get("editable", []))
 
     @property
     def action(self) -> dict[str, Any] | None:
@@ -160,14 +162,15 @@ class ApprovalRequest(models.Model):
         return list(self.votes.all()) if prefetched else _votes_on(self.pk)
 
     @property
-    def spent(self) -> "Redemption | None":
+    def redeemed(self) -> "Redemption | None":
+        """Its redemption, if the approval has been redeemed."""
         return getattr(self, "redemption", None) if self.redeem_by else None
 
     @property
     def redemption_status(self) -> RedemptionStatus | None:
         if self.redeem_by is None:
             return None
-        if self.spent:
+        if self.redeemed:
             return RedemptionStatus.REDEEMED
         if self.revoked_at:
             return RedemptionStatus.REVOKED

@@ -17,7 +17,7 @@ def for_records(requests: RequestQuerySet) -> RequestQuerySet:
 
 
 def request_record(request: ApprovalRequest) -> dict[str, Any]:
-    terms, required = request.terms, request.required
+    as_asked, required = request.as_asked, request.required
     owner = {"user_id": request.owner_user_id, "tenant_id": request.owner_tenant_id or None}
     proposed = {"name": request.action_name, "arguments": request.proposed_arguments}
     users = list(dict.fromkeys(name for item in required for name in item.users))
@@ -36,27 +36,27 @@ def request_record(request: ApprovalRequest) -> dict[str, Any]:
         "description": request.description,
         "payload": request.payload,
         "form": request.form,
-        "options": terms.get("options"),
-        "approval_request_url": terms.get("approval_request_url"),
-        "callback_url": terms.get("callback_url"),
-        "expires_in_hours": terms.get("expires_in_hours"),
+        "options": as_asked.get("options"),
+        "approval_request_url": as_asked.get("approval_request_url"),
+        "callback_url": as_asked.get("callback_url"),
+        "expires_in_hours": as_asked.get("expires_in_hours"),
         "expires_at": format_time(request.expires_at),
-        "default_fields": terms.get("default_fields"),
+        "default_fields": as_asked.get("default_fields"),
         "owner": owner if request.owner_user_id else None,
         "conversation_id": request.conversation_id or None,
         "action": request.action,
         "proposed_action": proposed if request.action_name else None,
         "editable": request.editable,
-        "redeem_within_hours": terms.get("redeem_within_hours"),
+        "redeem_within_hours": as_asked.get("redeem_within_hours"),
         "redeem_by": format_optional_time(request.redeem_by),
         "redemption": request.redemption_status,
-        "outcome": outcome_record(request.spent),
+        "outcome": outcome_record(request.redeemed),
         "reviewers": {"users": users, "teams": teams} if users or teams else None,
         "quorum": max((item.quorum for item in required), default=1),
         "four_eyes": any(item.four_eyes for item in required),
-        "requested_by": terms.get("requested_by"),
-        "remind_after_hours": terms.get("remind_after_hours"),
-        "escalate": terms.get("escalate"),
+        "requested_by": as_asked.get("requested_by"),
+        "remind_after_hours": as_asked.get("remind_after_hours"),
+        "escalate": as_asked.get("escalate"),
         "policies": request.policies,
         "feedback": request.feedback,
         "fields": request.fields,
@@ -91,6 +91,9 @@ def outcome_record(redemption: Redemption | None) -> dict[str, Any] | None:
 
 
 def idempotency_key(request: ApprovalRequest) -> str:
-    """From the workspace's slug and the id alone, so a restored backup gives the same one."""
+    """The key that the agent passes to the system that it acts on.
+
+    It comes from the workspace's slug and the id alone, so a restored backup gives the same one.
+    """
     named = exact_json.dumps([request.workspace.slug, request.approval_request_id])
     return f"svz-{hashlib.sha256(named.encode()).hexdigest()[:32]}"

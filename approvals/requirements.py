@@ -16,6 +16,8 @@ from supervaize.workspaces.models import Membership, Workspace
 
 @dataclass(frozen=True)
 class Person:
+    """A member, with what decides whether they may vote."""
+
     username: str
     email: str
     teams: frozenset[str]
@@ -25,7 +27,7 @@ class Person:
 
 @dataclass(frozen=True)
 class Requirement:
-    """The agent's own, or one policy's. Each must be met separately."""
+    """Who must approve, as the agent or one policy demands. Each is met separately."""
 
     policy: str | None = None
     users: list[str] = field(default_factory=list)
@@ -98,13 +100,16 @@ def resolve(
     escalate: Escalation | None,
     strict: bool = True,
 ) -> Requirement:
-    """Spell names as they are stored. Unless `strict`, one that has since gone admits nobody."""
+    """Build a requirement, with names as they are stored.
+
+    Unless `strict`, a name that has since gone admits nobody.
+    """
     users = {username.casefold(): username for username in people}
     teams = {}
     if escalate or (reviewers and reviewers.teams):
         teams = {name.casefold(): name for name in workspace.teams.values_list("name", flat=True)}
 
-    def spelled(names: list[str], known: dict[str, str], path: str, what: str) -> list[str]:
+    def as_stored(names: list[str], known: dict[str, str], path: str, what: str) -> list[str]:
         for name in names:
             if strict and name.strip().casefold() not in known:
                 raise Invalid.at(path, f"This workspace has no {what} {name!r}.")
@@ -112,10 +117,10 @@ def resolve(
 
     return Requirement(
         policy=policy,
-        users=spelled(reviewers.users, users, "reviewers.users", "member") if reviewers else [],
-        teams=spelled(reviewers.teams, teams, "reviewers.teams", "team") if reviewers else [],
+        users=as_stored(reviewers.users, users, "reviewers.users", "member") if reviewers else [],
+        teams=as_stored(reviewers.teams, teams, "reviewers.teams", "team") if reviewers else [],
         quorum=quorum or 1,
         four_eyes=four_eyes,
         escalate_after_hours=escalate.after_hours if escalate else None,
-        escalate_to=spelled(escalate.teams, teams, "escalate.teams", "team") if escalate else [],
+        escalate_to=as_stored(escalate.teams, teams, "escalate.teams", "team") if escalate else [],
     )

@@ -84,7 +84,10 @@ def parameter_values(agent: Agent) -> dict[str, str]:
 
 
 def secret_parameter_names(agent: Agent) -> set[str]:
-    """A value entered as a secret stays one, even if the agent later declares it otherwise."""
+    """The parameters that must never be shown.
+
+    A value entered as a secret stays one, even if the agent later declares it otherwise.
+    """
     entered = {name for name, entry in _stored_parameters(agent).items() if entry["secret"]}
     return entered | {parameter.name for parameter in agent.spec.parameters if parameter.is_secret}
 

@@ -20,7 +20,7 @@ def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
         step.index = step.index or case.last_index + 1
         step.late = case.closed_at is not None
         case.last_index = max(case.last_index, step.index)
-    prepared.insert(*steps, along_with=_adding_cost(job, case, [step.cost for step in steps]))
+    prepared.insert(*steps, along_with=_cost_updates(job, case, [step.cost for step in steps]))
 
 
 def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> N
     step.patched_at = timezone.now()
     step.late = step.late or case.closed_at is not None
     step.save()
-    run_together(*_adding_cost(job, case, [step.cost, refund]))
+    run_together(*_cost_updates(job, case, [step.cost, refund]))
 
 
 def close(
@@ -47,20 +47,20 @@ def close(
     case.status, case.case_result, case.closed_at = status, result, timezone.now()
     case.final_cost = final_cost
     closing = prepared.change(case, "status", "case_result", "closed_at", "final_cost")
-    run_together(closing, _carrying_to_job(job, case, cost_before))
+    run_together(closing, _job_cost_update(job, case, cost_before))
 
 
-def _adding_cost(job: Job, case: Case, amounts: Sequence[Decimal]) -> list[Statement]:
+def _cost_updates(job: Job, case: Case, amounts: Sequence[Decimal]) -> list[Statement]:
     cost_before = case.total_cost
     with localcontext(COST_ARITHMETIC):
         case.steps_cost = sum(amounts, case.steps_cost)
     return [
         prepared.change(case, "last_index", "steps_cost"),
-        _carrying_to_job(job, case, cost_before),
+        _job_cost_update(job, case, cost_before),
     ]
 
 
-def _carrying_to_job(job: Job, case: Case, cost_before: Decimal) -> Statement:
+def _job_cost_update(job: Job, case: Case, cost_before: Decimal) -> Statement:
     with localcontext(COST_ARITHMETIC):
         job.total_cost += case.total_cost - cost_before
     job.last_news_at = timezone.now()

@@ -1,3 +1,5 @@
+"""Agents, and the jobs, cases and steps that they report."""
+
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -59,7 +61,7 @@ class Agent(models.Model):
 
     @property
     def online(self) -> bool | None:
-        """None for an agent that keeps no connection, of which we cannot tell."""
+        """Whether it was heard from lately; None for an agent that keeps no connection."""
         if self.transport not in (Transport.HOSTED, Transport.PULL, Transport.AGENTFIELD):
             return None
         return self.last_seen_at is not None and timezone.now() - self.last_seen_at < ONLINE_FOR
@@ -70,7 +72,7 @@ class JobQuerySet(ScopedQuerySet["Job"]):
 
 
 class Job(models.Model):
-    """Its row is the lock for everything below it: cases, steps, questions and calls."""
+    """One run of an agent. Its row is the lock for its cases, steps, requests and calls."""
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="jobs", db_index=False)
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="jobs")

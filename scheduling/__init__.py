@@ -1,1 +1,1 @@
-"""Owed work, the django-q2 broker that claims it, and the ways of reaching an agent."""
+"""Queued work, the django-q2 broker that claims it, and the ways of reaching an agent."""

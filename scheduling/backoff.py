@@ -10,7 +10,7 @@ _INTERRUPTED_RETRIES = 7
 _UNREACHABLE_RETRIES = 40
 
 
-class Setback(StrEnum):
+class FailureKind(StrEnum):
     RAISED = "raised"
     INTERRUPTED = "interrupted"
     UNREACHABLE = "unreachable"
@@ -26,17 +26,17 @@ class Undelivered(Exception):
 
 
 def delay(
-    setback: Setback, count: int, *, declared_retries: int = 0, retry_after: float = 0
+    kind: FailureKind, count: int, *, declared_retries: int = 0, retry_after: float = 0
 ) -> timedelta | None:
-    """The wait after the `count`th setback of one kind; None when it is time to give up."""
+    """The wait after the `count`th failure of one kind; None when it is time to give up."""
     allowed = {
-        Setback.RAISED: declared_retries,
-        Setback.INTERRUPTED: _INTERRUPTED_RETRIES,
-        Setback.UNREACHABLE: _UNREACHABLE_RETRIES,
+        FailureKind.RAISED: declared_retries,
+        FailureKind.INTERRUPTED: _INTERRUPTED_RETRIES,
+        FailureKind.UNREACHABLE: _UNREACHABLE_RETRIES,
     }
-    if count > allowed[setback]:
+    if count > allowed[kind]:
         return None
-    if setback == Setback.INTERRUPTED and count == 1:
+    if kind == FailureKind.INTERRUPTED and count == 1:
         # The lease's running out was wait enough.
         return timedelta()
     gap = min(2 ** min(count - 1, 20), _LONGEST_GAP)

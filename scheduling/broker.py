@@ -1,7 +1,7 @@
-"""A django-q2 broker whose queue is the table of owed work.
+"""A django-q2 broker whose queue is the table of queued work.
 
-Packages are built when a row is claimed, so nothing signed or pickled is ever stored, and a
-change of secret key loses no work.
+Packages are built when a row is claimed, so nothing signed or pickled is ever stored, and a change
+of secret key loses no work.
 """
 
 import logging
@@ -29,24 +29,24 @@ from scheduling.models import Queue
 
 logger = logging.getLogger(__name__)
 
-PULSE_SECONDS = 2.0
+HEARTBEAT_SECONDS = 2.0
 _Package = tuple[int | None, str]
 # A row's key and attempt number, as a worker reports them when it is free again.
-_FREED = struct.Struct("qq")
+_DONE = struct.Struct("qq")
 
 
-class OwedWorkBroker(ORM):  # type: ignore[misc]
+class WorkBroker(ORM):  # type: ignore[misc]
     """Serves the queue that the cluster is named for, or both, and ordinary `async_task`s too."""
 
     def __init__(self, list_key: str | None = None) -> None:
         super().__init__(Conf.PREFIX)
         self._queues = [Queue(list_key)] if list_key in Queue.values else list(Queue)
         self._feed = wakeups.Feed()
-        self._pulsed_at = self._ordinary_at = 0.0
+        self._heartbeat_at = self._ordinary_at = 0.0
         self._ordinary: list[int] = []
         self._database_was_up = True
         # Made before the cluster forks, so that its workers and its pusher share it.
-        _freed_pipe()
+        _done_pipe()
 
     def enqueue(self, task: str) -> int:
         task_id: int = super().enqueue(task)
@@ -55,13 +55,13 @@ class OwedWorkBroker(ORM):  # type: ignore[misc]
 
     def dequeue(self) -> list[_Package]:
         packages = []
-        if time.monotonic() - self._pulsed_at >= PULSE_SECONDS:
-            self._pulsed_at = time.monotonic()
+        if time.monotonic() - self._heartbeat_at >= HEARTBEAT_SECONDS:
+            self._heartbeat_at = time.monotonic()
             names = [name.value for name in self._queues]
-            packages.append(_package(settings.SUPERVAIZE_PULSE_RUNNER, names))
+            packages.append(_package(settings.SUPERVAIZE_HEARTBEAT_RUNNER, names))
         timeout = LOOK_AHEAD.total_seconds()
         try:
-            self._release_freed()
+            self._release_done()
             for dispatcher in self._dispatchers:
                 packages += self._take(dispatcher)
                 timeout = min(timeout, dispatcher.seconds_to_next())
@@ -101,21 +101,21 @@ class OwedWorkBroker(ORM):  # type: ignore[misc]
         return []
 
     def _sleep(self, timeout: float) -> None:
-        """Until a worker is freed, one of our queues gets work, or the time is up."""
-        freed, deadline = _freed_pipe()[0], time.monotonic() + timeout
+        """Sleep until a worker is free, one of our queues gets work, or the time is up."""
+        freed, deadline = _done_pipe()[0], time.monotonic() + timeout
         while True:
             topics = self._feed.wait(deadline - time.monotonic(), or_readable=freed)
             woken = not topics.isdisjoint([*self._queues, wakeups.EVERYTHING])
             if woken:
                 self._ordinary_at = 0.0
                 for dispatcher in self._dispatchers:
-                    dispatcher.look_again()
-            if self._release_freed() or woken or time.monotonic() >= deadline:
+                    dispatcher.expire_due_times()
+            if self._release_done() or woken or time.monotonic() >= deadline:
                 return
 
-    def _release_freed(self) -> bool:
+    def _release_done(self) -> bool:
         try:
-            freed = list(_FREED.iter_unpack(os.read(_freed_pipe()[0], 256 * _FREED.size)))
+            freed = list(_DONE.iter_unpack(os.read(_done_pipe()[0], 256 * _DONE.size)))
         except BlockingIOError:
             return False
         for dispatcher in self._dispatchers:
@@ -129,11 +129,11 @@ def run(pk: int, attempt: int) -> None:
     finally:
         # If the pipe is full, the pusher learns it from the database instead.
         with suppress(BlockingIOError):
-            os.write(_freed_pipe()[1], _FREED.pack(pk, attempt))
+            os.write(_done_pipe()[1], _DONE.pack(pk, attempt))
 
 
 @cache
-def _freed_pipe() -> tuple[int, int]:
+def _done_pipe() -> tuple[int, int]:
     ends = os.pipe()
     for end in ends:
         os.set_blocking(end, False)
@@ -149,7 +149,7 @@ def _package(function: str, *arguments: Any) -> _Package:
         "args": arguments,
         "kwargs": {},
         "started": timezone.now(),
-        # The lease keeper enforces each method's own timeout.
+        # `renewing_lease` enforces each method's own timeout.
         "timeout": -1,
     }
     # With no acknowledgement id, django-q2 leaves the bookkeeping to us.

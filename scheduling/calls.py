@@ -24,7 +24,7 @@ class Accepted:
 
 
 @dataclass(frozen=True)
-class LookAgain:
+class Recheck:
     """A remote agent has the call, and must be asked later how it went."""
 
     after: timedelta
@@ -36,7 +36,10 @@ def job_of(work: Work) -> Job:
 
 
 def declared_method(agent: Agent, work: Work) -> MethodSpec:
-    """An agent may have dropped the method since; it is for the agent to say so."""
+    """The declaration of the method that is called.
+
+    It is empty if the agent has dropped the method since, which is for the agent to say.
+    """
     return agent.spec.find(work.method, work.target) or MethodSpec()
 
 
@@ -46,7 +49,7 @@ def timeout_of(agent: Agent, work: Work) -> float:
     return declared_method(agent, work).timeout or default
 
 
-def build_call(work: Work) -> Call:
+def call_message(work: Work) -> Call:
     job = job_of(work)
     arguments = work.arguments
     if work.method != MethodRole.SCHEDULED:
@@ -68,7 +71,7 @@ def build_call(work: Work) -> Call:
 
 
 def call_body(call: Call) -> dict[str, Any]:
-    """Not pydantic's JSON, which would turn the agent's exact fractions into strings."""
+    """A call as JSON values. Pydantic's own would turn exact fractions into strings."""
     return dict(call)
 
 

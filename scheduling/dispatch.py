@@ -18,7 +18,7 @@ from scheduling.models import Queue, Work, WorkKind, WorkQuerySet
 from supervaize.db.prepared import Prepared
 
 LOOK_AHEAD = timedelta(seconds=1)
-_SURVEY_SECONDS = 0.5
+_CACHE_SECONDS = 0.5
 _QUICK_IN_FLIGHT = 16
 
 
@@ -43,17 +43,17 @@ class Dispatcher:
         self._first_due: dict[int | None, datetime] = {}
         self._served_at: dict[int | None, float] = {}
         self._held: dict[tuple[int, int], int | None] = {}
-        self._surveyed_at = self._counted_at = 0.0
+        self._due_times_at = self._counted_at = 0.0
 
-    def look_again(self) -> None:
-        self._surveyed_at = 0.0
+    def expire_due_times(self) -> None:
+        self._due_times_at = 0.0
 
     def release(self, attempts: Iterable[tuple[int, int]]) -> None:
         for attempt in attempts:
             self._held.pop(attempt, None)
 
     def claim(self, *, reserved: int = 0) -> list[tuple[int, int]]:
-        self._survey()
+        self._load_due_times()
         now = timezone.now()
         ready = [agent for agent, due_at in self._first_due.items() if due_at <= now]
         if not ready:
@@ -71,19 +71,19 @@ class Dispatcher:
                 self._served_at[agent] = time.monotonic()
                 if len(rows) < wanted:
                     del self._first_due[agent]
-                    self.look_again()
+                    self.expire_due_times()
         return claimed
 
     def busy(self) -> Counter[int | None]:
         # A worker that dies releases nothing, so the database has the last word.
-        if time.monotonic() - self._counted_at > _SURVEY_SECONDS:
+        if time.monotonic() - self._counted_at > _CACHE_SECONDS:
             self._held = {(row.pk, row.attempts): row.agent_id for row in _held_by(self.worker)}
             self._counted_at = time.monotonic()
         return Counter(self._held.values())
 
     def seconds_to_next(self) -> float:
         """How long to sleep if no wakeup comes and no worker is freed."""
-        if not self._surveyed_at:
+        if not self._due_times_at:
             return 0.005
         now = timezone.now()
         waits = [(due_at - now).total_seconds() for due_at in self._first_due.values()]
@@ -94,14 +94,14 @@ class Dispatcher:
     def _claim_for(self, agent: int | None, wanted: int) -> list[tuple[int, int]]:
         now = connection.ops.adapt_datetimefield_value(timezone.now())
         due = self._due_for_agent(now, agent) if agent else self._due_for_nobody(now)
-        return queue.take(due[:wanted], self.worker)
+        return queue.lease_rows(due[:wanted], self.worker)
 
-    def _survey(self) -> None:
-        if time.monotonic() - self._surveyed_at < _SURVEY_SECONDS:
+    def _load_due_times(self) -> None:
+        if time.monotonic() - self._due_times_at < _CACHE_SECONDS:
             return
         soon = self._servable.filter(due_at__lte=timezone.now() + 2 * LOOK_AHEAD)
         self._first_due = dict(soon.values_list("agent").annotate(Min("due_at")).order_by())
-        self._surveyed_at = time.monotonic()
+        self._due_times_at = time.monotonic()
 
 
 @Prepared

@@ -28,7 +28,10 @@ ACTOR_KEY = "supervaize.actor"
 
 @cache
 def hosted_agents() -> dict[tuple[str, str], sdk.Agent]:
-    """By workspace slug and agent slug. Importing runs the operator's code, so fork first."""
+    """Import the hosted agents, keyed by workspace slug and agent slug.
+
+    That runs the operator's code, so fork first.
+    """
     if settings.SUPERVAIZE_AGENTS and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     loaded = [_load(entry) for entry in settings.SUPERVAIZE_AGENTS]
@@ -53,7 +56,10 @@ def api_handler() -> WSGIHandler:
 
 @cache
 def _api_thread() -> ThreadPoolExecutor:
-    """One thread, so one database connection, however many threads or loops an agent uses."""
+    """The thread that answers hosted agents' API calls.
+
+    One thread means one database connection, however many threads or loops an agent uses.
+    """
     return ThreadPoolExecutor(1, thread_name_prefix="hosted-api")
 
 

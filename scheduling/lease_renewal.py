@@ -1,4 +1,4 @@
-"""Keeps a worker's lease alive while it works, and ends the worker when its time is up."""
+"""Renews a worker's lease while it works, and ends the worker when its time is up."""
 
 import faulthandler
 import logging
@@ -41,8 +41,11 @@ class _Watch:
             _renew(self.work)
 
 
-class _Keeper:
-    """Outlasts a burst of work, since starting threads costs more than a short method does."""
+class _LeaseRenewer:
+    """The thread that renews the lease.
+
+    It outlasts a burst of work, since starting threads costs more than a short method does.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -60,7 +63,7 @@ class _Keeper:
                     self._backstop_at - time.monotonic(), exit=True, file=sys.__stderr__ or 2
                 )
             if not self._is_awake:
-                threading.Thread(target=self._keep, name="lease-keeper", daemon=True).start()
+                threading.Thread(target=self._run, name="lease-renewal", daemon=True).start()
                 self._is_awake = True
 
     def end(self) -> None:
@@ -73,7 +76,7 @@ class _Keeper:
         faulthandler.cancel_dump_traceback_later()
         self._backstop_at = 0.0
 
-    def _keep(self) -> None:
+    def _run(self) -> None:
         while True:
             time.sleep(_TICK_SECONDS)
             with self._lock:
@@ -86,17 +89,20 @@ class _Keeper:
                 self._is_awake = True
 
 
-_keeper = _Keeper()
+_renewer = _LeaseRenewer()
 
 
 @contextmanager
-def keeping(work: Work, timeout: float, on_timeout: Callable[[], None]) -> Iterator[None]:
-    """An exception could be caught by the hung code, so a timeout ends the whole process."""
-    _keeper.begin(_Watch(work, time.monotonic() + timeout, on_timeout))
+def renewing_lease(work: Work, timeout: float, on_timeout: Callable[[], None]) -> Iterator[None]:
+    """Renew the lease of work while it runs.
+
+    A timeout ends the process, since hung code could catch an exception.
+    """
+    _renewer.begin(_Watch(work, time.monotonic() + timeout, on_timeout))
     try:
         yield
     finally:
-        _keeper.end()
+        _renewer.end()
 
 
 def _renew(work: Work) -> None:

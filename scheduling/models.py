@@ -1,3 +1,5 @@
+"""Queued work, and the rows by which processes signal each other."""
+
 import secrets
 
 from django.db import models
@@ -16,7 +18,7 @@ OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
 
 
 class Queue(models.TextChoices):
-    """Quick work touches only the database, so agents and networks cannot hold it up."""
+    """The two queues. Quick work touches only the database, so no agent can hold it up."""
 
     QUICK = "quick"
     SLOW = "slow"
@@ -48,7 +50,7 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
 
 
 class Work(models.Model):
-    """Something that the server owes, written in the same transaction as its cause."""
+    """A queued call, callback, notification or timer, written in the transaction of its cause."""
 
     public_id = models.CharField(max_length=40, unique=True, default=new_public_id)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="work", db_index=False)
@@ -75,12 +77,13 @@ class Work(models.Model):
     pausable = models.BooleanField(default=False)
     due_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField(null=True)
-    # Empty while executing once a remote agent has accepted the call and owes its result.
+    # Empty while executing once a remote agent has accepted the call and is yet to report.
     worker = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     # Counted when claimed, so it also fences off the report of an earlier, late attempt.
     attempts = models.PositiveIntegerField(default=0)
     reported_attempt = models.PositiveIntegerField(default=0)
-    setbacks = ExactJSONField(default=dict)
+    # How often it has failed, by FailureKind.
+    failures = ExactJSONField(default=dict, db_column="setbacks")
     memo = ExactJSONField(default=dict)
     history = ExactJSONField(default=list)
 
@@ -138,7 +141,7 @@ class Work(models.Model):
 
     @property
     def step_status(self) -> str:
-        """A scheduled step that waits for a person has begun, so it counts as executing."""
+        """Its status as a scheduled step. One that waits for a person counts as executing."""
         return WorkStatus.EXECUTING if self.status == WorkStatus.SUSPENDED else self.status
 
     @property
@@ -157,7 +160,7 @@ class Wakeup(models.Model):
 
 
 class WorkerPulse(models.Model):
-    """When a task last made it through one of a queue's clusters."""
+    """A queue's last heartbeat: when a task last made it through one of its clusters."""
 
     queue = models.CharField(max_length=10, choices=Queue, primary_key=True)
     seen_at = models.DateTimeField()

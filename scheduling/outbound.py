@@ -58,7 +58,10 @@ def send(
     body: bytes = b"",
     timeout: float = TIMEOUT_SECONDS,
 ) -> Reply:
-    """One request, within `timeout` seconds in all. Errors never quote the URL's path or query."""
+    """Send one request, within `timeout` seconds in all.
+
+    Errors never quote the URL's path or query.
+    """
     try:
         request = httpx.Request(method, url, headers=headers, content=body)
     except (httpx.InvalidURL, ValueError):

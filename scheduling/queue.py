@@ -1,5 +1,8 @@
-"""The life of a row of owed work. Whoever changes one of a job's rows holds that job's lock,
-except to claim it or renew its lease, which are conditional updates."""
+"""The life of a row of queued work.
+
+Whoever changes one of a job's rows holds that job's lock, except to claim it or renew its lease,
+which are conditional updates.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -11,7 +14,7 @@ from django.utils import timezone
 
 from cases.models import Agent, Job
 from scheduling import backoff, wakeups
-from scheduling.backoff import Setback
+from scheduling.backoff import FailureKind
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
 from supervaize.db import prepared
 from supervaize.db.prepared import Prepared
@@ -19,9 +22,9 @@ from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
 
 _HISTORY_LENGTH = 50
-_CHANGING = (
+_MUTABLE_COLUMNS = (
     *("status", "scheduled_at", "has_paused", "pausable", "due_at", "lease_until", "worker"),
-    *("reported_attempt", "setbacks", "memo", "history", "result", "error", "traceback"),
+    *("reported_attempt", "failures", "memo", "history", "result", "error", "traceback"),
     *("started_at", "finished_at"),
 )
 
@@ -30,7 +33,7 @@ def lease() -> timedelta:
     return timedelta(seconds=settings.SUPERVAIZE_LEASE_SECONDS)
 
 
-def draft(kind: WorkKind, job: Job | None, at: datetime | None = None, **columns: Any) -> Work:
+def build(kind: WorkKind, job: Job | None, at: datetime | None = None, **columns: Any) -> Work:
     at = at or timezone.now()
     queue = Queue.SLOW if kind in SLOW_KINDS else Queue.QUICK
     if job is not None:
@@ -38,18 +41,18 @@ def draft(kind: WorkKind, job: Job | None, at: datetime | None = None, **columns
     return Work(kind=kind, queue=queue, job=job, scheduled_at=at, due_at=at, **columns)
 
 
-def draft_call(job: Job, method: MethodRole, at: datetime | None = None, **columns: Any) -> Work:
-    return draft(WorkKind.CALL, job, at, agent=job.agent, method=method, **columns)
+def build_call(job: Job, method: MethodRole, at: datetime | None = None, **columns: Any) -> Work:
+    return build(WorkKind.CALL, job, at, agent=job.agent, method=method, **columns)
 
 
-def owe(*drafts: Work) -> None:
-    if drafts:
-        Work.objects.bulk_create(drafts)
-        announce(drafts)
+def enqueue(*rows: Work) -> None:
+    if rows:
+        Work.objects.bulk_create(rows)
+        wake_workers(rows)
 
 
-def announce(rows: Sequence[Work]) -> None:
-    """Have whoever could take these rows look at their due times again."""
+def wake_workers(rows: Sequence[Work]) -> None:
+    """Have whoever could claim these rows read their due times again."""
     callees = {row.agent_id for row in rows if row.kind == WorkKind.CALL}
     wakeups.wake(*{row.queue for row in rows}, *(wakeups.topic(Agent, pk) for pk in callees))
 
@@ -60,7 +63,7 @@ def claimable(candidates: WorkQuerySet, now: Any, limit: int) -> WorkQuerySet:
     return due.select_for_update(skip_locked=True, no_key=True, of=("self",))[:limit]
 
 
-def take(rows: Iterable[Work], worker: str) -> list[tuple[int, int]]:
+def lease_rows(rows: Iterable[Work], worker: str) -> list[tuple[int, int]]:
     """Lease locked rows. Returns each one's key and attempt number."""
     now, taken = timezone.now(), []
     for row in rows:
@@ -73,7 +76,7 @@ def take(rows: Iterable[Work], worker: str) -> list[tuple[int, int]]:
 
 @transaction.atomic
 def claim(candidates: WorkQuerySet, worker: str, limit: int) -> list[tuple[int, int]]:
-    return take(claimable(candidates, timezone.now(), limit), worker)
+    return lease_rows(claimable(candidates, timezone.now(), limit), worker)
 
 
 def renew(rows: WorkQuerySet, attempt: int, worker: str) -> bool:
@@ -92,18 +95,18 @@ def finish(work: Work, status: WorkStatus, *, error: str = "", traceback: str = 
         wakeups.wake(wakeups.topic(Work, work.pk))
 
 
-def set_back(
+def retry_later(
     work: Work,
-    setback: Setback,
+    kind: FailureKind,
     error: str,
     *,
     traceback: str = "",
     declared_retries: int = 0,
     retry_after: float = 0,
 ) -> None:
-    """Try again later or, out of tries, rest as failed."""
-    count = work.setbacks[setback.value] = work.setbacks.get(setback.value, 0) + 1
-    wait = backoff.delay(setback, count, declared_retries=declared_retries, retry_after=retry_after)
+    """Queue failed work again after a delay or, out of tries, leave it as failed."""
+    count = work.failures[kind.value] = work.failures.get(kind.value, 0) + 1
+    wait = backoff.delay(kind, count, declared_retries=declared_retries, retry_after=retry_after)
     if wait is None:
         finish(work, WorkStatus.FAILED, error=error, traceback=traceback)
     else:
@@ -114,14 +117,14 @@ def set_back(
 def requeue(work: Work, at: datetime, *, note: str) -> None:
     work.finished_at = None
     _move(work, WorkStatus.PENDING, at, note=note)
-    announce([work])
+    wake_workers([work])
 
 
 def suspend(work: Work, *, until: datetime | None) -> None:
-    work.setbacks.pop(Setback.INTERRUPTED.value, None)
+    work.failures.pop(FailureKind.INTERRUPTED.value, None)
     _move(work, WorkStatus.SUSPENDED, until, note="")
     if until:
-        announce([work])
+        wake_workers([work])
 
 
 def resume(question: int) -> None:
@@ -130,7 +133,7 @@ def resume(question: int) -> None:
             pk__in=[row.pk for row in suspended], status=WorkStatus.SUSPENDED
         )
         rows.update(status=WorkStatus.PENDING, due_at=timezone.now())
-        announce(suspended)
+        wake_workers(suspended)
 
 
 @Prepared
@@ -149,7 +152,7 @@ def _waiting_follow_ups(question: int) -> WorkQuerySet:
 
 
 def cancel_waiting(rows: WorkQuerySet, reason: str) -> int:
-    """Rows that are executing are left to end by themselves."""
+    """Cancel the rows that wait. Those that are executing are left to end by themselves."""
     return rows.filter(status__in=WAITING).update(
         status=WorkStatus.CANCELLED, due_at=None, finished_at=timezone.now(), error=reason
     )
@@ -164,4 +167,4 @@ def _move(work: Work, status: WorkStatus, due_at: datetime | None, *, note: str)
     }
     work.history = [*work.history, entry][-_HISTORY_LENGTH:]
     work.status, work.due_at, work.lease_until, work.worker = status, due_at, None, ""
-    prepared.update(work, *_CHANGING)
+    prepared.update(work, *_MUTABLE_COLUMNS)

@@ -24,7 +24,7 @@ def topic(model: type[models.Model], pk: object) -> str:
 
 
 def wake(*topics: str) -> None:
-    """Takes effect when the current transaction commits."""
+    """Wake whoever waits on these topics, once the current transaction commits."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, " ".join(topics)])

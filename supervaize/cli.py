@@ -33,7 +33,7 @@ def main() -> None:
 
 
 def _set_up_django() -> None:
-    """What is imported lives as long as the process, so the collector need never look at it."""
+    """Start Django, and exempt what it imports from garbage collection, which never frees it."""
     gc.disable()
     django.setup()
     gc.freeze()

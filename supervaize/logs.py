@@ -18,7 +18,7 @@ def new_request_id() -> str:
 
 
 def request_id_of(environ: dict[str, Any]) -> str:
-    """The gateway keeps one id through all the looks of a long poll."""
+    """The request's id, which stays the same through every check of a long poll."""
     given = environ.get("asgi.scope", {}).get(REQUEST_ID_KEY)
     return str(given or environ.setdefault(REQUEST_ID_KEY, new_request_id()))
 

@@ -20,7 +20,7 @@ SUPERVAIZE_WORKERS = environment.positive_integer("SUPERVAIZE_WORKERS", 4)
 SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECONDS", 15)
 SUPERVAIZE_RATE_LIMIT = environment.positive_integer("SUPERVAIZE_RATE_LIMIT", 5000)
 SUPERVAIZE_WORK_RUNNER = "supervaize.operations.work.tasks.perform"
-SUPERVAIZE_PULSE_RUNNER = "supervaize.operations.work.tasks.on_pulse"
+SUPERVAIZE_HEARTBEAT_RUNNER = "supervaize.operations.work.tasks.on_heartbeat"
 SUPERVAIZE_TRANSPORTS = {
     "hosted": "scheduling.hosted.deliver",
     "webhook": "scheduling.webhooks.deliver",
@@ -70,7 +70,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "supervaize.api.middleware.frame_request",
+    "supervaize.api.middleware.request_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -158,11 +158,11 @@ SPECTACULAR_SETTINGS = {
 }
 
 # Plain `qcluster` serves both queues, for development; `serve` and `work` run one cluster each.
-# One worker more than the slow queue may fill stays free to carry the cluster's pulse.
+# One worker more than the slow queue may fill stays free to carry the cluster's heartbeat.
 Q_CLUSTER = {
     "name": "supervaize",
     "orm": "default",
-    "broker_class": "scheduling.broker.OwedWorkBroker",
+    "broker_class": "scheduling.broker.WorkBroker",
     "workers": SUPERVAIZE_WORKERS + 1,
     "queue_limit": 20,
     "poll": 0.05,

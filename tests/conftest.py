@@ -8,19 +8,19 @@ from django.utils import timezone
 
 from tests.support.postgres import free_port
 from tests.support.receiver import Receiver
-from tests.support.tenant import ALL_METHODS, Office
+from tests.support.tenant import ALL_METHODS, Tenant
 
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
 
 
 @pytest.fixture
-def office(db):
-    return Office("acme")
+def tenant(db):
+    return Tenant("acme")
 
 
 @pytest.fixture
-def bot(office):
-    return office.bot
+def bot(tenant):
+    return tenant.bot
 
 
 @pytest.fixture
@@ -31,13 +31,13 @@ def puller(bot):
 
 
 @pytest.fixture
-def reviewer(office):
-    return office.reviewer
+def reviewer(tenant):
+    return tenant.reviewer
 
 
 @pytest.fixture
-def manager(office):
-    return office.manager
+def manager(tenant):
+    return tenant.manager
 
 
 @pytest.fixture

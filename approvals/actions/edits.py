@@ -65,7 +65,7 @@ def _picker(twin: FieldSpec | None, current: Any) -> FieldSpec | None:
     if twin is None or twin.kind not in (FieldType.CHOICE, FieldType.DATE):
         return None
     try:
-        read = read_answers([twin], {twin.name: current}, demanding=False)[twin.name]
+        read = read_answers([twin], {twin.name: current}, enforce_required=False)[twin.name]
     except Invalid:
         return None
     held = {"default": current, "required": current is not None, "type": None}

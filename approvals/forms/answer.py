@@ -14,7 +14,7 @@ from supervaize.protocol.forms import FieldSpec
 class AnswerForm(forms.Form):
     """Inputs are numbered, so no field's name can clash with the page's own.
 
-    With `demanding` off, as for a rejection, no field is required.
+    With `enforce_required` off, as for a rejection, no field is required.
     """
 
     def __init__(
@@ -24,13 +24,13 @@ class AnswerForm(forms.Form):
         *,
         stem: str = "field",
         on_page: bool = True,
-        demanding: bool = True,
+        enforce_required: bool = True,
         shown: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(data, label_suffix="", use_required_attribute=False)
         self.inputs = {spec.name: f"{stem}_{position}" for position, spec in enumerate(specs)}
         for spec in specs:
-            field = field_for(spec, on_page=on_page, demanding=demanding)
+            field = field_for(spec, on_page=on_page, enforce_required=enforce_required)
             if on_page:
                 field.initial = field.as_input((shown or {}).get(spec.name, _default_of(spec)))
             self.fields[self.inputs[spec.name]] = field
@@ -40,14 +40,18 @@ class AnswerForm(forms.Form):
 
 
 def read_answers(
-    specs: Sequence[FieldSpec], given: Mapping[str, Any], *, at: str = "", demanding: bool = True
+    specs: Sequence[FieldSpec],
+    given: Mapping[str, Any],
+    *,
+    at: str = "",
+    enforce_required: bool = True,
 ) -> dict[str, Any]:
     """Validate JSON answers. One left out takes its default, or stays out."""
     values = dict(given)
-    if demanding:
+    if enforce_required:
         values = {spec.name: spec.default for spec in specs if spec.default is not None} | values
     data = {f"field_{n}": values[spec.name] for n, spec in enumerate(specs) if spec.name in values}
-    form = AnswerForm(specs, data, on_page=False, demanding=demanding)
+    form = AnswerForm(specs, data, on_page=False, enforce_required=enforce_required)
     faults = {name: ["There is no such field."] for name in given if name not in form.inputs}
     for name, key in form.inputs.items():
         if key in form.errors:
@@ -76,7 +80,7 @@ def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:
 
 
 def _lenient(spec: FieldSpec) -> AnswerField:
-    return field_for(spec, on_page=False, demanding=False)
+    return field_for(spec, on_page=False, enforce_required=False)
 
 
 def _default_of(spec: FieldSpec) -> Any:

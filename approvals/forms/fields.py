@@ -22,14 +22,17 @@ _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False}
 
 
 class AnswerField(forms.Field):
-    """On a page every value arrives as text; from the API it keeps its JSON type."""
+    """An input that cleans to JSON.
+
+    From a page every value arrives as text; from the API it keeps its JSON type.
+    """
 
     blank_answer: ClassVar[Any] = None
 
-    def __init__(self, spec: FieldSpec, *, on_page: bool, demanding: bool) -> None:
-        self.spec, self.on_page, self.demanding = spec, on_page, demanding
+    def __init__(self, spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> None:
+        self.spec, self.on_page, self.enforce_required = spec, on_page, enforce_required
         super().__init__(
-            required=demanding and (spec.required or bool(spec.must_be_true)),
+            required=enforce_required and (spec.required or bool(spec.must_be_true)),
             label=spec.label or spec.name,
             # The form's template escapes this; Django's own would not.
             help_text=spec.description or "",
@@ -101,12 +104,12 @@ class BooleanAnswer(AnswerField):
         return None if answer is None else exact_json.dumps(answer)
 
     def check(self, value: bool) -> None:
-        if self.demanding and self.spec.must_be_true and not value:
+        if self.enforce_required and self.spec.must_be_true and not value:
             raise ValidationError(_("This must be ticked."))
 
 
 class _Tick(forms.CheckboxInput):
-    """Django's own would read any text, "no" included, as a tick."""
+    """A checkbox that reads "no" as unticked. Django's own would read any text as a tick."""
 
     def __init__(self) -> None:
         super().__init__(check_test=lambda value: _YES_NO.get(str(value).lower(), False))
@@ -256,7 +259,7 @@ class MomentAnswer(AnswerField):
 
 
 class ChoiceAnswer(AnswerField):
-    def __init__(self, spec: FieldSpec, *, on_page: bool, demanding: bool) -> None:
+    def __init__(self, spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> None:
         choices = spec.labelled_choices()
         tokens = [str(value) for value, _label in choices]
         usable = all(token.isprintable() and token.strip() for token in tokens)
@@ -265,7 +268,7 @@ class ChoiceAnswer(AnswerField):
         self._by_token = {token: value for token, (value, _) in zip(tokens, choices, strict=True)}
         self._tokens = {exact_json.fingerprint(v): token for token, v in self._by_token.items()}
         self.options = [(token, label) for token, (_, label) in zip(tokens, choices, strict=True)]
-        super().__init__(spec, on_page=on_page, demanding=demanding)
+        super().__init__(spec, on_page=on_page, enforce_required=enforce_required)
 
     def page_widget(self) -> forms.Widget:
         widget = (self.spec.widget or "").lower()
@@ -360,6 +363,6 @@ _FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
 }
 
 
-def field_for(spec: FieldSpec, *, on_page: bool, demanding: bool) -> AnswerField:
+def field_for(spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> AnswerField:
     kind = DigitsAnswer if isinstance(spec, DigitsSpec) else _FIELD_CLASSES[spec.kind]
-    return kind(spec, on_page=on_page, demanding=demanding)
+    return kind(spec, on_page=on_page, enforce_required=enforce_required)

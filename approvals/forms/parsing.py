@@ -70,9 +70,9 @@ def read_date(typed: str) -> date:
                     "other": date(year, second, first).isoformat(),
                 },
             )
-    for spelling in _NAMED_MONTH:
+    for pattern in _NAMED_MONTH:
         with suppress(ValueError):
-            return datetime.strptime(text.replace(",", ""), spelling).date()  # noqa: DTZ007
+            return datetime.strptime(text.replace(",", ""), pattern).date()  # noqa: DTZ007
     raise ValidationError(_("Enter a real date as year-month-day, such as 2027-03-04."))
 
 
@@ -88,7 +88,7 @@ def read_clock(typed: str) -> time:
 
 
 def read_moment(typed: str) -> datetime:
-    """Naive if no offset was typed."""
+    """Read a date with its time of day. It is naive if no offset was typed."""
     found = _DATE_AND_CLOCK.fullmatch(_plain(typed)) if len(typed) < 100 else None
     if found:
         day, clock = read_date(found[1]), read_clock(found[2])
@@ -100,7 +100,7 @@ def read_moment(typed: str) -> datetime:
 
 
 def read_digits(typed: str) -> str | None:
-    """As typed, if reading it as a number would drop a part of an account or telephone number."""
+    """Read an account or telephone number, whose leading zero or plus matters; else None."""
     text = _plain(typed)
     if "e" in text.lower():
         raise ValidationError(_("Enter digits, with no letter, currency or unit."))

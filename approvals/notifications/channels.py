@@ -17,7 +17,7 @@ from supervaize.workspaces.models import Team
 
 @transaction.atomic
 def add_channel(actor: Actor, name: str, address: str, team: Team | None = None) -> Channel:
-    """`address` is an email address or an apprise URL."""
+    """Add a channel whose `address` is an email address or an apprise URL."""
     actor.require_manager("manage notification channels")
     address = address.strip()
     kind = ChannelKind.CHAT if "://" in address else ChannelKind.EMAIL
@@ -44,12 +44,12 @@ def remove_channel(actor: Actor, channel: Channel) -> None:
 @transaction.atomic
 def send_test(actor: Actor, channel: Channel) -> Work:
     actor.require_manager("test a notification channel")
-    work = queue.draft(
+    work = queue.build(
         WorkKind.NOTIFY,
         None,
         workspace=actor.workspace,
         target=channel.name,
         arguments={"channel": channel.pk, "occasion": notifying.Occasion.TEST},
     )
-    queue.owe(work)
+    queue.enqueue(work)
     return work

@@ -29,7 +29,7 @@ _SERVICES = {
     "NotifyZulip": "Zulip",
 }
 # Look-alikes for whatever mentions, links or formats in some chat's markup.
-_INERT = str.maketrans(
+_LOOK_ALIKES = str.maketrans(
     "@<>[]*_~`|&\\#", "\uff20\u2039\u203a()\u2217\u02cd\u02dc\u02cb\u00a6\uff06\u2216\uff03"
 )
 
@@ -37,8 +37,8 @@ _adapter: ContextVar["_Guarded | None"] = ContextVar("guarded_adapter", default=
 _stock_get_adapter = requests.Session.get_adapter
 
 
-def inert(text: str) -> str:
-    return text.translate(_INERT).replace("://", ": //")
+def neutralize_markup(text: str) -> str:
+    return text.translate(_LOOK_ALIKES).replace("://", ": //")
 
 
 def check_url(url: str) -> None:

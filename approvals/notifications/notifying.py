@@ -38,7 +38,7 @@ def notify(
     *,
     only_teams: Collection[str] | None = None,
 ) -> None:
-    """Owe a message to each channel and each member who could vote and has not."""
+    """Queue a message to each channel, and to each member who could vote and has not."""
     if request.owner_user_id and not request.is_routed_by_policy:
         return
     teams = only_teams or {name for item in request.required for name in item.current_teams}
@@ -55,9 +55,9 @@ def notify(
             if only_teams is None or not person.teams.isdisjoint(only_teams)
         }
         recipients += [(address, {"email": address}) for address in sorted(addresses)]
-    queue.owe(
+    queue.enqueue(
         *(
-            queue.draft(
+            queue.build(
                 WorkKind.NOTIFY,
                 request.job,
                 question=request.step,
@@ -102,7 +102,7 @@ def _message(
     }.get(occasion, _("Approval needed") if request.is_approval else _("Question"))
     title, agent = _one_line(request.title), _one_line(request.agent.name)
     if for_chat:
-        title, agent = chat.inert(title), chat.inert(agent)
+        title, agent = chat.neutralize_markup(title), chat.neutralize_markup(agent)
     body = _("%(agent)s asks: %(title)s\nIt expires on %(time)s UTC.\n\nReview it: %(url)s") % {
         "agent": agent,
         "title": title,

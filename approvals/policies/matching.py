@@ -38,18 +38,23 @@ class Match:
 
 
 def matches(
-    request: ApprovalRequest, policies: Iterable[Policy], suspects: Sequence[str] = ()
+    request: ApprovalRequest, policies: Iterable[Policy], possible_agents: Sequence[str] = ()
 ) -> list[Match]:
-    """`suspects` are the agents that may have asked, when it is not known which one did."""
+    """The enabled policies that match a request.
+
+    `possible_agents` are those that may have asked, when it is not known which one did.
+    """
     enabled = (policy for policy in policies if policy.rule.enabled)
-    return [found for policy in enabled if (found := match(request, policy, suspects))]
+    return [found for policy in enabled if (found := match(request, policy, possible_agents))]
 
 
-def match(request: ApprovalRequest, policy: Policy, suspects: Sequence[str] = ()) -> Match | None:
+def match(
+    request: ApprovalRequest, policy: Policy, possible_agents: Sequence[str] = ()
+) -> Match | None:
     rule = policy.rule
     agents: Sequence[str] = [request.agent.slug]
-    if suspects and rule.effect != Effect.REJECT:
-        agents = suspects if rule.effect == Effect.REVIEW else ()
+    if possible_agents and rule.effect != Effect.REJECT:
+        agents = possible_agents if rule.effect == Effect.REVIEW else ()
     if not request.is_approval or rule.agent not in (None, *agents):
         return None
     if rule.action and not _is_named(request.action_name, rule.action, rule.effect):
@@ -64,14 +69,17 @@ def match(request: ApprovalRequest, policy: Policy, suspects: Sequence[str] = ()
 
 
 def _is_named(action: str, wanted: str, effect: Effect) -> bool:
-    """Another letter case neither earns an approval nor escapes a stricter policy."""
+    """Whether a policy names this action.
+
+    Another letter case neither earns an approval nor escapes a stricter policy.
+    """
     if effect == Effect.APPROVE:
         return action == wanted
     return action.strip().casefold() == wanted.strip().casefold()
 
 
 def _holds(condition: Condition, arguments: dict[str, Any]) -> bool | None:
-    """None when the comparison cannot be evaluated."""
+    """Whether the condition holds; None when it cannot be evaluated."""
     value = _look_up(arguments, condition.argument)
     if condition.orders:
         number = _as_number(value, PLAIN_NUMBER)
@@ -99,7 +107,10 @@ def _equals(value: Any, wanted: str) -> bool | None:
 
 
 def _meanings(text: str) -> set[object]:
-    """What a spelling might stand for. Whether "EUR" is "eur" is for the agent's bank to say."""
+    """The values that a text might stand for.
+
+    Whether "EUR" is "eur" is for the agent's bank to say.
+    """
     text = text.strip().casefold()
     ungrouped = re.sub(r"[\s']", "", text)
     meanings: set[object] = {ungrouped, _TRUTHS.get(text, ungrouped)}
@@ -109,10 +120,8 @@ def _meanings(text: str) -> set[object]:
     return meanings
 
 
-def _as_number(value: Any, spelling: re.Pattern[str]) -> Decimal | None:
-    if exact_json.is_number(value) or (
-        isinstance(value, str) and spelling.fullmatch(value.strip())
-    ):
+def _as_number(value: Any, pattern: re.Pattern[str]) -> Decimal | None:
+    if exact_json.is_number(value) or (isinstance(value, str) and pattern.fullmatch(value.strip())):
         return Decimal(str(value))
     return None
 

@@ -1,3 +1,5 @@
+"""Who a request's API key belongs to."""
+
 from typing import Any
 
 from django.http import HttpRequest

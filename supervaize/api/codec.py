@@ -41,7 +41,7 @@ class AlwaysJSON(BaseContentNegotiation):
 
 
 def read_body(request: HttpRequest) -> Any:
-    """No body at all reads as an empty object."""
+    """Parse a request's JSON. No body at all reads as an empty object."""
     return exact_json.parse(json_text(request))
 
 

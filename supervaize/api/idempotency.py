@@ -17,9 +17,10 @@ Answer = tuple[Any, int]
 def once(
     request: HttpRequest, actor: Actor, body: Any, job_id: str, write: Callable[[], Answer]
 ) -> Answer:
-    """An `Idempotency-Key` must come with the same content; a `Replay-Key` need not.
+    """Run a write, or give its stored answer if its key has been seen.
 
-    A replay whose `Replay-Version` differs has something new to say, and is written if it can be.
+    An `Idempotency-Key` must come with the same content; a `Replay-Key` need not. A replay whose
+    `Replay-Version` differs has something new to say, and is written if it can be.
     """
     replay_key = request.META.get("HTTP_REPLAY_KEY")
     key = replay_key or request.META.get("HTTP_IDEMPOTENCY_KEY")
@@ -30,12 +31,12 @@ def once(
     content = request.META.get("HTTP_REPLAY_VERSION") if replay_key else body
     fingerprint = exact_json.fingerprint([route, content])
     with transaction.atomic():
-        # A twin that arrives at the same moment waits here, on the unique index.
+        # A duplicate that arrives at the same moment waits here, on the unique index.
         receipt, created = Receipt.objects.select_for_update().get_or_create(
             digest=digest, defaults={"workspace": actor.workspace, "fingerprint": fingerprint}
         )
         if created:
-            return _keep(receipt, job_id, *write())
+            return _store(receipt, job_id, *write())
         if receipt.fingerprint != fingerprint:
             if not replay_key:
                 cause = "This Idempotency-Key was used for another request."
@@ -43,7 +44,7 @@ def once(
             receipt.fingerprint = fingerprint
             try:
                 with transaction.atomic():
-                    return _keep(receipt, job_id, *write())
+                    return _store(receipt, job_id, *write())
             except Conflict as error:
                 # A case that the earlier run completed keeps that result.
                 if error.code != "case_closed":
@@ -51,7 +52,7 @@ def once(
     return exact_json.loads(receipt.body), receipt.status
 
 
-def _keep(receipt: Receipt, job_id: str, answer: Any, status: int) -> Answer:
+def _store(receipt: Receipt, job_id: str, answer: Any, status: int) -> Answer:
     named = answer.get("job_id", "") if isinstance(answer, dict) else ""
     receipt.job_id, receipt.body = job_id or named, exact_json.dumps(answer)
     receipt.status = 200 if status == 201 else status

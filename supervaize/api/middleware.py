@@ -1,3 +1,5 @@
+"""What every request goes through first."""
+
 import logging
 from collections.abc import Callable
 
@@ -18,8 +20,8 @@ def is_api_path(path: str) -> bool:
     return path.startswith(_API_ROOTS)
 
 
-def frame_request(get_response: _Handler) -> _Handler:
-    """Names and logs each request. API routes work with or without a trailing slash."""
+def request_middleware(get_response: _Handler) -> _Handler:
+    """Give each request an id, and log it. API routes work with or without a trailing slash."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         request_id = logs.request_id_of(request.META)

@@ -45,11 +45,12 @@ def operation(
     needs_body: bool = False,
     before: Callable[[Actor, Any], None] | None = None,
 ) -> Callable[[_Handler], _Handler]:
-    """The handler gets the actor, `body` and `query`, and returns a record, with a status or not.
+    """Make a handler into a documented API view.
 
-    A `body` that is no Message only documents; the handler then gets the raw JSON.
-    `needs_body` is for a route where reading no body as `{}` would store something blank.
-    `before` runs ahead of the handler's transaction.
+    The handler gets the actor, `body` and `query`, and returns a record, with a status or not. A
+    `body` that is no Message only documents; the handler then gets the raw JSON. `needs_body` is
+    for a route where reading no body as `{}` would store something blank. `before` runs ahead of
+    the handler's transaction.
     """
 
     def decorate(handler: _Handler) -> _Handler:

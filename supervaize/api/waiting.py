@@ -32,21 +32,21 @@ class NotYet:
 
     answer: Any
     topic: str
-    look_again_at: datetime | None = None
+    recheck_at: datetime | None = None
 
 
 @dataclass(frozen=True)
 class Parking:
     topic: str
     wait: float
-    look_again_in: float
+    recheck_in: float
 
 
-def wait_for(request: HttpRequest, seconds: float, look: Callable[[], Any]) -> Any:
+def wait_for(request: HttpRequest, seconds: float, check: Callable[[], Any]) -> Any:
     deadline = time.monotonic() + seconds
-    while isinstance(found := look(), NotYet):
+    while isinstance(found := check(), NotYet):
         if PARKING_KEY in request.META:
-            at = found.look_again_at
+            at = found.recheck_at
             soon = (at - timezone.now()).total_seconds() if at else seconds
             request.META[PARKING_KEY] = Parking(found.topic, seconds, max(soon, 0.01))
             return found.answer

@@ -25,7 +25,10 @@ def objects_in(value: Any) -> list[dict[str, Any]]:
 
 
 def id_of(value: Any, name: str) -> str:
-    """Their ids are any text. One that cannot be ours is replaced, always by the same."""
+    """Our id for one of theirs, which may be any text.
+
+    One that cannot be ours is replaced, always by the same.
+    """
     text = text_of(value)
     if not text:
         raise Invalid.at(name, "This key is required.")

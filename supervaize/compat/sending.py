@@ -32,44 +32,50 @@ def json_of(reply: outbound.Reply) -> dict[str, Any]:
 
 
 def require_accepted(reply: outbound.Reply) -> None:
-    """A refusal of the content is final. One of the key may end at the next registration."""
+    """Raise unless the agent took the call.
+
+    A refusal of the content is final; one of the key may end at the next registration.
+    """
     if 400 <= reply.status < 500 and reply.status not in (401, 408, 429):
         detail = str(json_of(reply).get("detail", ""))[:500]
         raise Undelivered(f"The agent refused it: HTTP {reply.status}. {detail}", permanent=True)
     reply.require_success()
 
 
-def note(seen: Work, key: str, value: str | None) -> None:
-    with attempts.changing(seen) as work:
+def set_memo(seen: Work, key: str, value: str | None) -> None:
+    with attempts.locked_work(seen) as work:
         work.memo = {name: text for name, text in {**work.memo, key: value}.items() if text}
         work.save(update_fields=["memo"])
     seen.memo = work.memo
 
 
 def send_at_most_once(work: Work, post: Callable[[], outbound.Reply]) -> outbound.Reply:
-    """Notes the sending first, and takes the note back only if the agent certainly did nothing."""
+    """Send a call that must not be repeated.
+
+    It is marked as sent first, and the mark is removed only if the agent certainly did nothing.
+    """
     if SENT in work.memo:
         raise give_up(work, "It was sent, but no answer came, so it may or may not have run.")
-    note(work, SENT, "yes")
+    set_memo(work, SENT, "yes")
     try:
         reply = post()
     except outbound.NotSent:
-        note(work, SENT, None)
+        set_memo(work, SENT, None)
         raise
     if 400 <= reply.status < 500:
-        note(work, SENT, None)
+        set_memo(work, SENT, None)
     require_accepted(reply)
     return reply
 
 
 def give_up(work: Work, reason: str) -> Undelivered:
-    """From here only a manager's Retry sends it again."""
-    note(work, SENT, None)
+    """The failure that ends a call's retries. Only a manager's Retry sends it again."""
+    set_memo(work, SENT, None)
     return Undelivered(reason, permanent=True)
 
 
 @transaction.atomic
-def hasten(rows: WorkQuerySet) -> None:
+def make_due_now(rows: WorkQuerySet) -> None:
     if waiting := list(rows.filter(status=WorkStatus.PENDING)):
         rows.filter(status=WorkStatus.PENDING).update(due_at=timezone.now())
-        queue.announce(waiting)
+        queue.wake_workers(waiting)

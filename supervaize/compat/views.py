@@ -1,4 +1,4 @@
-"""The frame around a route of another protocol."""
+"""What the routes of other protocols share: keys, bodies and errors."""
 
 import functools
 import re
@@ -22,13 +22,16 @@ _NUL = r"\u0000"
 
 
 def route(method: str) -> Callable[[_View], _View]:
-    """The view returns JSON, with a status or not. Errors take the shape that both SDKs read."""
+    """Make a function that returns JSON, with a status or not, into a view.
+
+    Errors take the shape that both SDKs read.
+    """
 
     def decorate(view: _View) -> _View:
         @csrf_exempt
         @require_http_methods([method])
         @functools.wraps(view)
-        def framed(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def wrapped(request: HttpRequest, **arguments: Any) -> HttpResponse:
             try:
                 answer = view(request, **arguments)
             except Exception as raised:  # noqa: BLE001 - as_api_error logs what it does not know
@@ -36,7 +39,7 @@ def route(method: str) -> Callable[[_View], _View]:
                 return json_error(error, {"error": error.code, "message": error.message})
             return json_response(*answer) if isinstance(answer, tuple) else json_response(answer)
 
-        return framed
+        return wrapped
 
     return decorate
 
@@ -52,7 +55,10 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 def body_of(request: HttpRequest) -> dict[str, Any]:
-    """NUL is spelled out rather than refused, since neither SDK would send the report again."""
+    """Parse a request's JSON object.
+
+    NUL is escaped rather than refused, since neither SDK would send the report again.
+    """
     text = codec.json_text(request)
     if _NUL in text:
         text = re.sub(r"\\(?:u0000|\\)", lambda m: "\\" * (m[0] == _NUL) + m[0], text)

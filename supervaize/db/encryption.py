@@ -31,7 +31,7 @@ def decrypt(token: str) -> str:
         ) from None
 
 
-def sealed_columns() -> Iterator[tuple[QuerySet[Any], str]]:
+def encrypted_columns() -> Iterator[tuple[QuerySet[Any], str]]:
     """Each column that holds secrets, with the rows that have one."""
     for model in apps.get_models():
         for name in (f.name for f in model._meta.fields if f.name.startswith("encrypted_")):

@@ -82,7 +82,7 @@ def update(row: models.Model, *names: str) -> None:
 
 
 def change(row: models.Model, *names: str) -> statements.Statement:
-    """What `update` would run."""
+    """The statement that `update` would run."""
     sql, fields = _update_statement(type(row), names)
     return sql, [*_values_of([row], fields), row.pk]
 

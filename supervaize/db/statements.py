@@ -14,7 +14,10 @@ Statement = tuple[str, Sequence[Any]]
 
 
 def run(sql: str, values: Sequence[Any]) -> list[Any]:
-    """On PostgreSQL the server keeps the plan. Django's own cursors have it made anew each time."""
+    """Run a statement and return its rows.
+
+    PostgreSQL keeps its plan, which Django's own cursors have made anew each time.
+    """
     link: Any = connections[DEFAULT_DB_ALIAS]
     if link.vendor != "postgresql":
         with link.cursor() as cursor:
@@ -31,7 +34,7 @@ def run(sql: str, values: Sequence[Any]) -> list[Any]:
 
 
 def run_together(*writes: Statement) -> list[Any]:
-    """Writes to different rows, in one round trip where there is one. Returns the last's rows."""
+    """Run writes to different rows, in one round trip on PostgreSQL. Returns the last's rows."""
     if len(writes) == 1 or connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
         return [run(*write) for write in writes][-1]
     *others, last = (sql for sql, _ in writes)
@@ -40,7 +43,10 @@ def run_together(*writes: Statement) -> list[Any]:
 
 
 def drop_dead_connection() -> None:
-    """A server that has hung up has sent something. Unlike a ping, looking costs no round trip."""
+    """Close the connection if the server has hung up.
+
+    It has then sent something, so unlike a ping, this check costs no round trip.
+    """
     link = connections[DEFAULT_DB_ALIAS]
     if link.vendor == "postgresql" and link.connection and not link.in_atomic_block:
         if link.connection.closed:

@@ -30,11 +30,11 @@ def start(job_id: str, fields: dict[str, Any]) -> JobResponse:
     )
     outcome = choice.decision
     if refund_to := choice.fields.get("value"):
-        verdict = case.pause_sync(
+        result = case.pause_sync(
             title=f"Cancel order {order}?",
             payload={"order": order, "total": "89.90", "refund to": refund_to},
         )
-        outcome = verdict.decision
+        outcome = result.decision
     case.close_sync({"decision": outcome, "refund_to": refund_to})
     done = "was cancelled" if outcome == "approved" else "stands"
     return JobResponse(status=EntityStatus.COMPLETED, message=f"Order {order} {done}.")

@@ -1,3 +1,5 @@
+"""A request for a person: asking, deciding and redeeming it, and its record."""
+
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -96,7 +98,7 @@ class Decision(Message):
     @model_validator(mode="before")
     @classmethod
     def _ignore_claimed_identity(cls, data: Any) -> Any:
-        """Who decides is known from the key or the session, never from the body."""
+        """Drop any claim of who decides, which only the key or the session can say."""
         if isinstance(data, dict):
             return {key: data[key] for key in data if key not in ("approver", "decided_by")}
         return data

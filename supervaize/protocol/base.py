@@ -1,3 +1,5 @@
+"""The two kinds of model: messages to the server, and documents from it."""
+
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -64,7 +66,7 @@ def _plain(value: Any, *, top: bool = True) -> Any:
 
 
 def _path(prefix: str, location: tuple[int | str, ...], data: Any) -> str:
-    """Spell a location, calling a form field by its name rather than its position."""
+    """A fault's location as a dotted path, with a form field named rather than numbered."""
     parts = [prefix] if prefix else []
     for key in location:
         label = str(key)

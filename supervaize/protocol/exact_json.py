@@ -51,7 +51,7 @@ def parse(text: str, *, depth: int | None = limits.JSON_DEPTH) -> Any:
 
 
 def escape_unstorable(text: str) -> str:
-    """Spell out NUL and lone surrogates, for diagnostics that must be kept whatever they hold."""
+    """Escape NUL and lone surrogates, for diagnostics that must be kept whatever they hold."""
     return UNSTORABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

@@ -1,3 +1,5 @@
+"""Jobs and cases, as they are sent and returned."""
+
 import traceback
 from typing import Any
 

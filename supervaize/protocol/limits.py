@@ -1,3 +1,5 @@
+"""The limits on what may be sent."""
+
 from datetime import timedelta
 
 BODY_BYTES = 8 * 1024 * 1024

@@ -1,3 +1,5 @@
+"""Statuses, kinds and roles."""
+
 from enum import StrEnum
 
 
@@ -44,7 +46,7 @@ class RedemptionStatus(StrEnum):
 
 
 class WorkStatus(StrEnum):
-    """The status of an agent call, or of any other owed work."""
+    """The status of an agent call, or of any other queued work."""
 
     PENDING = "pending"
     EXECUTING = "executing"

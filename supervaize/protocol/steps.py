@@ -1,3 +1,5 @@
+"""Steps, as they are sent and returned."""
+
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator

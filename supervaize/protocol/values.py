@@ -50,8 +50,8 @@ def read_time(value: Any) -> datetime:
 
 
 def _read_cost(value: Any) -> Decimal:
-    spelled = isinstance(value, str) and PLAIN_NUMBER.fullmatch(value.strip())
-    if not (spelled or is_number(value)):
+    is_numeric_text = isinstance(value, str) and PLAIN_NUMBER.fullmatch(value.strip())
+    if not (is_numeric_text or is_number(value)):
         raise ValueError('A cost is a number or a string such as "0.05".')
     cost = Decimal(str(value))
     if not cost.is_finite() or not 0 <= cost < _COST_CEILING:

@@ -6,7 +6,7 @@ from supervaize.sdk.asking import request_path
 from supervaize.sdk.connection import idempotent
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
-from supervaize.sdk.sync import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_version
 
 
 class Account:
@@ -30,7 +30,10 @@ class Account:
     async def wait_for_resume(
         self, approval_request_id: str, timeout: float | None = None
     ) -> ApprovalResult:
-        """Raises TimeoutError after `timeout` seconds, and leaves the request pending."""
+        """Wait for a request to end.
+
+        After `timeout` seconds it raises TimeoutError, and the request stays pending.
+        """
         return ApprovalResult.of(await asking.wait(self.link, approval_request_id, timeout))
 
     @must_be_awaited
@@ -48,7 +51,7 @@ class Account:
 
     @must_be_awaited
     async def list_approvals(self, **filters: str) -> list[RequestRecord]:
-        """By status, kind, user_id, tenant_id, conversation_id, job_id or agent."""
+        """List requests by status, kind, user_id, tenant_id, conversation_id, job_id or agent."""
         found = await self.link.list_all("/v1/approvals", **filters)
         return [RequestRecord.model_validate(request) for request in found]
 
@@ -56,7 +59,7 @@ class Account:
     async def decide(
         self, approval_request_id: str, decision: str | None = None, **keys: Any
     ) -> RequestRecord:
-        """With a member's key. Takes feedback, fields, arguments and revision."""
+        """Vote, with a member's key. Takes feedback, fields, arguments and revision."""
         return await self._post(approval_request_id, "decision", {"decision": decision, **keys})
 
     @must_be_awaited
@@ -81,7 +84,10 @@ class Account:
     async def redeem(
         self, approval_request_id: str, attempt: str, action: Any, job_id: str | None = None
     ) -> Redeemed:
-        """With `job_id`, it is refused if that job was stopped, whichever job asked."""
+        """Redeem an approval.
+
+        With `job_id`, it is refused if that job was stopped, whichever job asked.
+        """
         path = request_path(approval_request_id, "redeem")
         spent = await self.link.call(
             "POST", path, {"attempt": attempt, "action": action, "job_id": job_id}
@@ -97,16 +103,16 @@ class Account:
         # Not through the link, which is silent once a call is interrupted: this must be known.
         return RequestRecord.model_validate(await self.link.connection.call("POST", path, outcome))
 
-    request_approval_sync = sync_twin(request_approval)
-    get_approval_status_sync = sync_twin(get_approval_status)
-    wait_for_resume_sync = sync_twin(wait_for_resume)
-    pause_sync = sync_twin(pause)
-    list_approvals_sync = sync_twin(list_approvals)
-    decide_sync = sync_twin(decide)
-    resolve_sync = sync_twin(resolve)
-    cancel_approval_sync = sync_twin(cancel_approval)
-    redeem_sync = sync_twin(redeem)
-    record_outcome_sync = sync_twin(record_outcome)
+    request_approval_sync = sync_version(request_approval)
+    get_approval_status_sync = sync_version(get_approval_status)
+    wait_for_resume_sync = sync_version(wait_for_resume)
+    pause_sync = sync_version(pause)
+    list_approvals_sync = sync_version(list_approvals)
+    decide_sync = sync_version(decide)
+    resolve_sync = sync_version(resolve)
+    cancel_approval_sync = sync_version(cancel_approval)
+    redeem_sync = sync_version(redeem)
+    record_outcome_sync = sync_version(record_outcome)
 
     async def _post(self, request_id: str, verb: str, body: dict[str, Any]) -> RequestRecord:
         path = request_path(request_id, verb)

@@ -7,7 +7,7 @@ from supervaize.sdk.runner import Runner
 
 
 class Agent(Declaration):
-    """Host it through SUPERVAIZE_AGENTS, or run it anywhere with `serve()`."""
+    """An agent with methods. Host it through SUPERVAIZE_AGENTS, or run it with `serve()`."""
 
     def serve(
         self, account: Account | None = None, *, concurrency: int = 4, grace: float = 5

@@ -88,7 +88,10 @@ async def wait(
 async def _suspend_until_over(
     link: Link, running: RunningCall, request_id: str, timeout: float | None, round: int | None
 ) -> RequestRecord:
-    """A replay must meet the same timeout as the run that waited, so its end goes in the memo."""
+    """Return an ended request, or suspend the hosted call until it ends.
+
+    A replay must meet the same timeout as the run that waited, so that time goes in the memo.
+    """
     request, now = await read(link, request_id, round), datetime.now(UTC)
     until, memo = None, {}
     if timeout is not None:

@@ -14,7 +14,7 @@ from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
 from supervaize.sdk.running import skipped_on_replay
-from supervaize.sdk.sync import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_version
 
 Update = CaseNodeUpdate | dict[str, Any]
 
@@ -94,7 +94,7 @@ class Case:
     async def patch_step(self, index: int, update: Update) -> Step:
         """Replace a step, keeping its earlier version."""
         path, body = self._path("steps", index), _checked(update).as_json(omit=("index",))
-        return self._keep([await self._link.restate("PUT", path, body)])[0]
+        return self._keep([await self._link.overwrite("PUT", path, body)])[0]
 
     @must_be_awaited
     async def note(
@@ -150,7 +150,7 @@ class Case:
         self, case_result: dict[str, Any] | None = None, final_cost: Decimal | float | None = None
     ) -> "Case":
         closing = {"case_result": case_result or {}, "final_cost": final_cost}
-        closed = await self._link.restate("POST", self._path("close"), closing)
+        closed = await self._link.overwrite("POST", self._path("close"), closing)
         self.record = CaseRecord.model_validate(closed)
         return self
 
@@ -159,17 +159,17 @@ class Case:
         """Cancel this case's pending scheduled steps, and return them."""
         return self._keep(await self._link.write_once("POST", self._path("cancel-scheduled"), {}))
 
-    start_sync = staticmethod(sync_twin(start.__func__))  # type: ignore[attr-defined]
-    get_sync = staticmethod(sync_twin(get.__func__))  # type: ignore[attr-defined]
-    update_sync = sync_twin(update)
-    update_many_sync = sync_twin(update_many)
-    patch_step_sync = sync_twin(patch_step)
-    note_sync = sync_twin(note)
-    request_human_input_sync = sync_twin(request_human_input)
-    pause_sync = sync_twin(pause)
-    once_sync = sync_twin(once)
-    close_sync = sync_twin(close)
-    cancel_scheduled_steps_sync = sync_twin(cancel_scheduled_steps)
+    start_sync = staticmethod(sync_version(start.__func__))  # type: ignore[attr-defined]
+    get_sync = staticmethod(sync_version(get.__func__))  # type: ignore[attr-defined]
+    update_sync = sync_version(update)
+    update_many_sync = sync_version(update_many)
+    patch_step_sync = sync_version(patch_step)
+    note_sync = sync_version(note)
+    request_human_input_sync = sync_version(request_human_input)
+    pause_sync = sync_version(pause)
+    once_sync = sync_version(once)
+    close_sync = sync_version(close)
+    cancel_scheduled_steps_sync = sync_version(cancel_scheduled_steps)
 
     def _path(self, *rest: object) -> str:
         return path_of("v1", "jobs", self.job_id, "cases", self.case_id, *rest)
@@ -183,7 +183,7 @@ class Case:
     async def _add(self, body: Any) -> Any:
         steps = body if isinstance(body, list) else [body]
         if any(step.get("upsert") for step in steps):
-            return await self._link.restate("POST", self._path("steps"), body)
+            return await self._link.overwrite("POST", self._path("steps"), body)
         return await self._link.call("POST", self._path("steps"), body)
 
     def _keep(self, records: list[Any]) -> list[Step]:

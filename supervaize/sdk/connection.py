@@ -24,7 +24,7 @@ _LONGEST_GAP = 2.0
 
 
 def path_of(*segments: object) -> str:
-    """Dots are escaped too, or an id of ".." would be read as a step up."""
+    """Join ids into a URL path. Dots are escaped too, or ".." would be read as a step up."""
     for segment in segments:
         if not str(segment) or "/" in str(segment):
             raise Invalid(f"{segment!r} is no id: an id is printable text without '/'.")

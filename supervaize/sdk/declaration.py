@@ -20,7 +20,7 @@ Function = Callable[..., Any]
 
 
 class AgentMethod(BaseModel):
-    """`method` is a dotted path, or the function itself."""
+    """One method of an agent. `method` is a dotted path, or the function itself."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -91,7 +91,10 @@ class Declaration:
         parameters: Sequence[ParameterSpec | dict[str, Any]] = (),
         answer_for_users: bool = False,
     ) -> None:
-        """`answer_for_users` gives a hosted agent the right that a key gets by that flag."""
+        """Declare an agent.
+
+        `answer_for_users` gives a hosted one the right that a key gets by that flag.
+        """
         self.name, self.answer_for_users = name, answer_for_users
         self.slug = slug or re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")
         if not re.fullmatch(SLUG_PATTERN, self.slug):
@@ -120,7 +123,7 @@ class Declaration:
         return [*self._scheduled, *self._roles.values(), *self._custom.values()]
 
     def function_for(self, role: str, target: str) -> Function:
-        """Only what this object declares can run, whatever the server asks for."""
+        """The function for a call. Only a declared one can run, whatever the server asks for."""
         if role == MethodRole.SCHEDULED:
             method = next((item for item in self.all_methods() if item.path == target), None)
         else:

@@ -114,7 +114,7 @@ def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -
 
 @cache
 def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
-    """One loop for all calls, since agents keep async clients that are tied to their first."""
+    """The event loop that all calls share, since agents' async clients are tied to one."""
     loop = asyncio.new_event_loop()
     loop.set_task_factory(_new_task)
     threading.Thread(target=loop.run_forever, name=f"agent-loop-{pid}", daemon=True).start()

@@ -103,8 +103,8 @@ class _Guard:
                     if request.redemption == RedemptionStatus.AVAILABLE:
                         raise
                 else:
-                    return await self._carry_out(call, spent.idempotency_key)
-        return self._without_running(request)
+                    return await self._run(call, spent.idempotency_key)
+        return self._stored_outcome(request)
 
     async def _ask(self) -> RequestRecord:
         # With this key, a replay gets the round that it asked for, rather than opening another.
@@ -141,7 +141,7 @@ class _Guard:
         revised = ending == RequestStatus.REQUEST_CHANGES and not self._is_about(latest)
         return revised or ending == RequestStatus.EXPIRED
 
-    async def _carry_out(self, call: Callable[[str], Any], key: str) -> Any:
+    async def _run(self, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)
         try:
             result = sync.call_back(call, key)
@@ -162,7 +162,7 @@ class _Guard:
         except (Invalid, TooLarge):
             await record(exact_json.escape_unstorable(repr(result)[:10_000]))
 
-    def _without_running(self, request: RequestRecord) -> Any:
+    def _stored_outcome(self, request: RequestRecord) -> Any:
         if request.redemption != RedemptionStatus.REDEEMED:
             raise _REFUSALS[request.redemption or request.status](ApprovalResult.of(request))
         if request.outcome is None:

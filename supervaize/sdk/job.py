@@ -5,7 +5,7 @@ from supervaize.protocol.jobs import JobInstructions, JobRecord, JobResponse
 from supervaize.sdk.account import Account, link_of
 from supervaize.sdk.connection import path_of
 from supervaize.sdk.link import Link
-from supervaize.sdk.sync import must_be_awaited, sync_twin
+from supervaize.sdk.sync import must_be_awaited, sync_version
 
 
 class Job:
@@ -69,13 +69,13 @@ class Job:
         self.record = JobRecord.model_validate(found)
         return self.record.stopped_at is not None
 
-    start_sync = staticmethod(sync_twin(start.__func__))  # type: ignore[attr-defined]
-    get_sync = staticmethod(sync_twin(get.__func__))  # type: ignore[attr-defined]
-    respond_sync = sync_twin(respond)
-    stop_sync = sync_twin(stop)
-    is_stopped_sync = sync_twin(is_stopped)
+    start_sync = staticmethod(sync_version(start.__func__))  # type: ignore[attr-defined]
+    get_sync = staticmethod(sync_version(get.__func__))  # type: ignore[attr-defined]
+    respond_sync = sync_version(respond)
+    stop_sync = sync_version(stop)
+    is_stopped_sync = sync_version(is_stopped)
 
     async def _post(self, verb: str, body: Any) -> "Job":
-        stored = await self._link.restate("POST", path_of("v1", "jobs", self.job_id, verb), body)
+        stored = await self._link.overwrite("POST", path_of("v1", "jobs", self.job_id, verb), body)
         self.record = JobRecord.model_validate(stored)
         return self

@@ -51,7 +51,7 @@ class Link:
         headers = idempotent(self.replay_key(method, path))
         return await self.call(method, path, body, headers=headers)
 
-    async def restate(self, method: str, path: str, body: Any) -> Any:
+    async def overwrite(self, method: str, path: str, body: Any) -> Any:
         """A write that replaces what stood. A replay repeats it only to say something else."""
         headers = idempotent(self.replay_key(method, path))
         if running := self.running:

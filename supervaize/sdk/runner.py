@@ -38,7 +38,7 @@ class Runner:
         for method in self._agent.all_methods():
             method.function()
         threading.Thread(target=self._fetch_calls, name="claimer", daemon=True).start()
-        threading.Thread(target=self._keep_leases, name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._renew_leases, name="heartbeat", daemon=True).start()
         while not self._stopping:
             time.sleep(_TICK_SECONDS)
             for running in self.held_calls():
@@ -49,7 +49,7 @@ class Runner:
             self._changed.wait_for(lambda: not self._working(), grace)
         for running in self.held_calls():
             if not running.finished and self._drop(running):
-                self._hand_back(running.call)
+                self._release(running.call)
         if self._fatal:
             raise self._fatal
 
@@ -106,7 +106,7 @@ class Runner:
 
     def _begin(self, call: Call) -> None:
         if self._stopping:
-            self._hand_back(call)
+            self._release(call)
             return
         with self._changed:
             running = self._held.get(call.call_id)
@@ -117,9 +117,9 @@ class Runner:
                 return
             running = RunningCall(call, self._connection, on_pause_change=self._notify)
             self._held[call.call_id] = running
-        threading.Thread(target=self._carry_out, args=[running], daemon=True).start()
+        threading.Thread(target=self._run, args=[running], daemon=True).start()
 
-    def _carry_out(self, running: RunningCall) -> None:
+    def _run(self, running: RunningCall) -> None:
         result = execute(self._agent, running)
         if running.abandoned:
             return
@@ -148,14 +148,14 @@ class Runner:
                     result = CallResult(error=f"The method's result was refused: {error}")
                 time.sleep(1)
 
-    def _hand_back(self, call: Call) -> None:
+    def _release(self, call: Call) -> None:
         path = path_of("v1", "calls", call.call_id, "result")
         try:
             self._send("POST", path, CallResult(attempt=call.attempt, released=True), retry_for=0)
         except SupervaizeError as error:
             logger.warning("%s returns when its lease ends: %s", call.call_id, error)
 
-    def _keep_leases(self) -> None:
+    def _renew_leases(self) -> None:
         beaten_at = time.monotonic()
         while not self._stopping or self.held_calls():
             time.sleep(_TICK_SECONDS)

@@ -46,7 +46,7 @@ class RunningCall:
 
     @property
     def call_id(self) -> str:
-        """The same on every attempt, so it can serve as an idempotency key."""
+        """The call's id. It is the same on every attempt, so it can be an idempotency key."""
         return self.call.call_id
 
     @property
@@ -67,7 +67,7 @@ class RunningCall:
         job = await self.connection.call("GET", path_of("v1", "jobs", self.job_id))
         return job["stopped_at"] is not None
 
-    is_stopped_sync = sync.sync_twin(is_stopped)
+    is_stopped_sync = sync.sync_version(is_stopped)
 
     @property
     def is_paused(self) -> bool:
@@ -79,14 +79,17 @@ class RunningCall:
         return self._worked + working > self.call.timeout
 
     def replay_key(self, *place: str) -> str:
-        """The same for the nth thing made at this place, on every attempt."""
+        """A key for the nth thing made at this place, which is the same on every attempt."""
         place = (_scope.get(), *place)
         with self._lock:
             self._made[place] += 1
             return exact_json.fingerprint([self.call_id, *place, self._made[place]])[:40]
 
     def replay_version(self, path: str, content: bytes) -> str:
-        """Covers all that this run has written there: after one change, the rest must follow."""
+        """A digest of all that this run has written to a path.
+
+        After one write differs from the last run's, the rest must follow.
+        """
         with self._lock:
             self._versions[path] = sha256(
                 self._versions.get(path, "").encode() + content
@@ -119,7 +122,7 @@ class RunningCall:
 
 @contextmanager
 def skipped_on_replay(name: str) -> Iterator[None]:
-    """Around work whose result is stored, and which a replay therefore does not run."""
+    """Mark work whose result is stored, and which a replay therefore does not run."""
     token, running = _scope.set(f"{_scope.get()}/{name}"), current_call()
     try:
         with running.siblings.doing_unrepeatable_work() if running else nullcontext():

@@ -52,7 +52,7 @@ class Siblings:
             del self._paused[task]
 
     def _is_working(self) -> bool:
-        """A task with children is taken to be waiting for them."""
+        """Whether any task is still busy. One with children is taken to be waiting for them."""
         return bool(self._parents.keys() - self._paused.keys() - set(self._parents.values()))
 
     def _must_finish(self) -> bool:

@@ -1,4 +1,7 @@
-"""Each network method is written once, as a coroutine. Its `_sync` twin runs it with no loop."""
+"""The `_sync` versions of network methods.
+
+Each method is written once, as a coroutine, which its `_sync` version runs with no event loop.
+"""
 
 import asyncio
 import functools
@@ -32,7 +35,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, R]) -> R:
     finally:
         _blocking.reset(token)
         coroutine.close()
-    raise RuntimeError("A _sync method cannot run async code. Await its async twin instead.")
+    raise RuntimeError("A _sync method cannot run async code. Await its async version instead.")
 
 
 def call_back(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
@@ -44,16 +47,16 @@ def call_back(function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
         _blocking.reset(token)
 
 
-def sync_twin(method: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
+def sync_version(method: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
     original = getattr(method, "__wrapped__", method)
 
     @functools.wraps(original)
-    def twin(*args: P.args, **kwargs: P.kwargs) -> R:
+    def blocking(*args: P.args, **kwargs: P.kwargs) -> R:
         return run_blocking(original(*args, **kwargs))
 
-    twin.__name__ += "_sync"
-    twin.__qualname__ += "_sync"
-    return twin
+    blocking.__name__ += "_sync"
+    blocking.__qualname__ += "_sync"
+    return blocking
 
 
 def must_be_awaited(method: _Async) -> _Async:

@@ -46,7 +46,7 @@ class Answer:
 
 
 def approve(*, by: str = _TESTER, **keys: Any) -> Answer:
-    """Takes `feedback`, `fields` and `arguments`."""
+    """An approval. Takes `feedback`, `fields` and `arguments`."""
     return Answer(RequestStatus.APPROVED, by, keys)
 
 
@@ -86,7 +86,7 @@ class Sandbox:
         self._faults: list[SupervaizeError] = []
         self._closed, self._answering = threading.Event(), threading.Lock()
         self._cleanup = ExitStack()
-        self._made = _server().order(
+        self._made = _server().command(
             do="set_up",
             agent=self._agent.slug,
             teams_by_member={_TESTER: [], **(members or {})},
@@ -201,7 +201,7 @@ class Sandbox:
         request_id = request.approval_request_id
         if reply.decision == RequestStatus.EXPIRED:
             workspace = self._made["workspace"]
-            _server().order(do="expire", workspace=workspace, approval_request_id=request_id)
+            _server().command(do="expire", workspace=workspace, approval_request_id=request_id)
         elif reply.by not in self._made["user_keys"]:
             raise Invalid(f"{reply.by!r} is not one of the sandbox's members.")
         else:
@@ -234,10 +234,10 @@ class _Server:
         )
         atexit.register(self._close)
 
-    def order(self, **order: Any) -> dict[str, Any]:
+    def command(self, **command: Any) -> dict[str, Any]:
         assert self._process.stdin and self._process.stdout  # noqa: PT018
         with self._lock:
-            self._process.stdin.write(write_json(order) + b"\n")
+            self._process.stdin.write(write_json(command) + b"\n")
             self._process.stdin.flush()
             line = self._process.stdout.readline()
         if not line:

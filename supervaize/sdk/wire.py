@@ -34,7 +34,7 @@ def write_json(value: Any) -> bytes:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """Decimals become strings, so that no reader of the JSON can round them."""
+    """A Python value as JSON values. Decimals become strings, so that no reader can round them."""
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, str | int | ExactNumber):

@@ -32,7 +32,7 @@ _CHUNK = 500
 
 
 def back_up(target: Path) -> None:
-    """The file appears only once it is whole, and never replaces another."""
+    """Copy the database to a new file, which appears only once it is whole."""
     if target.exists():
         raise Conflict(f"{target} exists already. Choose another name.")
     if not target.parent.is_dir():
@@ -50,7 +50,10 @@ def back_up(target: Path) -> None:
 
 
 def restore(source: Path) -> None:
-    """A SQLite backup goes into either database, which is also how to move to PostgreSQL."""
+    """Load a backup into an empty database.
+
+    A SQLite backup goes into either kind, which is also how to move to PostgreSQL.
+    """
     with source.open("rb") as file:
         start = file.read(16)
     if start.startswith(b"SQLite format 3"):
@@ -75,9 +78,9 @@ def restore(source: Path) -> None:
 
 def _require_its_secret_key() -> None:
     try:
-        for rows, name in encryption.sealed_columns():
-            for sealed in rows.values_list(name, flat=True):
-                encryption.decrypt(sealed)
+        for rows, name in encryption.encrypted_columns():
+            for encrypted in rows.values_list(name, flat=True):
+                encryption.decrypt(encrypted)
     except encryption.Undecryptable:
         raise Invalid(
             "The data is restored, but its secrets are encrypted under another secret key. "
@@ -107,7 +110,7 @@ def _run(command: list[str], environment: dict[str, str], failure: str) -> None:
 
 @contextmanager
 def _opened(source: Path) -> Iterator[None]:
-    """A migrated copy as a second connection. The backup itself is left as it is."""
+    """Open a migrated copy of a backup as a second connection. The backup is left as it is."""
     with tempfile.TemporaryDirectory() as home:
         path = Path(home) / "supervaize.sqlite3"
         with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(path)) as copy:
@@ -132,7 +135,7 @@ def copied_models() -> list[type[Model]]:
 
 @transaction.atomic
 def _copy_rows() -> None:
-    """In any order: foreign keys are checked at the commit."""
+    """Copy every row from the backup. Order is free: foreign keys are checked at the commit."""
     models = copied_models()
     for model in models:
         rows = model._base_manager.using(_SOURCE).order_by("pk").iterator(_CHUNK)

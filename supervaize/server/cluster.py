@@ -16,25 +16,25 @@ from django_q.signals import post_execute, post_spawn
 
 from scheduling import hosted
 from scheduling.models import Queue
-from supervaize.server.supervisor_link import Lifeline
+from supervaize.server.supervisor_link import SupervisorLink
 
-_PULSE_GAP = 0.5
+_HEARTBEAT_GAP = 0.5
 
 
-def run(lifeline: Lifeline) -> None:
-    pulsed_at = 0.0
+def run(link: SupervisorLink) -> None:
+    heartbeat_at = 0.0
 
-    def pulse(**_: Any) -> None:
-        """Sent by the cluster's last stage, so it shows that a task got through all of them."""
-        nonlocal pulsed_at
-        if time.monotonic() - pulsed_at > _PULSE_GAP:
-            pulsed_at = time.monotonic()
-            lifeline.pulse()
+    def send_heartbeat(**_: Any) -> None:
+        """Tell the supervisor that a task got through every stage of the cluster."""
+        nonlocal heartbeat_at
+        if time.monotonic() - heartbeat_at > _HEARTBEAT_GAP:
+            heartbeat_at = time.monotonic()
+            link.send_heartbeat()
 
     def load_agents(**_: Any) -> None:
         hosted.hosted_agents()
 
-    post_execute.connect(pulse)
+    post_execute.connect(send_heartbeat)
     import_string(settings.SUPERVAIZE_WORK_RUNNER)
     if Conf.CLUSTER_NAME == Queue.SLOW and settings.SUPERVAIZE_AGENTS:
         get_resolver().reverse_dict  # noqa: B018 - loaded once, for all workers to share
@@ -50,4 +50,4 @@ def run(lifeline: Lifeline) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGTERM, finish)
-    lifeline.hold()
+    link.hold()

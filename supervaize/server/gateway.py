@@ -16,10 +16,10 @@ from django.core.handlers.wsgi import WSGIHandler
 
 from supervaize import logs
 from supervaize.api.errors import BODY_TOO_LARGE, json_error
-from supervaize.api.middleware import frame_request, is_api_path
+from supervaize.api.middleware import is_api_path, request_middleware
 from supervaize.api.waiting import PARKING_KEY, Parking
 from supervaize.protocol import limits
-from supervaize.server.long_polls import WaitingLot
+from supervaize.server.long_polls import LongPolls
 
 # More would only contend for the GIL: for more capacity, run more processes.
 _THREADS = 6
@@ -36,26 +36,26 @@ class _Reply(NamedTuple):
 
 
 class _ApiHandler(WSGIHandler):
-    """Keys need no session, message or CSRF middleware."""
+    """Django's handler without the session, message and CSRF middleware, which keys do not need."""
 
     def load_middleware(self, is_async: bool = False) -> None:
         self._view_middleware: list[Any] = []
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
         routed: Any = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
-        self._middleware_chain = frame_request(routed)
+        self._middleware_chain = request_middleware(routed)
 
 
 class Gateway:
     def __init__(self) -> None:
-        self.lot = WaitingLot()
+        self.long_polls = LongPolls()
         self._api = _ApiHandler()
         self._pages = WSGIMiddleware(WSGIHandler(), workers=_THREADS)  # type: ignore[arg-type]
 
     async def __call__(self, scope: _Scope, receive: _Receive, send: _Send) -> None:
         if scope["type"] != "http":
             return
-        self.lot.listen()
+        self.long_polls.listen()
         try:
             body = await _read_body(scope, receive)
         except ConnectionAbortedError:
@@ -80,15 +80,17 @@ class Gateway:
         gone: asyncio.Task[object] | None = None
         try:
             while True:
-                since = self.lot.clock
+                since = self.long_polls.clock
                 reply = await loop.run_in_executor(self._pages.executor, self._run, scope, body)
                 parking = reply.parking
                 left = parking.wait - (time.monotonic() - started) if parking else 0
-                if parking is None or left <= 0 or self.lot.is_closed:
+                if parking is None or left <= 0 or self.long_polls.is_closed:
                     return reply
                 del reply
                 gone = gone or asyncio.ensure_future(receive())
-                await self.lot.wait(parking.topic, since, min(left, parking.look_again_in), gone)
+                await self.long_polls.wait(
+                    parking.topic, since, min(left, parking.recheck_in), gone
+                )
                 if gone.done():
                     return None
         finally:
@@ -107,7 +109,7 @@ class Gateway:
 
 
 async def _read_body(scope: _Scope, receive: _Receive) -> bytes | None:
-    """None as soon as it is known to be too large."""
+    """Read a request's body; None as soon as it is known to be too large."""
     announced = next((value for name, value in scope["headers"] if name == b"content-length"), b"")
     if announced.isdigit() and int(announced) > limits.BODY_BYTES:
         return None

@@ -9,7 +9,7 @@ from scheduling import wakeups
 _REMEMBERED_TOPICS = 20_000
 
 
-class WaitingLot:
+class LongPolls:
     def __init__(self) -> None:
         self.is_closed = False
         # Counts wakeups. A waiter notes it before its look, so none between look and wait is lost.
@@ -32,7 +32,7 @@ class WaitingLot:
     async def wait(
         self, topic: str, since: int, seconds: float, gone: asyncio.Task[object]
     ) -> None:
-        """Until the topic is woken after `since`, the time is up, or the client has gone."""
+        """Wait until the topic is woken after `since`, the time is up, or the client has gone."""
         if max(self._woken_at.get(topic, 0), self._forgotten_up_to) > since:
             return
         woken = asyncio.get_running_loop().create_future()

@@ -23,7 +23,7 @@ _RESTART_GAP = 1
 
 
 class Child:
-    """A process group of its own, so that ending it ends all that it forked."""
+    """A supervised process. It has its own process group, so ending it ends all that it forked."""
 
     def __init__(
         self, name: str, environment: Mapping[str, str], listener: socket.socket | None = None

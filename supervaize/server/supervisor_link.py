@@ -1,4 +1,4 @@
-"""A child's socket to its supervisor: it carries pulses up, and closes if the supervisor dies."""
+"""A child's socket to its supervisor. It carries heartbeats, and closes if that dies."""
 
 import os
 import signal
@@ -6,12 +6,12 @@ import socket
 from contextlib import suppress
 
 
-class Lifeline:
+class SupervisorLink:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
 
-    def pulse(self) -> None:
+    def send_heartbeat(self) -> None:
         # If the supervisor is gone or busy, `hold` deals with it.
         with suppress(OSError):
             self._socket.send(b".", socket.MSG_DONTWAIT)

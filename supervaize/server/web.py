@@ -9,15 +9,15 @@ import uvicorn
 from django.urls import get_resolver
 
 from supervaize.server.gateway import Gateway
-from supervaize.server.supervisor_link import Lifeline
+from supervaize.server.supervisor_link import SupervisorLink
 
 # Uvicorn ticks ten times a second.
-_TICKS_A_PULSE = 20
+_TICKS_A_HEARTBEAT = 20
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, lifeline: Lifeline) -> None:
-        self._lifeline, self._gateway = lifeline, Gateway()
+    def __init__(self, link: SupervisorLink) -> None:
+        self._lifeline, self._gateway = link, Gateway()
         config = uvicorn.Config(
             self._gateway,
             lifespan="off",
@@ -33,24 +33,24 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        self._gateway.lot.listen()
+        self._gateway.long_polls.listen()
 
     async def on_tick(self, counter: int) -> bool:
-        if counter % _TICKS_A_PULSE == 0:
-            self._lifeline.pulse()
+        if counter % _TICKS_A_HEARTBEAT == 0:
+            self._lifeline.send_heartbeat()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Waiters get their answer now, and ask again of whoever serves next.
-        self._gateway.lot.close()
+        self._gateway.long_polls.close()
         await super().shutdown(sockets)
 
 
-def run(lifeline: Lifeline, listener: int) -> None:
+def run(link: SupervisorLink, listener: int) -> None:
     _allow_many_sockets()
     get_resolver().reverse_dict  # noqa: B018 - imports every view before the first request
-    threading.Thread(target=lifeline.hold, name="lifeline", daemon=True).start()
-    _Server(lifeline).run([socket.socket(fileno=listener)])
+    threading.Thread(target=link.hold, name="link", daemon=True).start()
+    _Server(link).run([socket.socket(fileno=listener)])
 
 
 def _allow_many_sockets() -> None:

@@ -4,7 +4,7 @@ from django.contrib.admin.apps import SimpleAdminConfig
 
 
 class WorkbenchAdminConfig(SimpleAdminConfig):
-    """No autodiscovery: the stock pages for users and queues know nothing of workspaces."""
+    """The admin with only our own pages. The stock ones know nothing of workspaces."""
 
     default_site = "supervaize.workbench.site.WorkbenchSite"
 

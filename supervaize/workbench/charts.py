@@ -31,15 +31,15 @@ def bar_chart(
     headline: str,
     note: str,
     points: Sequence[tuple[str, float | None]],
-    spell: Callable[[float], str],
+    formatter: Callable[[float], str],
 ) -> Chart:
     tallest = max((value or 0 for _label, value in points), default=0) or 1
     slot = _WIDTH // len(points)
     bars = []
     for position, (label, value) in enumerate(points):
         height = max(round(_HEIGHT * value / tallest), 3) if value else 1
-        spelled = _("none") if value is None else spell(value)
-        bars.append(Bar(label, spelled, position * slot + 1, _HEIGHT - height, slot - 3, height))
+        formatted = _("none") if value is None else formatter(value)
+        bars.append(Bar(label, formatted, position * slot + 1, _HEIGHT - height, slot - 3, height))
     return Chart(title, headline, note, bars)
 
 

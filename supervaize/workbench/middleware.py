@@ -20,7 +20,7 @@ _POLICY = (
 
 
 class PageMiddleware:
-    """Pages get the viewer's time zone, a Content-Security-Policy, and refusals in words."""
+    """Gives pages the viewer's time zone, a Content-Security-Policy, and refusals in words."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response

@@ -54,7 +54,7 @@ def show_on(form: forms.BaseForm, error: SupervaizeError) -> None:
 
 @contextmanager
 def reporting(request: HttpRequest, success: StrOrPromise) -> Iterator[None]:
-    """For a button: say on the next page how it went."""
+    """Say on the next page how a button's action went."""
     try:
         yield
     except (Invalid, Conflict) as error:

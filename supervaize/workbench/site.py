@@ -42,7 +42,7 @@ class LoginForm(AuthenticationForm):
 
 
 class WorkbenchSite(AdminSite):
-    """Membership, and nothing else, lets a user in: being staff or superuser does not."""
+    """The admin site. Membership lets a user in; being staff or a superuser does not."""
 
     site_header = site_title = "Supervaize"
     enable_nav_sidebar = False

@@ -26,7 +26,7 @@ _markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable("i
 
 
 def revealed(text: str) -> str:
-    """With a visible marker for each character that draws nothing or reorders its neighbours."""
+    """The text, with a marker for each character that draws nothing or reorders its neighbours."""
     return _NOT_PLAIN.sub(_reveal_run, text)
 
 
@@ -52,7 +52,7 @@ def markdown(source: str) -> SafeString:
 
 
 def data_table(value: Any) -> SafeString:
-    """JSON for someone who does not read JSON."""
+    """Render JSON as tables, for someone who does not read JSON."""
     if _size(value, _LARGEST_TABLE) > _LARGEST_TABLE:
         return _long_text(exact_json.dumps(value, indent=2))
     return _draw(value)

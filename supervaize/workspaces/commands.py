@@ -19,7 +19,11 @@ from supervaize.workspaces.members import find_workspace
 
 
 def prepare_database(*, migrate: bool = False) -> None:
-    """Migrate SQLite. PostgreSQL may be shared by several hosts, so its operator picks the time."""
+    """Bring the database up to date, or say how.
+
+    Only SQLite is migrated unasked: several hosts may share PostgreSQL, so its operator picks the
+    time.
+    """
     with (settings.SUPERVAIZE_HOME / "migrate.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         executor = MigrationExecutor(connection)
@@ -31,7 +35,7 @@ def prepare_database(*, migrate: bool = False) -> None:
 
 
 def one_line(value: object) -> str:
-    """Agents' text must not move the terminal's cursor or pass for another row."""
+    """Escape text for a terminal, so that it cannot move the cursor or pass for another row."""
     text = "" if value is None else str(value)
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
@@ -53,7 +57,7 @@ class SupervaizeCommand(BaseCommand):
         return parser
 
     def announce(self, text: str) -> None:
-        """For a command that runs on: whoever reads its output through a pipe sees this now."""
+        """Print a line and flush it, for a command that keeps running."""
         self.stdout.write(text)
         self.stdout.flush()
 

@@ -44,7 +44,7 @@ def withdraw(actor: Actor, pk: int) -> None:
 
 
 def find(token: str) -> Invitation:
-    """An invitation lasts only as long as its sender is a manager."""
+    """Find a valid invitation. One lasts only as long as its sender is a manager."""
     valid = Invitation.objects.filter(expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER)
     try:
         return valid.get(digest=digest(token))

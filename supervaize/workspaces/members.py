@@ -43,8 +43,11 @@ def find_workspace(slug: str) -> Workspace:
 
 
 def logins_called(username: str) -> QuerySet[User]:
-    """Reviewers and four-eyes match names in any letter case, so no two logins differ by that."""
-    stored = _spelled_like(username, User.objects.values_list("username", flat=True))
+    """The login with this username, in any letter case.
+
+    Reviewers and four-eyes match names that way, so no two logins differ by case alone.
+    """
+    stored = _stored_name(username, User.objects.values_list("username", flat=True))
     return User.objects.filter(username=stored)
 
 
@@ -116,7 +119,7 @@ def ensure_team(actor: Actor, name: str) -> Team:
     if not 0 < len(name) <= limits.ID_LENGTH or not name.isprintable():
         raise Invalid.at("team", f"A team's name is 1 to {limits.ID_LENGTH} printable characters.")
     actor.workspace.lock()
-    name = _spelled_like(name, actor.workspace.teams.values_list("name", flat=True))
+    name = _stored_name(name, actor.workspace.teams.values_list("name", flat=True))
     team, created = actor.workspace.teams.get_or_create(name=name)
     if created:
         trail.record(actor, "team.created", name)
@@ -132,7 +135,7 @@ def remove_team(actor: Actor, team: Team) -> None:
 
 @transaction.atomic
 def remove_member(actor: Actor, membership: Membership) -> None:
-    """Their keys go with them."""
+    """Remove a member, and their keys with them."""
     actor.require_manager("manage members")
     actor.workspace.lock()
     _keep_a_manager(actor, leaving=membership.user)
@@ -141,7 +144,7 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     membership.delete()
 
 
-def _spelled_like(name: str, stored: Iterable[str]) -> str:
+def _stored_name(name: str, stored: Iterable[str]) -> str:
     # Not `iexact`, which folds less than Python does, and differently on each database.
     return next((known for known in stored if known.casefold() == name.casefold()), name)
 

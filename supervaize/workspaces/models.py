@@ -1,3 +1,5 @@
+"""Workspaces, their members and keys, and the audit trail."""
+
 from django.conf import settings
 from django.db import models
 from django.utils import timezone

@@ -7,24 +7,24 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.notifications import channels
 from tests.support.clients import refund, scheduled
-from tests.support.tenant import Office, command
+from tests.support.tenant import Tenant, command
 
 
 def scrape(api):
     return Client().get("/metrics", headers={"Authorization": f"Bearer {api.key}"})
 
 
-def test_metrics_need_a_member_and_count_only_their_workspace(office, puller, travel):
-    viewer = office.member("viewer", "viewer")
+def test_metrics_need_a_member_and_count_only_their_workspace(tenant, puller, travel):
+    viewer = tenant.member("viewer", "viewer")
     assert (Client().get("/metrics").status_code, scrape(puller).status_code) == (401, 403)
-    Office("other").bot.ask()
+    Tenant("other").bot.ask()
     puller.ask()
     spent = puller.ask(action=refund())
-    assert office.reviewer.decide(spent, "approved").ok
+    assert tenant.reviewer.decide(spent, "approved").ok
     assert puller.redeem(spent, refund()).ok
     assert puller.post(f"{puller.new_case()}/steps", [scheduled(seconds=0)] * 2).ok
     travel(seconds=1000)
-    assert office.finish(office.claim(), error="Boom").ok
+    assert tenant.finish(tenant.claim(), error="Boom").ok
     values = {
         ".".join([sample.name.removeprefix("supervaize_"), *sample.labels.values()]): sample.value
         for family in text_string_to_metric_families(scrape(viewer).content.decode())
@@ -46,11 +46,11 @@ def test_the_rate_limit_is_for_each_key_and_second(bot, reviewer, settings, time
     assert bot.get("/v1/jobs").ok
 
 
-def test_secrets_stay_readable_through_a_change_of_key(office, bot, settings):
+def test_secrets_stay_readable_through_a_change_of_key(tenant, bot, settings):
     def secrets():
         return bot.get("/v1/agents/bot/webhook-secret").ok, command("audit", "key")
 
-    channels.add_channel(office.operator, "Mail", "team@example.com")
+    channels.add_channel(tenant.operator, "Mail", "team@example.com")
     before, old = secrets(), settings.SECRET_KEY
     settings.SECRET_KEY = "another secret key"
     with pytest.raises(CommandError, match="SUPERVAIZE_OLD_SECRET_KEYS"):

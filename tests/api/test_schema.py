@@ -25,13 +25,13 @@ EXAMPLES = 6
 
 
 @pytest.fixture
-def places(office, puller):
+def places(tenant, puller):
     """A value that exists, for each parameter of a path."""
     case = puller.new_case(puller.new_job(job_id="j"), case_id="c")
     assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
     puller.ask(case, approval_request_id="r", action=refund(), editable=["amount"])
-    office.policy("resend", effect="review")
-    call = office.manager.post("/v1/jobs/j/poll")["call_id"]
+    tenant.policy("resend", effect="review")
+    call = tenant.manager.post("/v1/jobs/j/poll")["call_id"]
     named = {"job_id": "j", "case_id": "c", "request_id": "r", "slug": "bot", "name": "resend"}
     return {**named, "index": 1, "call_id": call}
 
@@ -45,9 +45,9 @@ def application(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
-def test_the_api_keeps_to_its_schema(office, places, application, mode):
+def test_the_api_keeps_to_its_schema(tenant, places, application, mode):
     schema = schemathesis.openapi.from_wsgi("/v1/openapi.json", application)
-    keys, statuses = (office.bot.key, office.manager.key), set()
+    keys, statuses = (tenant.bot.key, tenant.manager.key), set()
     for operation in (found.ok() for found in schema.get_all_operations()):
 
         @seed(1)

@@ -15,10 +15,10 @@ from tests.support.tenant import browser_of
     ],
 )
 @pytest.mark.parametrize("on_page", [False, True])
-def test_digits_keep_their_zeros_and_their_plus(office, bot, reviewer, typed, approved, on_page):
+def test_digits_keep_their_zeros_and_their_plus(tenant, bot, reviewer, typed, approved, on_page):
     request = bot.ask(action=refund(account="12345678"), editable=["account"])
     if on_page:
-        address = office.request_row(request).get_absolute_url()
+        address = tenant.request_row(request).get_absolute_url()
         browser_of(reviewer).post(
             address, {"decision": "approved", "revision": 1, "argument_0": typed}
         )
@@ -41,10 +41,10 @@ def test_a_form_field_spells_its_argument(bot, reviewer, kind, proposed, typed, 
     assert decided["action"]["arguments"]["on"] == decided["fields"]["on"] == approved
 
 
-def test_a_form_fields_choices_serve_its_argument_on_the_page(office, bot, reviewer):
+def test_a_form_fields_choices_serve_its_argument_on_the_page(tenant, bot, reviewer):
     form = form_of({"name": "to", "choices": [["card", "The\u202e card"], "credit"]})
     request = bot.ask(action=refund(to="card"), editable=["to"], form=form)
-    browser, address = browser_of(reviewer), office.request_row(request).get_absolute_url()
+    browser, address = browser_of(reviewer), tenant.request_row(request).get_absolute_url()
     page = browser.get(address).content.decode()
     assert 'type="radio" name="argument_0" value="credit"' in page
     assert "The⟦U+202E⟧ card" in page

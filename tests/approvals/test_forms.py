@@ -145,10 +145,10 @@ def test_false_zero_and_empty_are_answers(bot, reviewer):
         [{"name": "Amount", "field_type": "ChoiceField"}],
     ],
 )
-def test_a_bad_definition_is_refused_when_asked(office, bot, fields):
+def test_a_bad_definition_is_refused_when_asked(tenant, bot, fields):
     refused = bot.try_to_ask(form=form_of(*fields))
     assert (refused.status, "Amount" in refused.message) == (400, True)
-    assert not office.workspace.jobs.exists()
+    assert not tenant.workspace.jobs.exists()
 
 
 @pytest.mark.parametrize(

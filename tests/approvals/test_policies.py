@@ -11,12 +11,12 @@ def when(argument, operator, value):
 
 
 @pytest.fixture
-def finance(office):
-    team = [office.member(name, teams=["finance"]) for name in ("ana", "ben")]
+def finance(tenant):
+    team = [tenant.member(name, teams=["finance"]) for name in ("ana", "ben")]
     two = {"reviewers": {"teams": ["finance"]}, "quorum": 2}
-    office.policy("Large", effect="review", **when("amount", "gte", 50_000), **two)
-    office.policy("Low risk", effect="approve", **when("risk", "lt", 30))
-    office.policy("Blocked", effect="reject", **when("payee.country", "eq", "XX"))
+    tenant.policy("Large", effect="review", **when("amount", "gte", 50_000), **two)
+    tenant.policy("Low risk", effect="approve", **when("risk", "lt", 30))
+    tenant.policy("Blocked", effect="reject", **when("payee.country", "eq", "XX"))
     return team
 
 
@@ -87,39 +87,39 @@ def test_editing_up_meets_a_policy(bot, finance, reviewer):
     assert statuses == ["pending", "approved"]
 
 
-def test_an_agents_escalation_never_widens_a_policy(office, bot, finance, travel):
-    support = office.member("sam", teams=["support"])
+def test_an_agents_escalation_never_widens_a_policy(tenant, bot, finance, travel):
+    support = tenant.member("sam", teams=["support"])
     request = bot.ask(action=payment(50_000), escalate={"after_hours": 1, "teams": ["support"]})
     travel(hours=2)
-    assert office.work_off("escalate") == 1
+    assert tenant.run_due_work("escalate") == 1
     assert support.decide(request, "approved").status == 403
 
 
-def test_a_rejection_stands_whatever_policy_comes_later(office, bot, reviewer):
+def test_a_rejection_stands_whatever_policy_comes_later(tenant, bot, reviewer):
     ask = {"approval_request_id": "r", "action": refund()}
     request = bot.ask(**ask)
     assert reviewer.decide(request, "rejected").ok
-    office.policy("Everything", effect="approve")
+    tenant.policy("Everything", effect="approve")
     assert bot.try_to_ask(**ask)["status"] == "rejected"
     assert bot.redeem(request, refund()).refusal == (409, "not_approved")
     assert bot.try_to_ask(**ask, round=2)["status"] == "pending"
 
 
-def test_a_policy_sets_expiry_and_four_eyes_for_its_agent(office, bot, reviewer, travel):
-    office.policy("Hasty", effect="review", agent="bot", expires_in_hours=1, four_eyes=True)
+def test_a_policy_sets_expiry_and_four_eyes_for_its_agent(tenant, bot, reviewer, travel):
+    tenant.policy("Hasty", effect="review", agent="bot", expires_in_hours=1, four_eyes=True)
     assert bot.try_to_ask().faulty_fields == ["requested_by"]
     request = bot.ask(requested_by="reviewer", expires_in_hours=10)
     assert reviewer.decide(request, "approved").status == 403
-    assert office.agent_key("other").try_to_ask()["policies"] == []
+    assert tenant.agent_key("other").try_to_ask()["policies"] == []
     travel(minutes=61)
     assert bot.status(request) == "expired"
 
 
-def test_policy_changes_are_audited(office, manager):
+def test_policy_changes_are_audited(tenant, manager):
     for effect in ("approve", "approve", "reject"):
-        office.policy("P", effect=effect)
+        tenant.policy("P", effect=effect)
     assert manager.request("DELETE", "/v1/policies/P")["revision"] == 2
-    created, changed, deleted = office.events("policy.")
+    created, changed, deleted = tenant.events("policy.")
     assert (created.actor, deleted.event) == ("user:manager", "policy.deleted")
     assert [changed.details[key]["effect"] for key in ("before", "after")] == ["approve", "reject"]
     unknown = {"effect": "review", "reviewers": {"teams": ["nobody"]}}
@@ -141,21 +141,21 @@ def test_policy_changes_are_audited(office, manager):
         ("payee.country", "XX", {"payee": {"country": "XX"}, "payee.country": "FR"}, "rejected"),
     ],
 )
-def test_another_spelling_does_not_escape_a_policy(office, bot, argument, wanted, given, status):
-    office.policy("Refunds", effect="approve", action="refund")
-    office.policy("Blocked", effect="reject", **when(argument, "eq", wanted))
+def test_another_spelling_does_not_escape_a_policy(tenant, bot, argument, wanted, given, status):
+    tenant.policy("Refunds", effect="approve", action="refund")
+    tenant.policy("Blocked", effect="reject", **when(argument, "eq", wanted))
     assert bot.try_to_ask(action=refund(**given))["status"] == status
 
 
 @pytest.mark.parametrize("operator", ["eq", "ne"])
-def test_another_letter_case_earns_no_approval(office, bot, operator):
-    office.policy("Payee", effect="approve", **when("payee", operator, "acct_1AbC"))
+def test_another_letter_case_earns_no_approval(tenant, bot, operator):
+    tenant.policy("Payee", effect="approve", **when("payee", operator, "acct_1AbC"))
     assert bot.try_to_ask(action=refund(payee="ACCT_1abc"))["status"] == "pending"
 
 
-def test_an_approval_with_no_action_does_not_escape_a_comparison(office, bot):
-    office.policy("Everything", effect="approve")
-    office.policy("Large", effect="review", conditions=when("amount", "gte", 1000)["conditions"])
+def test_an_approval_with_no_action_does_not_escape_a_comparison(tenant, bot):
+    tenant.policy("Everything", effect="approve")
+    tenant.policy("Large", effect="review", conditions=when("amount", "gte", 1000)["conditions"])
     asked = bot.try_to_ask(payload={"amount": 90_000})
     assert (asked["status"], asked["policies"][0]["unevaluated"]) == ("pending", ["amount"])
 
@@ -165,19 +165,19 @@ def test_an_approval_form_cannot_pass_as_a_clarification(bot):
     assert bot.try_to_ask(kind="clarification", **keys).faulty_fields == ["kind"]
 
 
-def test_a_policy_does_not_undo_a_revocation(office, bot, manager):
-    office.policy("Everything", effect="approve")
+def test_a_policy_does_not_undo_a_revocation(tenant, bot, manager):
+    tenant.policy("Everything", effect="approve")
     ask = {"approval_request_id": "r", "action": refund()}
     assert manager.post(f"{bot.ask(**ask)}/cancel")["redemption"] == "revoked"
     assert bot.try_to_ask(**ask, round=2)["status"] == "pending"
 
 
-def test_an_edit_brings_in_a_policys_expiry(office, bot, reviewer, manager, travel):
-    office.policy(
+def test_an_edit_brings_in_a_policys_expiry(tenant, bot, reviewer, manager, travel):
+    tenant.policy(
         "Large", effect="review", quorum=2, expires_in_hours=1, **when("amount", "gte", 1000)
     )
     request = bot.ask(action=refund("10"), editable=["amount"])
     assert reviewer.decide(request, "approved", arguments={"amount": "5000"})["status"] == "pending"
     travel(minutes=61)
-    assert office.work_off("expire") == 1
-    assert office.request_row(request).status == "expired"
+    assert tenant.run_due_work("expire") == 1
+    assert tenant.request_row(request).status == "expired"

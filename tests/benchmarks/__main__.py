@@ -54,7 +54,7 @@ def ours(postgres, names):
         )
         try:
             site.command("migrate")
-            office = site.workspace("bench")
+            tenant = site.workspace("bench")
             for name in names:
                 if running != MEASURES[name]:
                     if running:
@@ -64,13 +64,13 @@ def ours(postgres, names):
                 print(
                     f"Measuring {name} on {'PostgreSQL' if postgres else 'SQLite'}", file=sys.stderr
                 )
-                figures |= getattr(measures, name)(office)
+                figures |= getattr(measures, name)(tenant)
         finally:
             site.close()
     return figures
 
 
-def spelled(value):
+def formatted(value):
     return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
@@ -109,14 +109,15 @@ def main(chosen):
             target = f"{sign} {bound} × DBOS" if scale else f"{sign} {bound}"
             cells = [
                 label,
-                *map(spelled, (on_sqlite.get(name), value, dbos.get(scale))),
+                *map(formatted, (on_sqlite.get(name), value, dbos.get(scale))),
                 target,
                 met,
             ]
             print(f"| {' | '.join(cells)} |")
     if dbos:
         print(
-            f"| Steps/s, DBOS with 8 workflows at once |  |  | {spelled(dbos['parallel'])} |  |  |"
+            "| Steps/s, DBOS with 8 workflows at once |  |  | "
+            f"{formatted(dbos['parallel'])} |  |  |"
         )
 
 

@@ -1,4 +1,4 @@
-"""Each measure takes a running installation's office, and returns named figures."""
+"""Each measure takes a running installation's tenant, and returns named figures."""
 
 import json
 import random
@@ -17,8 +17,8 @@ from tests.support.live import eventually, signed_in
 STEP = {"name": "Looked it up", "cost": "0.01", "payload": {"order": "A-1001", "found": True}}
 
 
-def line_to(office, api=None):
-    return Line(office.site.port, (api or office.bot).key)
+def line_to(tenant, api=None):
+    return Line(tenant.site.port, (api or tenant.bot).key)
 
 
 def timed(action):
@@ -40,7 +40,7 @@ def tick_at(moment, number):
     }
 
 
-def _steps_per_second(office, clients, size, seconds=3):
+def _steps_per_second(tenant, clients, size, seconds=3):
     """Each client writes to a job of its own, with a replay key on each step as the SDK sends."""
     ready, stored = selectors.DefaultSelector(), 0
 
@@ -48,8 +48,8 @@ def _steps_per_second(office, clients, size, seconds=3):
         steps = [{**STEP, "replay_key": unique("key")} for _ in range(size)]
         line.send("POST", path, steps if size > 1 else steps[0])
 
-    for line in [line_to(office) for _ in range(clients)]:
-        ready.register(line.socket, selectors.EVENT_READ, (line, f"{office.bot.new_case()}/steps"))
+    for line in [line_to(tenant) for _ in range(clients)]:
+        ready.register(line.socket, selectors.EVENT_READ, (line, f"{tenant.bot.new_case()}/steps"))
     began = time.perf_counter()
     for key in ready.get_map().values():
         send(*key.data)
@@ -64,19 +64,19 @@ def _steps_per_second(office, clients, size, seconds=3):
     return stored / (time.perf_counter() - began)
 
 
-def steps(office):
-    _steps_per_second(office, 8, 1, seconds=1)
+def steps(tenant):
+    _steps_per_second(tenant, 8, 1, seconds=1)
     return {
-        "single": median(_steps_per_second(office, 8, 1) for _ in range(3)),
-        "batched": median(_steps_per_second(office, 8, 100) for _ in range(3)),
+        "single": median(_steps_per_second(tenant, 8, 1) for _ in range(3)),
+        "batched": median(_steps_per_second(tenant, 8, 100) for _ in range(3)),
     }
 
 
-def wake(office):
-    waiter, decider, times = line_to(office), line_to(office, office.manager), []
-    case = office.bot.new_case()
+def wake(tenant):
+    waiter, decider, times = line_to(tenant), line_to(tenant, tenant.manager), []
+    case = tenant.bot.new_case()
     for _ in range(100):
-        request = office.bot.ask(case)
+        request = tenant.bot.ask(case)
         waiter.send("GET", f"{request}?wait=30")
         time.sleep(0.06)
         began = time.perf_counter()
@@ -87,9 +87,9 @@ def wake(office):
     return {"wake": median(times)}
 
 
-def lateness(office):
+def lateness(tenant):
     """A hundred of each, about a tenth of a second apart."""
-    bot, case, jitter = office.bot, office.bot.new_case(), random.Random(1)
+    bot, case, jitter = tenant.bot, tenant.bot.new_case(), random.Random(1)
     moments = [in_a_while(5 + n / 10 + jitter.random() / 50) for n in range(200)]
     assert bot.post(f"{case}/steps", [tick_at(moment, -1) for moment in moments[::2]]).ok
     requests = [bot.ask(expires_at=moment) for moment in moments[1::2]]
@@ -108,38 +108,38 @@ def lateness(office):
     }
 
 
-def burst(office):
-    return {"burst": median(_one_burst(office) for _ in range(3))}
+def burst(tenant):
+    return {"burst": median(_one_burst(tenant) for _ in range(3))}
 
 
-def _one_burst(office):
+def _one_burst(tenant):
     """Twenty jobs of a hundred steps."""
-    ticks, moment = office.site.home / "ticks", in_a_while(5)
+    ticks, moment = tenant.site.home / "ticks", in_a_while(5)
     ticks.write_text("")
-    cases = [office.bot.new_case() for _ in range(20)]
+    cases = [tenant.bot.new_case() for _ in range(20)]
     for hundred, case in enumerate(cases):
-        assert office.bot.post(
+        assert tenant.bot.post(
             f"{case}/steps", [tick_at(moment, hundred * 100 + n) for n in range(100)]
         ).ok
-        assert office.bot.post(f"{job_of(case)}/respond", {"status": "completed"}).ok
+        assert tenant.bot.post(f"{job_of(case)}/respond", {"status": "completed"}).ok
     eventually(lambda: ticks.read_text().count("\n") >= 2000, timeout=200)
-    ended = max(datetime.fromisoformat(office.ended(job_of(case))["finished_at"]) for case in cases)
+    ended = max(datetime.fromisoformat(tenant.ended(job_of(case))["finished_at"]) for case in cases)
     assert sorted(map(int, ticks.read_text().split())) == list(range(2000)), "lost or doubled"
     return 2000 / (ended - datetime.fromisoformat(moment)).total_seconds()
 
 
-def waiters(office):
+def waiters(tenant):
     """5,000 waiters on 500 requests."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    (web,), job = office.site.children("web"), office.bot.new_job()
-    requests = [office.bot.ask(job_id=job.split("/")[-1]) for _ in range(500)]
+    (web,), job = tenant.site.children("web"), tenant.bot.new_job()
+    requests = [tenant.bot.ask(job_id=job.split("/")[-1]) for _ in range(500)]
     lines = []
     for request in requests * 10:
-        lines.append(line_to(office))
+        lines.append(line_to(tenant))
         lines[-1].send("GET", f"{request}?wait=60")
     eventually(lambda: web.cpu_percent(0.5) < 10)
     links = [
-        link for link in web.net_connections() if link.raddr and link.laddr.port != office.site.port
+        link for link in web.net_connections() if link.raddr and link.laddr.port != tenant.site.port
     ]
     files = [file for file in web.open_files() if file.path.endswith(".sqlite3")]
     figures = {
@@ -147,15 +147,15 @@ def waiters(office):
         "connections": len(links or files),
         "megabytes": web.memory_info().rss / 1e6,
     }
-    assert office.manager.post(f"{job}/stop").ok
+    assert tenant.manager.post(f"{job}/stop").ok
     for line in lines:
         assert json.loads(line.receive())["status"] in ("cancelled", "pending")
         line.socket.close()
     return figures
 
 
-def appending(office):
-    line, empty, long = line_to(office), office.bot.new_case(), office.bot.new_case()
+def appending(tenant):
+    line, empty, long = line_to(tenant), tenant.bot.new_case(), tenant.bot.new_case()
     for _ in range(10):
         line.call(
             "POST", f"{long}/steps", [{**STEP, "replay_key": unique("key")} for _ in range(1000)]
@@ -170,9 +170,9 @@ def appending(office):
     return {"appending": median(pair[1] for pair in pairs) / median(pair[0] for pair in pairs)}
 
 
-def idle(office):
+def idle(tenant):
     def seconds_used():
-        parent = psutil.Process(office.site.server.pid)
+        parent = psutil.Process(tenant.site.server.pid)
         return sum(sum(one.cpu_times()[:2]) for one in [parent, *parent.children(recursive=True)])
 
     before = seconds_used()
@@ -180,11 +180,11 @@ def idle(office):
     return {"idle": (seconds_used() - before) / 15 * 100}
 
 
-def pages(office):
+def pages(tenant):
     figures = {}
     for start, size in ((0, 10_000), (10_000, 100_000)):
-        assert office.site.spawn("-m", "tests.benchmarks.seed", start, size).wait() == 0
-        with signed_in(office.site, office.manager) as browser:
+        assert tenant.site.spawn("-m", "tests.benchmarks.seed", start, size).wait() == 0
+        with signed_in(tenant.site, tenant.manager) as browser:
             case = browser.link("/admin/cases/case/", "Seeded")
             for name, address in (
                 ("inbox", "/admin/"),

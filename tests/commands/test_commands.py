@@ -46,29 +46,29 @@ def test_members_and_keys(db, monkeypatch):
     assert listed("member", "list") == []
 
 
-def test_another_workspaces_login_is_not_adopted_unawares(office):
-    office.member("ana")
+def test_another_workspaces_login_is_not_adopted_unawares(tenant):
+    tenant.member("ana")
     command("workspace", "create", "other")
     add = ("member", "add", "other", "ana", "--role", "manager")
     with pytest.raises(CommandError, match="pick another username"):
         command(*add, "--email", "ana@other.example")
     assert listed("member", "list", "other") == []
-    assert f"already existed (ana@example.com, member of {office.workspace})" in command(*add)
+    assert f"already existed (ana@example.com, member of {tenant.workspace})" in command(*add)
 
 
-def test_the_whole_of_schedule(office, puller, travel):
+def test_the_whole_of_schedule(tenant, puller, travel):
     case = puller.new_case(puller.new_job(job_id="j"), case_id="c")
     assert puller.post(f"{case}/steps", [scheduled(seconds=0)] * 3).ok
     request = puller.ask(expires_in_hours=1)
     command("schedule", "pause", "acme")
     travel(hours=2)
-    assert (office.claim(), office.work_off("expire"), puller.status(request)) == (
+    assert (tenant.claim(), tenant.run_due_work("expire"), puller.status(request)) == (
         None,
         1,
         "expired",
     )
     command("schedule", "run", "acme", "j", "c", 1)
-    assert office.finish(office.claim(), error="Boom").ok
+    assert tenant.finish(tenant.claim(), error="Boom").ok
     command("schedule", "cancel", "acme", "j", "c", 2)
     command("schedule", "reschedule", "acme", "j", "c", 3, "--at", "2020-01-01T01:00:00+01:00")
     states = {
@@ -77,7 +77,7 @@ def test_the_whole_of_schedule(office, puller, travel):
     assert states == {1: ("failed", False), 2: ("cancelled", False), 3: ("pending", True)}
     command("schedule", "retry", "acme", "j", "c", 1)
     command("schedule", "resume", "acme")
-    assert [office.claim()["attempt"] for _ in range(2)] == [1, 2]
+    assert [tenant.claim()["attempt"] for _ in range(2)] == [1, 2]
     with pytest.raises(CommandError, match="cancelled, not pending"):
         command("schedule", "run", "acme", "j", "c", 2)
     with pytest.raises(CommandError, match="no UTC offset"):

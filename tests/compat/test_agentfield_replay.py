@@ -8,8 +8,8 @@ from cases import agents
 
 
 class Node:
-    def __init__(self, office, receiver):
-        self.office, self.receiver, self.api = office, receiver, office.bot
+    def __init__(self, tenant, receiver):
+        self.tenant, self.receiver, self.api = tenant, receiver, tenant.bot
 
     def post(self, path, body, **headers):
         headers |= {"X-API-Key": self.api.key, "Authorization": ""}
@@ -22,7 +22,7 @@ class Node:
     def execute(self, **given):
         execution = self.post("execute/async/bot.review", {"input": given})["execution_id"]
         self.receiver.answer_json({"status": "processing"}, 202)
-        assert self.office.work_off("call") == 1
+        assert self.tenant.run_due_work("call") == 1
         self.receiver.answer_json({"resolved": True})
         return execution
 
@@ -47,8 +47,8 @@ class Node:
         assert self.register("second").ok
 
     def dispatch_again(self, execution):
-        assert self.office.manager.post(f"/v1/jobs/{execution}/methods/dispatch-again").ok
-        self.office.work_off("call")
+        assert self.tenant.manager.post(f"/v1/jobs/{execution}/methods/dispatch-again").ok
+        self.tenant.run_due_work("call")
 
     def dispatches(self):
         return [got for got in self.receiver.received if "reasoners" in got.path]
@@ -58,8 +58,8 @@ class Node:
 
 
 @pytest.fixture
-def node(office, receiver):
-    node = Node(office, receiver)
+def node(tenant, receiver):
+    node = Node(tenant, receiver)
     assert node.register().ok
     return node
 
@@ -78,10 +78,10 @@ def test_an_execution_is_a_job_and_notes_are_steps(node, bot, receiver):
     assert bot.steps(f"/v1/jobs/{execution}/cases/execution")[0]["message"] == "Late"
 
 
-def test_a_key_serves_only_its_own_node(office, node, receiver):
+def test_a_key_serves_only_its_own_node(tenant, node, receiver):
     execution = node.execute()
-    other = Node(office, receiver)
-    other.api = office.agent_key("other")
+    other = Node(tenant, receiver)
+    other.api = tenant.agent_key("other")
     assert other.register().status == 403
     assert other.report(execution, "succeeded").status == 404
     assert other.pause(execution).status == 404
@@ -96,45 +96,45 @@ def test_workflow_events_do_not_change_a_dispatched_execution(node):
     assert node.status(execution) == "running"
 
 
-def test_a_callback_is_repeated_until_it_is_resolved(office, node, receiver, travel):
+def test_a_callback_is_repeated_until_it_is_resolved(tenant, node, receiver, travel):
     execution = node.execute(order=7)
     assert node.approval(execution).body["error"] == "no_approval_request"
     assert node.pause(execution)["status"] == "pending"
-    assert (node.status(execution), office.bot.get("/v1/approvals/r")["payload"]) == (
+    assert (node.status(execution), tenant.bot.get("/v1/approvals/r")["payload"]) == (
         "waiting",
         {"order": 7},
     )
-    assert office.reviewer.decide("/v1/approvals/r", "rejected", feedback="Too much").ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "rejected", feedback="Too much").ok
     assert node.approval(execution)["response"]["feedback"] == "Too much"
     for resolved in (False, True):
         receiver.answer_json({"resolved": resolved})
-        assert office.work_off("call") == 1
+        assert tenant.run_due_work("call") == 1
         travel(minutes=1)
-    assert office.work_off("call") == 0
+    assert tenant.run_due_work("call") == 0
     assert [(told["decision"], told["feedback"]) for told in node.callbacks()] == [
         ("rejected", "Too much")
     ] * 2
 
 
-def test_an_earlier_decision_never_answers_a_later_round(office, node, receiver, travel):
+def test_an_earlier_decision_never_answers_a_later_round(tenant, node, receiver, travel):
     execution = node.execute()
     assert node.pause(execution).ok
-    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
     receiver.reply = lambda handler: None
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
     assert node.pause(execution).ok
     travel(minutes=1)
-    assert (office.work_off("call"), len(node.callbacks())) == (1, 1)
+    assert (tenant.run_due_work("call"), len(node.callbacks())) == (1, 1)
     assert node.approval(execution)["status"] == "pending"
 
 
-def test_an_id_is_a_new_question_in_a_later_execution_but_never_two_at_once(office, node):
+def test_an_id_is_a_new_question_in_a_later_execution_but_never_two_at_once(tenant, node):
     first, second = node.execute(), node.execute()
     assert node.pause(first).ok
     assert node.pause(second).body["error"] == "approval_already_requested"
-    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
     assert node.pause(second).body["error"] == "approval_already_requested"
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
     assert node.pause(second).ok
     assert [node.approval(one)["status"] for one in (first, second)] == ["approved", "pending"]
 
@@ -146,36 +146,36 @@ def test_a_result_after_a_local_timeout_closes_the_request(node, bot):
     assert (node.status(execution), bot.status("/v1/approvals/r")) == ("succeeded", "cancelled")
 
 
-def test_a_restart_keeps_a_pending_approval_and_reruns_nothing_by_itself(office, node):
+def test_a_restart_keeps_a_pending_approval_and_reruns_nothing_by_itself(tenant, node):
     waiting, working = node.execute(), node.execute()
     assert node.pause(waiting).ok
     assert node.report(waiting, "cancelled", error_details={"reason": "shutdown"}).ok == {}
     assert node.register("second").ok
     assert (node.status(waiting), node.status(working)) == ("waiting", "failed")
-    assert office.work_off("call") == 0
+    assert tenant.run_due_work("call") == 0
 
 
 @pytest.mark.parametrize(("taken", "dispatches"), [(False, 2), (True, 1)])
-def test_a_run_that_took_an_approval_is_not_repeated_by_itself(office, node, taken, dispatches):
-    agent = office.workspace.agents.get()
-    agents.set_parameters(office.operator, agent, {"redispatch_after_restart": "yes"})
+def test_a_run_that_took_an_approval_is_not_repeated_by_itself(tenant, node, taken, dispatches):
+    agent = tenant.workspace.agents.get()
+    agents.set_parameters(tenant.operator, agent, {"redispatch_after_restart": "yes"})
     assert node.pause(node.execute()).ok
-    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
     node.receiver.answer_json({"resolved": taken})
-    office.work_off("call")
+    tenant.run_due_work("call")
     node.comes_back(resolved=False)
-    office.work_off("call")
+    tenant.run_due_work("call")
     assert len(node.dispatches()) == dispatches
 
 
 @pytest.mark.parametrize(("again", "status"), [("Pay 50?", "approved"), ("Pay 5000?", "pending")])
-def test_a_new_run_inherits_only_the_same_questions_decision(office, node, travel, again, status):
+def test_a_new_run_inherits_only_the_same_questions_decision(tenant, node, travel, again, status):
     execution = node.execute()
     assert node.pause(execution, question="Pay 50?").ok
     node.comes_back(resolved=False)
-    assert office.reviewer.decide("/v1/approvals/r", "approved").ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
     for _ in range(43):
-        office.work_off("call")
+        tenant.run_due_work("call")
         travel(minutes=61)
     assert node.status(execution) == "failed"
     node.dispatch_again(execution)
@@ -183,45 +183,45 @@ def test_a_new_run_inherits_only_the_same_questions_decision(office, node, trave
     assert node.approval(execution)["status"] == status
 
 
-def test_a_new_run_asks_afresh_if_another_has_used_its_id(office, node):
+def test_a_new_run_asks_afresh_if_another_has_used_its_id(tenant, node):
     first = node.execute()
     assert node.pause(first).ok
     node.comes_back(resolved=True)
     second = node.execute()
     assert node.pause(second).ok
     assert node.report(second, "succeeded").ok == {}
-    office.work_off("call")
+    tenant.run_due_work("call")
     node.comes_back(resolved=True)
     node.dispatch_again(first)
     assert node.pause(first).ok
-    assert (node.approval(first)["status"], office.bot.get("/v1/approvals/r")["round"]) == (
+    assert (node.approval(first)["status"], tenant.bot.get("/v1/approvals/r")["round"]) == (
         "pending",
         3,
     )
 
 
-def test_a_doubtful_dispatch_fails_until_its_result_comes(office, node, receiver, travel):
+def test_a_doubtful_dispatch_fails_until_its_result_comes(tenant, node, receiver, travel):
     execution = node.execute()
     assert node.pause(execution).ok
     node.comes_back(resolved=False)
     receiver.reply = (503, {}, b"")
     node.dispatch_again(execution)
     travel(minutes=1)
-    office.work_off("call")
-    assert office.manager.get("/v1/calls?status=failed")["results"]
+    tenant.run_due_work("call")
+    assert tenant.manager.get("/v1/calls?status=failed")["results"]
     assert node.report(execution, "succeeded", result="paid").ok == {}
     assert node.status(execution) == "succeeded"
-    assert office.manager.get("/v1/calls?status=failed")["results"] == []
+    assert tenant.manager.get("/v1/calls?status=failed")["results"] == []
 
 
-def test_a_note_finds_a_job_whose_id_was_escaped(office, node):
+def test_a_note_finds_a_job_whose_id_was_escaped(tenant, node):
     node.comes_back(resolved=True)
     start = {"job_id": "order:7", "fields": {"reasoner": "review"}}
-    assert office.manager.post("/v1/agents/bot/jobs", start).ok
-    office.work_off("call")
+    assert tenant.manager.post("/v1/agents/bot/jobs", start).ok
+    tenant.run_due_work("call")
     told = {"X-Execution-ID": node.dispatches()[0].headers["X-Execution-ID"]}
     assert node.post("executions/note", {"message": "Hi", "agent_node_id": "bot"}, **told).ok == {}
-    assert office.bot.steps("/v1/jobs/order:7/cases/execution")[0]["message"] == "Hi"
+    assert tenant.bot.steps("/v1/jobs/order:7/cases/execution")[0]["message"] == "Hi"
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ from tests.support.postgres import free_port
 pytestmark = pytest.mark.compat
 
 
-def launch(office):
-    office.node, port = office.agent_key("payments"), free_port()
-    office.node_url = f"http://127.0.0.1:{port}"
+def launch(tenant):
+    tenant.node, port = tenant.agent_key("payments"), free_port()
+    tenant.node_url = f"http://127.0.0.1:{port}"
     variables = {
-        "AGENTFIELD_SERVER": office.site.url,
-        "AGENTFIELD_API_KEY": office.node.key,
-        "AGENT_CALLBACK_URL": office.node_url,
+        "AGENTFIELD_SERVER": tenant.site.url,
+        "AGENTFIELD_API_KEY": tenant.node.key,
+        "AGENT_CALLBACK_URL": tenant.node_url,
         "PORT": str(port),
         "AGENTFIELD_STRICT_PORT": "1",
         "AGENTFIELD_DISABLE_IP_DETECTION": "1",
@@ -25,76 +25,76 @@ def launch(office):
         "PYTHONPATH": "",
     }
     script, python = ROOT / "tests/compat/agents/node.py", ROOT / ".cache/agentfield/bin/python"
-    process = office.site.spawn(script, program=python, variables=variables)
-    eventually(lambda: listens(process, f"{office.node_url}/health"))
-    eventually(lambda: office.manager.get("/v1/agents/payments")["online"])
+    process = tenant.site.spawn(script, program=python, variables=variables)
+    eventually(lambda: listens(process, f"{tenant.node_url}/health"))
+    eventually(lambda: tenant.manager.get("/v1/agents/payments")["online"])
     return process
 
 
 @pytest.fixture(scope="module")
-def office(site):
-    office = site.workspace()
-    process = launch(office)
-    yield office
+def tenant(site):
+    tenant = site.workspace()
+    process = launch(tenant)
+    yield tenant
     kill_tree(process)
 
 
-def execute(office, reasoner, **given):
-    return office.node.post(f"/api/v1/execute/payments.{reasoner}", {"input": given})
+def execute(tenant, reasoner, **given):
+    return tenant.node.post(f"/api/v1/execute/payments.{reasoner}", {"input": given})
 
 
-def review(office, **given):
-    started = office.node.post("/api/v1/execute/async/payments.review", {"input": given})
+def review(tenant, **given):
+    started = tenant.node.post("/api/v1/execute/async/payments.review", {"input": given})
     return f"/v1/jobs/{started['execution_id']}"
 
 
-def decisions(office, job):
-    return office.ended(job)["payload"]["result"]["decisions"]
+def decisions(tenant, job):
+    return tenant.ended(job)["payload"]["result"]["decisions"]
 
 
-def test_executions_succeed_fail_and_nest(office):
-    assert execute(office, "add", a=1, b=2)["result"] == 3
-    failed = execute(office, "fail")
+def test_executions_succeed_fail_and_nest(tenant):
+    assert execute(tenant, "add", a=1, b=2)["result"] == 3
+    failed = execute(tenant, "fail")
     assert (failed.status, "The bank said no." in failed.body["error_message"]) == (502, True)
-    assert "HTTP 422" in execute(office, "add", a="x").body["error_message"]
-    assert execute(office, "missing").status == 400
-    assert execute(office, "delegate")["result"] == {"sum": 5}
+    assert "HTTP 422" in execute(tenant, "add", a="x").body["error_message"]
+    assert execute(tenant, "missing").status == 400
+    assert execute(tenant, "delegate")["result"] == {"sum": 5}
 
 
-def test_every_ending_reaches_the_agent_and_an_id_may_come_again(office):
-    job = review(office, request_id="again")
-    (question,) = office.pending(job)
-    with signed_in(office.site, office.manager) as browser:
-        address = office.manager.get(question)["review_url"]
+def test_every_ending_reaches_the_agent_and_an_id_may_come_again(tenant):
+    job = review(tenant, request_id="again")
+    (question,) = tenant.pending(job)
+    with signed_in(tenant.site, tenant.manager) as browser:
+        address = tenant.manager.get(question)["review_url"]
         eventually(lambda: "Scored the risk" in browser.get(address).text)
         assert "request_id" in browser.get(address).text
-    assert office.manager.decide(question, "request_changes", feedback="Less").ok
-    office.pending(job)
-    assert office.manager.decide(question, "approved", feedback="Good", revision=2).ok
-    assert decisions(office, job) == [["request_changes", "Less"], ["approved", "Good"]]
-    later = review(office, request_id="again")
-    assert office.manager.decide(office.pending(later)[0], "rejected", feedback="No", revision=3).ok
-    assert decisions(office, later) == [["rejected", "No"]]
-    assert decisions(office, review(office, request_id="again", hours=0.0002)) == [["expired", ""]]
+    assert tenant.manager.decide(question, "request_changes", feedback="Less").ok
+    tenant.pending(job)
+    assert tenant.manager.decide(question, "approved", feedback="Good", revision=2).ok
+    assert decisions(tenant, job) == [["request_changes", "Less"], ["approved", "Good"]]
+    later = review(tenant, request_id="again")
+    assert tenant.manager.decide(tenant.pending(later)[0], "rejected", feedback="No", revision=3).ok
+    assert decisions(tenant, later) == [["rejected", "No"]]
+    assert decisions(tenant, review(tenant, request_id="again", hours=0.0002)) == [["expired", ""]]
 
 
-def test_a_stop_cancels_the_execution(office):
-    job = review(office, request_id="stopped")
-    office.pending(job)
-    assert office.manager.post(f"{job}/stop").ok
+def test_a_stop_cancels_the_execution(tenant):
+    job = review(tenant, request_id="stopped")
+    tenant.pending(job)
+    assert tenant.manager.post(f"{job}/stop").ok
     calls = f"/v1/calls?job_id={job.split('/')[-1]}&status=completed"
     eventually(
-        lambda: "job_stop" in [call["method"] for call in office.manager.get(calls)["results"]]
+        lambda: "job_stop" in [call["method"] for call in tenant.manager.get(calls)["results"]]
     )
-    assert office.node.get(job.replace("/v1/jobs", "/api/v1/executions"))["status"] == "cancelled"
+    assert tenant.node.get(job.replace("/v1/jobs", "/api/v1/executions"))["status"] == "cancelled"
 
 
-def test_a_direct_call_can_pause_too(office):
+def test_a_direct_call_can_pause_too(tenant):
     with httpx.Client(timeout=0.5) as client, pytest.raises(httpx.ReadTimeout):
-        client.post(f"{office.node_url}/reasoners/review", json={"request_id": "direct"})
-    eventually(lambda: office.manager.get("/v1/approvals/direct").status == 200)
-    job = "/v1/jobs/" + office.manager.decide("/v1/approvals/direct", "approved")["job_id"]
-    assert decisions(office, job) == [["approved", ""]]
+        client.post(f"{tenant.node_url}/reasoners/review", json={"request_id": "direct"})
+    eventually(lambda: tenant.manager.get("/v1/approvals/direct").status == 200)
+    job = "/v1/jobs/" + tenant.manager.decide("/v1/approvals/direct", "approved")["job_id"]
+    assert decisions(tenant, job) == [["approved", ""]]
 
 
 @pytest.mark.parametrize(("end", "by_setting"), [(kill_tree, False), (stop, True)])

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.clients import Api, refund
-from tests.support.tenant import Office, command, in_process
+from tests.support.tenant import Tenant, command, in_process
 
 OUTSIDE = {"approval_request_id": "r", "approval_request_url": "https://approvals.example/r"}
 REQUEST = "/v1/approvals/r"
@@ -14,7 +14,7 @@ APPROVE = {"requestId": "r", "decision": "approved"}
 
 
 @pytest.fixture
-def secret(office):
+def secret(tenant):
     return command("approval_webhook", "enable", "acme").strip()
 
 
@@ -26,7 +26,7 @@ def send(secret, body, *, at=None, header="X-Webhook-Signature", prefix=""):
     return Api(in_process, "none").post("/api/v1/webhooks/approval-response", raw, headers=headers)
 
 
-def test_it_is_off_until_enabled_and_after_disabling(office, bot):
+def test_it_is_off_until_enabled_and_after_disabling(tenant, bot):
     bot.ask(**OUTSIDE)
     assert send("", APPROVE).status == 503
     secret = command("approval_webhook", "enable", "acme").strip()
@@ -56,7 +56,7 @@ def test_it_decides_once(bot, secret, body, status):
 
 def test_it_needs_a_fresh_signature_of_this_workspace_and_an_explicit_decision(bot, secret):
     bot.ask(**OUTSIDE)
-    Office("other")
+    Tenant("other")
     foreign = command("approval_webhook", "enable", "other").strip()
     refusals = [
         send("wrong", APPROVE),
@@ -80,8 +80,8 @@ def test_it_needs_a_fresh_signature_of_this_workspace_and_an_explicit_decision(b
         ({"action": refund()}, 403),
     ],
 )
-def test_it_cannot_stand_in_for_members(office, bot, reviewer, secret, keys, status):
-    office.policy("Refunds", effect="review", action="refund")
+def test_it_cannot_stand_in_for_members(tenant, bot, reviewer, secret, keys, status):
+    tenant.policy("Refunds", effect="review", action="refund")
     bot.ask(**{**OUTSIDE, **keys})
     assert (send(secret, APPROVE).status, bot.status(REQUEST)) == (status, "pending")
 

@@ -48,8 +48,8 @@ def controller(bot, receiver):
     return controller
 
 
-def test_the_handshake_lists_each_agent_under_a_stable_id(office):
-    controller = Controller(office.agent_key("refunds", "calls"), "http://127.0.0.1:1")
+def test_the_handshake_lists_each_agent_under_a_stable_id(tenant):
+    controller = Controller(tenant.agent_key("refunds", "calls"), "http://127.0.0.1:1")
     first, second = (controller.register("refunds", "calls", api_key=key).ok for key in "ab")
     listed = first["supervaizer_handshake"]["workspace_authorization"]["agents"]
     assert (first, [agent["slug"] for agent in listed]) == (second, ["refunds", "calls"])
@@ -57,15 +57,15 @@ def test_the_handshake_lists_each_agent_under_a_stable_id(office):
         assert controller.api.get(f"/w/acme/api/v1/agents/{path}")["id"] == listed[0]["id"]
 
 
-def test_a_key_cannot_take_over_another_agent_or_its_jobs(office, controller):
+def test_a_key_cannot_take_over_another_agent_or_its_jobs(tenant, controller):
     assert controller.update(1, name="Mine").ok == {}
-    intruder = Controller(office.agent_key("other"), "http://127.0.0.1:1")
+    intruder = Controller(tenant.agent_key("other"), "http://127.0.0.1:1")
     assert intruder.register("other", "bot").status == 403
     assert intruder.update(2, name="Theirs").status == 409
     assert intruder.event("agent.ping", {}, workspace="elsewhere").status == 404
-    assert Controller(office.manager, "http://127.0.0.1:1").register("bot").status == 403
-    assert office.workspace.agents.get(slug="bot").remote.url == controller.url
-    assert [step["name"] for step in office.bot.steps(CASE)] == ["Mine"]
+    assert Controller(tenant.manager, "http://127.0.0.1:1").register("bot").status == 403
+    assert tenant.workspace.agents.get(slug="bot").remote.url == controller.url
+    assert [step["name"] for step in tenant.bot.steps(CASE)] == ["Mine"]
 
 
 def test_colliding_indexes_are_all_kept_and_a_repeat_is_not(controller, bot):
@@ -99,14 +99,14 @@ def test_only_a_nameless_final_step_closes_and_more_work_reopens_the_job(control
     assert bot.status(JOB) == "in_progress"
 
 
-def test_a_job_event_says_whose_job_it_was(office):
-    controller = Controller(office.agent_key("refunds", "calls"), "http://127.0.0.1:1")
+def test_a_job_event_says_whose_job_it_was(tenant):
+    controller = Controller(tenant.agent_key("refunds", "calls"), "http://127.0.0.1:1")
     assert controller.register("refunds", "calls").ok
     assert controller.update(1, name="Early").ok == {}
     said = {"status": "failed", "message": "No line", "error_message": "Busy"}
     details = {"id": "j", "agent_name": "Calls", "status": "failed", "responses": [said]}
     assert controller.event("agent.job.error", details, job="j").ok == {}
-    job = office.manager.get(JOB)
+    job = tenant.manager.get(JOB)
     assert (job["agent"], job["status"], job["error_message"]) == ("calls", "failed", "Busy")
 
 
@@ -120,60 +120,60 @@ def test_a_flat_form_is_rendered_and_an_unknown_one_refused(controller, bot):
     assert (refused.status, "scan" in refused.body["message"]) == (400, True)
 
 
-def test_a_step_that_the_controller_schedules_is_shown_and_not_run(office, controller):
+def test_a_step_that_the_controller_schedules_is_shown_and_not_run(tenant, controller):
     plan = {"scheduled_at": "2020-01-01T00:00:00", "scheduled_method": "a.b"}
     assert controller.update(1, name="Later", scheduled_status="pending", **plan).ok == {}
-    assert "The controller runs it." in office.bot.steps(CASE)[0]["message"]
-    assert office.work_off("call") == 0
+    assert "The controller runs it." in tenant.bot.steps(CASE)[0]["message"]
+    assert tenant.run_due_work("call") == 0
 
 
-def test_a_repeated_delivery_cannot_answer_the_next_question(office, controller, receiver, travel):
-    assert office.reviewer.decide(controller.ask(1, "First?"), "approved").ok
+def test_a_repeated_delivery_cannot_answer_the_next_question(tenant, controller, receiver, travel):
+    assert tenant.reviewer.decide(controller.ask(1, "First?"), "approved").ok
     receiver.reply = lambda handler: None
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
     delivered = receiver.received[0].json()
     assert delivered["answer"] == {"Approved": True}
     assert controller.echo(2, delivered).ok == {}
     assert controller.echo(3, delivered).status == 409
     second = controller.ask(3, "Second?")
     travel(minutes=1)
-    assert (office.work_off("call"), len(receiver.received)) == (1, 1)
-    assert office.bot.status(second) == "pending"
-    assert [step["name"] for step in office.bot.steps(CASE)] == ["First?", "Approved", "Second?"]
+    assert (tenant.run_due_work("call"), len(receiver.received)) == (1, 1)
+    assert tenant.bot.status(second) == "pending"
+    assert [step["name"] for step in tenant.bot.steps(CASE)] == ["First?", "Approved", "Second?"]
 
 
-def test_an_expiry_does_not_read_as_an_approval(office, controller, receiver, travel):
+def test_an_expiry_does_not_read_as_an_approval(tenant, controller, receiver, travel):
     controller.ask(1)
     travel(days=4)
-    assert (office.work_off("expire"), office.work_off("call")) == (1, 1)
+    assert (tenant.run_due_work("expire"), tenant.run_due_work("call")) == (1, 1)
     assert receiver.received[0].json() == {"answer": {"Approved": False}, "message": "expired"}
 
 
-def test_a_start_whose_answer_was_lost_is_not_sent_again(office, controller, receiver, travel):
-    assert office.manager.post("/v1/agents/bot/jobs", {"job_id": "j", "fields": {"count": 2}}).ok
+def test_a_start_whose_answer_was_lost_is_not_sent_again(tenant, controller, receiver, travel):
+    assert tenant.manager.post("/v1/agents/bot/jobs", {"job_id": "j", "fields": {"count": 2}}).ok
     receiver.reply = lambda handler: None
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
     receiver.answer_json({"detail": "unknown"}, 404)
     assert controller.register("bot", api_key="second").ok
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
     start, look = receiver.received
     assert (start.json()["job_fields"], look.path) == ({"count": 2}, "/api/supervaizer/jobs/j")
     assert [got.headers["X-API-Key"] for got in (start, look)] == ["first", "second"]
-    assert "does not know this job" in office.manager.get(JOB)["error_message"]
+    assert "does not know this job" in tenant.manager.get(JOB)["error_message"]
 
 
-def test_a_guessed_agent_earns_no_approval_and_escapes_no_review(office):
-    controller = Controller(office.agent_key("calls", "refunds"), "http://127.0.0.1:1")
+def test_a_guessed_agent_earns_no_approval_and_escapes_no_review(tenant):
+    controller = Controller(tenant.agent_key("calls", "refunds"), "http://127.0.0.1:1")
     assert controller.register("calls", "refunds").ok
-    office.policy("Calls", effect="approve", agent="calls")
+    tenant.policy("Calls", effect="approve", agent="calls")
     assert controller.api.get(controller.ask(1))["policies"] == []
-    office.policy("Refunds", effect="review", agent="refunds")
+    tenant.policy("Refunds", effect="review", agent="refunds")
     assert controller.api.get(controller.ask(2, "Again?"))["policies"][0]["name"] == "Refunds"
 
 
-def test_a_question_that_comes_again_after_its_answer_is_asked_again(office, controller):
+def test_a_question_that_comes_again_after_its_answer_is_asked_again(tenant, controller):
     first = controller.ask(1)
-    assert office.reviewer.decide(first, "approved").ok
+    assert tenant.reviewer.decide(first, "approved").ok
     assert controller.ask(1) != first
 
 

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.support.clients import refund
-from tests.support.live import ROOT, eventually, kill_tree, lacking, only_case
+from tests.support.live import ROOT, eventually, kill_tree, only_case, skip_without
 from tests.support.postgres import free_port
 
 pytestmark = pytest.mark.once
@@ -41,7 +41,7 @@ def run(live, tmp_path):
 
     def start(*arguments, program=sys.executable, agent="bot", **variables):
         if not shutil.which(program):
-            lacking(program)
+            skip_without(program)
         variables |= live.agent_key(agent).variables
         options = {"program": program, "variables": variables, "cwd": tmp_path, "stdout": -1}
         started.append(live.site.spawn(*arguments, **options))
@@ -58,8 +58,8 @@ def output_of(process):
     return printed
 
 
-def registered(office, agent):
-    eventually(lambda: office.manager.get(f"/v1/agents/{agent}")["transport"] != "none")
+def registered(tenant, agent):
+    eventually(lambda: tenant.manager.get(f"/v1/agents/{agent}")["transport"] != "none")
 
 
 def test_every_example_is_run_here():
@@ -75,7 +75,7 @@ def test_the_first_agent(live, run):
 
 def test_the_same_with_curl(live, run):
     if not shutil.which("curl"):
-        lacking("curl")
+        skip_without("curl")
     script = run("-ec", blocks("README.md", "sh")[1], program="sh")
     assert live.manager.decide(live.pending()[0], "rejected").ok
     assert re.findall(r'"status":"(\w+)"', output_of(script)) == ["pending", "rejected"]
@@ -128,10 +128,10 @@ def test_the_node_agent(live, run):
     assert live.ended(job)["message"] == "The greeting was approved."
 
 
-def test_the_policy(office, bot):
+def test_the_policy(tenant, bot):
     for name in ("ana", "ben"):
-        office.member(name, teams=["finance"])
-    office.policy("Large", **json.loads(*blocks("docs/approvals.md", "json")))
+        tenant.member(name, teams=["finance"])
+    tenant.policy("Large", **json.loads(*blocks("docs/approvals.md", "json")))
     asked = bot.try_to_ask(action=refund("50000.00"), requested_by="manager")
     assert (asked["quorum"], asked["four_eyes"]) == (2, True)
 

@@ -14,13 +14,13 @@ class Load:
         self._enough, self._over = threading.Event(), threading.Event()
         self._pool = ThreadPoolExecutor(4 * len(offices))
         self._makers, self._deciders = [], []
-        for office in offices:
+        for tenant in offices:
             self._makers += [
-                self._pool.submit(self._report, office.bot.account),
-                self._pool.submit(self._start_jobs, office.slug, office.manager.account),
+                self._pool.submit(self._report, tenant.bot.account),
+                self._pool.submit(self._start_jobs, tenant.slug, tenant.manager.account),
             ]
             self._deciders += [
-                self._pool.submit(self._decide, office.member(name), name == "sceptic")
+                self._pool.submit(self._decide, tenant.member(name), name == "sceptic")
                 for name in ("optimist", "sceptic")
             ]
 
@@ -60,15 +60,15 @@ class Load:
 
     def _decide(self, member, is_sceptic):
         """The two race for each request, with opposite decisions."""
-        verdict = {"decision": "approved", "arguments": {"amount": "60"}}
-        verdict = {"decision": "rejected"} if is_sceptic else verdict
+        decision = {"decision": "approved", "arguments": {"amount": "60"}}
+        decision = {"decision": "rejected"} if is_sceptic else decision
         while not self._over.wait(0.4 if is_sceptic else 0.2):
             for request in member.account.list_approvals_sync(status="pending"):
                 try:
-                    stored = member.account.decide_sync(request.approval_request_id, **verdict)
+                    stored = member.account.decide_sync(request.approval_request_id, **decision)
                 except Conflict as error:
                     assert error.code == "already_decided"  # noqa: PT017
                 else:
                     self.decisions.append(
-                        (stored.approval_request_id, verdict["decision"], member.username)
+                        (stored.approval_request_id, decision["decision"], member.username)
                     )

@@ -12,7 +12,7 @@ import pytest
 from supervaize.workspaces.audit import export_format
 from tests.faults.load import Load
 from tests.faults.payer import TOKEN
-from tests.support.live import Installation, eventually, kill_tree, lacking, signed_in, stop
+from tests.support.live import Installation, eventually, kill_tree, signed_in, skip_without, stop
 from tests.support.postgres import Postgres, find_binaries
 
 pytestmark = pytest.mark.faults
@@ -41,8 +41,8 @@ class Plant:
         self.replicas = [self.start_replica() for _ in range(2)]
         puller = self.offices[1].manager
         eventually(lambda: puller.get("/v1/agents/payer")["transport"] == "pull")
-        for office in self.offices:
-            with signed_in(self.site, office.manager) as browser:
+        for tenant in self.offices:
+            with signed_in(self.site, tenant.manager) as browser:
                 page = browser.link("/admin/cases/agent/", "Payer")
                 browser.submit(page, {"value:TOKEN": TOKEN})
 
@@ -86,7 +86,7 @@ class Plant:
 
     def finished_jobs(self):
         query = "SELECT split_part(job_id, '-', 1) FROM cases_job WHERE finished_at IS NOT NULL"
-        return Counter(office for (office,) in self.rows(query))
+        return Counter(tenant for (tenant,) in self.rows(query))
 
 
 def kill_a_web_process(plant):
@@ -168,7 +168,7 @@ FAULTS = (
 @pytest.fixture
 def plant(tmp_path):
     if not find_binaries():
-        lacking("PostgreSQL")
+        skip_without("PostgreSQL")
     postgres = Postgres(durable=True)
     plant = Plant(tmp_path, postgres)
     yield plant
@@ -204,8 +204,8 @@ def test_nothing_acknowledged_is_lost_and_nothing_is_paid_twice(plant):
     check_steps(plant, load)
     check_decisions(plant, load)
     endings = check_jobs_and_payments(plant, load)
-    for office in plant.offices:
-        lines = plant.run("audit", "export", office.slug).splitlines()
+    for tenant in plant.offices:
+        lines = plant.run("audit", "export", tenant.slug).splitlines()
         assert export_format.verify(lines, signing_key).events > len(load.jobs)
     log = plant.site.log.read_text()
     assert TOKEN not in log

@@ -22,7 +22,7 @@ def statuses(replies):
     return sorted(reply.status for reply in replies)
 
 
-def test_of_opposite_decisions_one_stands_and_the_handler_is_owed_once(live):
+def test_of_opposite_decisions_one_stands_and_the_handler_is_queued_once(live):
     assert live.bot.put("/v1/agents/bot", {"methods": {"human_answer": {}}}).ok
     people, case = [live.member(name) for name in ("ana", "ben")], live.bot.new_case()
     for _ in range(10):

@@ -9,47 +9,47 @@ from tests.support.live import eventually, kill_tree, only_case, pull_agent, sto
 
 @pytest.fixture(scope="module")
 def pulling(site):
-    office = site.workspace()
-    process = pull_agent(office, concurrency=1)
-    yield office
+    tenant = site.workspace()
+    process = pull_agent(tenant, concurrency=1)
+    yield tenant
     kill_tree(process)
 
 
 @pytest.fixture(params=["hosted", "pull"])
-def office(request, site):
+def tenant(request, site):
     return site.hosting if request.param == "hosted" else request.getfixturevalue("pulling")
 
 
-def approve(office, job):
-    assert office.manager.decide(office.pending(job)[0], "approved").ok
+def approve(tenant, job):
+    assert tenant.manager.decide(tenant.pending(job)[0], "approved").ok
 
 
-def test_a_pause_doubles_nothing_and_survives_except_and_finally(site, office):
-    job = office.start("actor", script="work_and_ask")
-    approve(office, job)
-    ended = office.ended(job)
+def test_a_pause_doubles_nothing_and_survives_except_and_finally(site, tenant):
+    job = tenant.start("actor", script="work_and_ask")
+    approve(tenant, job)
+    ended = tenant.ended(job)
     assert (ended["payload"], ended["total_cost"]) == (
         {"decision": "approved", "draft": "draft 1"},
         "0.30",
     )
-    names = [step["name"] for step in office.manager.steps(only_case(office, job))]
+    names = [step["name"] for step in tenant.manager.steps(only_case(tenant, job))]
     assert names == ["Before", "draft", "Go on?", "Approved", "After"]
     assert "swallowed" not in traced(site, job)
 
 
-def test_paused_jobs_occupy_no_worker(office):
-    jobs = [office.start("actor", script="work_and_ask") for _ in range(8)]
-    questions = [office.pending(job)[0] for job in jobs]
+def test_paused_jobs_occupy_no_worker(tenant):
+    jobs = [tenant.start("actor", script="work_and_ask") for _ in range(8)]
+    questions = [tenant.pending(job)[0] for job in jobs]
     for question in questions:
-        assert office.manager.decide(question, "rejected").ok
-    assert {office.ended(job)["payload"]["decision"] for job in jobs} == {"rejected"}
+        assert tenant.manager.decide(question, "rejected").ok
+    assert {tenant.ended(job)["payload"]["decision"] for job in jobs} == {"rejected"}
 
 
-def test_a_form_answer_calls_back_and_schedules(site, office):
-    job = office.start("actor", script="ask_by_form")
-    approve(office, job)
-    assert office.ended(job)["total_cost"] == "1.25"
-    follow_up = office.manager.steps(f"{job}/cases/c")[-1]
+def test_a_form_answer_calls_back_and_schedules(site, tenant):
+    job = tenant.start("actor", script="ask_by_form")
+    approve(tenant, job)
+    assert tenant.ended(job)["total_cost"] == "1.25"
+    follow_up = tenant.manager.steps(f"{job}/cases/c")[-1]
     assert (follow_up["scheduled_result"], follow_up["scheduled_lateness_seconds"] >= 0) == (
         {"ticked": 1},
         True,
@@ -57,84 +57,84 @@ def test_a_form_answer_calls_back_and_schedules(site, office):
     assert traced(site, job) == ["answered-approved", "tick-1"]
 
 
-def test_gathered_approvals_are_all_asked_and_each_paid_when_decided(site, office):
-    job = office.start("actor", script="pay_several")
-    first, second = sorted(office.pending(job, count=2))
-    assert office.manager.decide(second, "approved", arguments={"amount": "60"}).ok
-    eventually(lambda: office.manager.get(second)["outcome"])
-    assert office.manager.decide(first, "rejected").ok
-    assert office.ended(job)["payload"] == {"paid": ["rejected", "60"]}
+def test_gathered_approvals_are_all_asked_and_each_paid_when_decided(site, tenant):
+    job = tenant.start("actor", script="pay_several")
+    first, second = sorted(tenant.pending(job, count=2))
+    assert tenant.manager.decide(second, "approved", arguments={"amount": "60"}).ok
+    eventually(lambda: tenant.manager.get(second)["outcome"])
+    assert tenant.manager.decide(first, "rejected").ok
+    assert tenant.ended(job)["payload"] == {"paid": ["rejected", "60"]}
     assert traced(site, job) == ["paid-b-60"]
 
 
-def test_a_wait_with_a_timeout_ends(office):
-    job = office.start("actor", script="wait_briefly")
-    eventually(lambda: office.manager.get(job)["message"] == "gave up waiting")
-    assert office.manager.status(job) == "awaiting"
+def test_a_wait_with_a_timeout_ends(tenant):
+    job = tenant.start("actor", script="wait_briefly")
+    eventually(lambda: tenant.manager.get(job)["message"] == "gave up waiting")
+    assert tenant.manager.status(job) == "awaiting"
 
 
-def test_a_missing_await_fails_and_names_the_twin(office):
-    ended = office.ended(office.start("actor", script="forget_to_await"))
+def test_a_missing_await_fails_and_names_the_sync_version(tenant):
+    ended = tenant.ended(tenant.start("actor", script="forget_to_await"))
     assert (ended["status"], "Case.pause_sync()" in ended["error_message"]) == ("failed", True)
 
 
-def test_a_raise_fails_the_job_until_a_manager_retries(office):
-    job = office.start("actor", script="fail_at_first")
-    assert "ValueError: The bank said no." in office.ended(job)["error_traceback"]
-    (call,) = office.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
-    assert office.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
-    assert office.ended(job)["payload"] == {"call_id": call["call_id"]}
+def test_a_raise_fails_the_job_until_a_manager_retries(tenant):
+    job = tenant.start("actor", script="fail_at_first")
+    assert "ValueError: The bank said no." in tenant.ended(job)["error_traceback"]
+    (call,) = tenant.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
+    assert tenant.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
+    assert tenant.ended(job)["payload"] == {"call_id": call["call_id"]}
 
 
-def test_a_retry_patches_and_closes_anew(office):
-    job = office.start("actor", script="pay_on_retry")
-    assert office.ended(job)["status"] == "failed"
-    (call,) = office.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
-    assert office.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
-    ended = office.ended(job)
+def test_a_retry_patches_and_closes_anew(tenant):
+    job = tenant.start("actor", script="pay_on_retry")
+    assert tenant.ended(job)["status"] == "failed"
+    (call,) = tenant.manager.get(f"/v1/calls?job_id={job.split('/')[-1]}")["results"]
+    assert tenant.manager.post(f"/v1/calls/{call['call_id']}/retry").ok
+    ended = tenant.ended(job)
     assert (ended["status"], ended["total_cost"]) == ("completed", "1")
-    cases = office.manager.get(f"{job}/cases")["results"]
+    cases = tenant.manager.get(f"{job}/cases")["results"]
     assert [case["case_result"] for case in cases] == [{"retry": False}, {"status": "paid"}]
-    assert [step["name"] for step in office.manager.steps(f"{job}/cases/c")] == ["Paid", "Logged"]
+    assert [step["name"] for step in tenant.manager.steps(f"{job}/cases/c")] == ["Paid", "Logged"]
 
 
-def test_a_stop_ends_a_wait_for_another_jobs_request(site, office):
-    first = office.start("actor", script="pay_order", order="shared-x")
-    (request,) = office.pending(first)
-    second = office.start("actor", script="pay_order", order="shared-x")
+def test_a_stop_ends_a_wait_for_another_jobs_request(site, tenant):
+    first = tenant.start("actor", script="pay_order", order="shared-x")
+    (request,) = tenant.pending(first)
+    second = tenant.start("actor", script="pay_order", order="shared-x")
     eventually(lambda: traced(site, second))
     time.sleep(1)
-    assert office.manager.post(f"{second}/stop").ok
-    assert office.ended(second)["status"] == "cancelled"
-    assert office.manager.decide(request, "approved").ok
-    assert office.ended(first)["status"] == "completed"
+    assert tenant.manager.post(f"{second}/stop").ok
+    assert tenant.ended(second)["status"] == "cancelled"
+    assert tenant.manager.decide(request, "approved").ok
+    assert tenant.ended(first)["status"] == "completed"
     assert ("paid-x-100" in traced(site, first), "paid-x-100" in traced(site, second)) == (
         True,
         False,
     )
 
 
-def test_a_stop_reaches_running_code(site, office):
-    job = office.start("actor", script="run_until_stopped")
+def test_a_stop_reaches_running_code(site, tenant):
+    job = tenant.start("actor", script="run_until_stopped")
     eventually(lambda: traced(site, job))
-    assert office.manager.post(f"{job}/stop").ok
-    assert office.ended(job)["status"] == "cancelled"
+    assert tenant.manager.post(f"{job}/stop").ok
+    assert tenant.ended(job)["status"] == "cancelled"
     eventually(lambda: {"JobStopped", "told-to-stop"} <= set(traced(site, job)))
 
 
-def test_a_hung_method_times_out(office):
-    job = office.start("actor", script="fail_at_first")
-    office.ended(job)
-    call = office.manager.post(f"{job}/methods/hang")["call_id"]
-    assert office.manager.get(f"/v1/calls/{call}?wait=60")["error"] == "Timed out after 1 seconds."
+def test_a_hung_method_times_out(tenant):
+    job = tenant.start("actor", script="fail_at_first")
+    tenant.ended(job)
+    call = tenant.manager.post(f"{job}/methods/hang")["call_id"]
+    assert tenant.manager.get(f"/v1/calls/{call}?wait=60")["error"] == "Timed out after 1 seconds."
 
 
-def test_a_method_that_outlasts_its_lease_runs_once(site, office):
-    job = office.start("actor", script="hold")
+def test_a_method_that_outlasts_its_lease_runs_once(site, tenant):
+    job = tenant.start("actor", script="hold")
     first_run = eventually(lambda: traced(site, job))
     time.sleep(2 * int(site.environment["SUPERVAIZE_LEASE_SECONDS"]) + 1)
     (site.home / f"{job.split('/')[-1]}.go").touch()
-    assert office.ended(job)["status"] == "completed"
+    assert tenant.ended(job)["status"] == "completed"
     assert traced(site, job) == first_run
 
 
@@ -143,11 +143,11 @@ import ctypes, time, django
 django.setup()
 from scheduling import lease_renewal
 lease_renewal._BACKSTOP_SECONDS = 1
-with lease_renewal.keeping(None, 0.5, print):
+with lease_renewal.renewing_lease(None, 0.5, print):
     pass
 time.sleep(2)
 print("outlived finished work", flush=True)
-with lease_renewal.keeping(None, 0.5, print):
+with lease_renewal.renewing_lease(None, 0.5, print):
     ctypes.PyDLL(None).sleep(30)
 print("outlived hung work", flush=True)
 """
@@ -167,13 +167,13 @@ def test_a_replay_that_asks_something_else_inherits_no_answer(site):
 
 
 def test_nor_does_one_that_asks_beside_a_patch(site):
-    office = site.hosting
-    job = office.start("actor", script="change_the_question_in_a_batch")
-    form, pause = eventually(lambda: len(found := office.pending(job)) == 2 and found)
+    tenant = site.hosting
+    job = tenant.start("actor", script="change_the_question_in_a_batch")
+    form, pause = eventually(lambda: len(found := tenant.pending(job)) == 2 and found)
     for request in (form, pause):
-        is_approval = office.manager.get(request)["kind"] == "approval"
-        assert office.manager.decide(request, "approved" if is_approval else None).ok
-    assert "ReplayMismatch" in office.ended(job)["error_message"]
+        is_approval = tenant.manager.get(request)["kind"] == "approval"
+        assert tenant.manager.decide(request, "approved" if is_approval else None).ok
+    assert "ReplayMismatch" in tenant.ended(job)["error_message"]
 
 
 def test_a_suspension_survives_even_a_bare_except(site):
@@ -183,16 +183,16 @@ def test_a_suspension_survives_even_a_bare_except(site):
 
 
 def test_one_busy_agent_holds_up_neither_another_nor_expiry(site):
-    office = site.hosting
-    busy = [office.start("actor", script="hold") for _ in range(6)]
+    tenant = site.hosting
+    busy = [tenant.start("actor", script="hold") for _ in range(6)]
     eventually(lambda: sum(bool(traced(site, job)) for job in busy) >= 3)
-    request = office.bot.ask(expires_in_hours=0.0001)
-    job = office.bot.get(request)["job_id"]
-    assert office.ended(office.start("bystander"))["status"] == "completed"
-    assert office.ended(f"/v1/jobs/{job}")["status"] == "completed"
+    request = tenant.bot.ask(expires_in_hours=0.0001)
+    job = tenant.bot.get(request)["job_id"]
+    assert tenant.ended(tenant.start("bystander"))["status"] == "completed"
+    assert tenant.ended(f"/v1/jobs/{job}")["status"] == "completed"
     for job in busy:
         (site.home / f"{job.split('/')[-1]}.go").touch()
-    assert {office.ended(job)["status"] for job in busy} == {"completed"}
+    assert {tenant.ended(job)["status"] for job in busy} == {"completed"}
 
 
 @pytest.mark.parametrize("end", [stop, kill_tree])

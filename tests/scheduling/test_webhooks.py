@@ -10,16 +10,16 @@ from tests.support.clients import APPROVED, form_step
 
 
 @pytest.fixture
-def secret(office, bot, receiver):
+def secret(tenant, bot, receiver):
     declared = {"webhook_url": f"{receiver.url}/hook", "methods": {"job_start": {}}}
     secret = bot.put("/v1/agents/bot", declared)["webhook_secret"]
-    assert office.manager.post("/v1/agents/bot/jobs", {"job_id": "j", "fields": {"a": 1}}).ok
+    assert tenant.manager.post("/v1/agents/bot/jobs", {"job_id": "j", "fields": {"a": 1}}).ok
     return secret
 
 
-def test_a_call_is_signed_and_its_answer_applied(office, bot, receiver, secret):
+def test_a_call_is_signed_and_its_answer_applied(tenant, bot, receiver, secret):
     receiver.answer_json({"status": "completed", "message": "Done"})
-    office.work_off("call")
+    tenant.run_due_work("call")
     (got,) = receiver.received
     call = Webhook(secret).verify(got.body, dict(got.headers))
     assert (call["method"], call["arguments"]["fields"]) == ("job_start", {"a": 1})
@@ -27,9 +27,9 @@ def test_a_call_is_signed_and_its_answer_applied(office, bot, receiver, secret):
 
 
 @pytest.mark.parametrize("route", ["result", "respond"])
-def test_after_202_the_agent_reports_later(office, bot, receiver, secret, route):
+def test_after_202_the_agent_reports_later(tenant, bot, receiver, secret, route):
     receiver.reply = (202, {}, b"")
-    office.work_off("call")
+    tenant.run_due_work("call")
     assert bot.status("/v1/jobs/j") == "in_progress"
     if route == "result":
         call_id = receiver.received[0].headers["webhook-id"]
@@ -39,9 +39,9 @@ def test_after_202_the_agent_reports_later(office, bot, receiver, secret, route)
     assert bot.status("/v1/jobs/j") == "completed"
 
 
-def test_retries_keep_their_id_for_over_a_day(office, bot, receiver, secret, travel):
+def test_retries_keep_their_id_for_over_a_day(tenant, bot, receiver, secret, travel):
     receiver.reply, waited = (500, {}, b""), timedelta()
-    while office.work_off("call") and (work := office.workspace.work.get()).due_at:
+    while tenant.run_due_work("call") and (work := tenant.workspace.work.get()).due_at:
         gap = timedelta(seconds=min(2 ** (work.attempts - 1), 3600))
         waited += gap
         travel(seconds=gap.total_seconds())
@@ -50,19 +50,19 @@ def test_retries_keep_their_id_for_over_a_day(office, bot, receiver, secret, tra
     assert "HTTP 500" in bot.get("/v1/jobs/j")["error_message"]
 
 
-def test_retry_after_is_honoured(office, receiver, secret, travel):
+def test_retry_after_is_honoured(tenant, receiver, secret, travel):
     receiver.reply = (429, {"Retry-After": "600"}, b"")
-    office.work_off("call")
+    tenant.run_due_work("call")
     travel(seconds=590)
-    assert office.work_off("call") == 0
+    assert tenant.run_due_work("call") == 0
     travel(seconds=11)
-    assert office.work_off("call") == 1
+    assert tenant.run_due_work("call") == 1
 
 
-def test_a_callback_gets_the_decision(office, bot, reviewer, receiver):
+def test_a_callback_gets_the_decision(tenant, bot, reviewer, receiver):
     request = bot.ask(callback_url=receiver.url)
     assert reviewer.decide(request, "rejected", feedback="No").ok
-    office.work_off("callback")
+    tenant.run_due_work("callback")
     secret = bot.get("/v1/agents/bot/webhook-secret")["webhook_secret"]
     (got,) = receiver.received
     told = Webhook(secret).verify(got.body, dict(got.headers))
@@ -117,7 +117,7 @@ def test_a_dripping_answer_runs_out_of_time(receiver):
 
 
 @pytest.fixture
-def two_answers(office, bot, reviewer, receiver):
+def two_answers(tenant, bot, reviewer, receiver):
     """The paths of two calls of one job, both accepted with a 202."""
     declared = {"webhook_url": f"{receiver.url}/hook", "methods": {"human_answer": {}}}
     assert bot.put("/v1/agents/bot", declared).ok
@@ -125,7 +125,7 @@ def two_answers(office, bot, reviewer, receiver):
     for _ in range(2):
         asked = bot.post(f"{bot.new_case(job)}/steps", form_step(APPROVED))
         assert reviewer.decide(f"/v1/approvals/{asked['approval_request_id']}", "approved").ok
-    office.work_off("call")
+    tenant.run_due_work("call")
     return [f"/v1/calls/{got.json()['call_id']}" for got in receiver.received]
 
 

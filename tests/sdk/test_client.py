@@ -40,11 +40,11 @@ def test_importing_the_sdk_loads_no_django():
 
 
 @pytest.mark.parametrize("kind", [Account, Case, Job])
-def test_each_network_method_is_async_with_a_sync_twin(kind):
+def test_each_network_method_is_async_with_a_sync_version(kind):
     public = {name for name, value in inspect.getmembers(kind, callable) if name[0] != "_"}
-    twins = {name for name in public if name.endswith("_sync")}
-    assert {f"{name}_sync" for name in public - twins} == twins
-    assert all(inspect.iscoroutinefunction(getattr(kind, name)) for name in public - twins)
+    blocking = {name for name in public if name.endswith("_sync")}
+    assert {f"{name}_sync" for name in public - blocking} == blocking
+    assert all(inspect.iscoroutinefunction(getattr(kind, name)) for name in public - blocking)
 
 
 def test_the_async_flow(live, monkeypatch):

@@ -18,20 +18,20 @@ print(Account().pause_sync(approval_request_id="survivor").decision)
 """
 
 
-def assert_finished_once(office, job):
-    ended = office.ended(job)
+def assert_finished_once(tenant, job):
+    ended = tenant.ended(job)
     assert (ended["status"], ended["total_cost"]) == ("completed", "0.30")
-    assert [step["name"] for step in office.manager.steps(only_case(office, job))] == STEPS
-    assert traced(office.site, job).count("drafted") == 1
+    assert [step["name"] for step in tenant.manager.steps(only_case(tenant, job))] == STEPS
+    assert traced(tenant.site, job).count("drafted") == 1
 
 
 def test_a_worker_killed_at_any_point_loses_and_doubles_nothing(site):
-    office = site.hosting
-    jobs = [office.start("actor", script="work_and_ask", die_at=point) for point in POINTS]
+    tenant = site.hosting
+    jobs = [tenant.start("actor", script="work_and_ask", die_at=point) for point in POINTS]
     for job in jobs:
-        assert office.manager.decide(office.pending(job)[0], "approved").ok
+        assert tenant.manager.decide(tenant.pending(job)[0], "approved").ok
     for job, point in zip(jobs, POINTS, strict=True):
-        assert_finished_once(office, job)
+        assert_finished_once(tenant, job)
         assert traced(site, job).count(point) >= 2
 
 
@@ -72,20 +72,20 @@ def test_the_web_process_killed_at_each_point_is_ridden_out(site, live):
 def test_an_answer_outlives_agent_and_server_and_reaches_a_late_receiver(own_site):
     site, port = own_site, free_port()
     site.serve()
-    office = site.workspace()
-    agent = site.spawn("-c", WAITER, variables=office.bot.variables)
-    (question,) = office.pending()
-    called_back = office.bot.ask(callback_url=f"http://127.0.0.1:{port}/")
+    tenant = site.workspace()
+    agent = site.spawn("-c", WAITER, variables=tenant.bot.variables)
+    (question,) = tenant.pending()
+    called_back = tenant.bot.ask(callback_url=f"http://127.0.0.1:{port}/")
     for process in (agent, site.server):
         kill_tree(process)
     site.serve("--no-workers")
     for request in (question, called_back):
-        assert office.manager.decide(request, "approved").ok
+        assert tenant.manager.decide(request, "approved").ok
     kill_tree(site.server)
     site.serve()
-    fresh = site.spawn("-c", WAITER, variables=office.bot.variables, stdout=-1)
+    fresh = site.spawn("-c", WAITER, variables=tenant.bot.variables, stdout=-1)
     assert fresh.stdout.read() == b"approved\n"
-    assert office.bot.get(f"{called_back}?wait=60")["status"] == "approved"
+    assert tenant.bot.get(f"{called_back}?wait=60")["status"] == "approved"
     receiver = Receiver(port)
     assert eventually(lambda: receiver.received)[0].json()["decision"] == "approved"
     receiver.close()
@@ -130,7 +130,7 @@ def test_a_second_server_does_not_join_a_taken_port(own_site):
 
 def test_a_hundred_steps_due_together_run_once_each_under_four_workers(own_site):
     site = own_site
-    office = site.workspace("hosting")
+    tenant = site.workspace("hosting")
     site.environment |= {
         "SUPERVAIZE_AGENTS": "hosting=tests.support.agents:agent",
         "SUPERVAIZE_LEASE_SECONDS": "15",
@@ -142,6 +142,6 @@ def test_a_hundred_steps_due_together_run_once_each_under_four_workers(own_site)
         site.spawn("-m", "supervaize", "work", stdout=-1, variables=variables) for _ in range(4)
     ]
     assert {worker.stdout.readline() for worker in workers} == {b"Workers are running.\n"}
-    job = office.start("actor", script="schedule_many", count=100, delay=1)
-    assert office.ended(job)["status"] == "completed"
+    job = tenant.start("actor", script="schedule_many", count=100, delay=1)
+    assert tenant.ended(job)["status"] == "completed"
     assert sorted(traced(site, job)) == sorted(f"tick-{number}" for number in range(100))

@@ -79,17 +79,17 @@ def test_behind_https_checks_pass_and_logs_hold_nothing_private(own_site):
     }
     assert site.run("check", "--deploy", "--fail-level=WARNING")[1] == 0
     site.serve()
-    office, proxied = site.workspace(), {"Host": "supervaize.example.com"}
+    tenant, proxied = site.workspace(), {"Host": "supervaize.example.com"}
     assert site.http.get("/admin/login/", headers=proxied).status_code == 301
     login = site.http.get("/admin/login/", headers={**proxied, "X-Forwarded-Proto": "https"})
     assert ("Secure" in login.headers["Set-Cookie"], login.status_code) == (True, 200)
 
-    bot = office.bot
+    bot = tenant.bot
     assert bot.put(
         "/v1/agents/bot", {"methods": {"job_start": {}}, "webhook_url": f"{site.url}/{private}"}
     ).ok
-    job = office.start("bot", card=private)
-    eventually(lambda: office.manager.get("/v1/calls")["results"][0]["error"])
+    job = tenant.start("bot", card=private)
+    eventually(lambda: tenant.manager.get("/v1/calls")["results"][0]["error"])
     request = bot.ask(bot.new_case(job, case_id=private), title=private, payload={private: 1})
     assert bot.get(request)["review_url"].startswith("https://supervaize.example.com/admin/")
     refused = bot.post(f"{job}/cases/{private}/steps", {"cost": private})

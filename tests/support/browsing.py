@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.live import PASSWORD, lacking
+from tests.support.live import PASSWORD, skip_without
 
 expect.set_options(timeout=20_000)
 
@@ -26,7 +26,7 @@ def log_in(page, url, username, password=PASSWORD):
 # Not for the session: Playwright's event loop would get in the way of tests that run their own.
 @pytest.fixture(scope="module")
 def chromium():
-    path = find_chromium() or lacking("Chromium")
+    path = find_chromium() or skip_without("Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
 

@@ -46,7 +46,7 @@ def all_at_once(*calls):
         return list(pool.map(run, calls))
 
 
-def lacking(what):
+def skip_without(what):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is not installed.")
     pytest.skip(f"{what} is not installed.")
@@ -88,7 +88,7 @@ class Installation:
             shutil.copy(like.home / "supervaize.sqlite3", self.home)
 
     @cached_property
-    def _clerk(self):
+    def _command_runner(self):
         return self.spawn("-m", "tests.support.command_runner", stdin=-1, stdout=-1)
 
     def spawn(self, *arguments, program=sys.executable, variables=None, **options):
@@ -101,9 +101,11 @@ class Installation:
 
     def command(self, *arguments, stdin=""):
         """Runs a management command in a process that stays, which saves starting Django."""
-        self._clerk.stdin.write(json.dumps([[*map(str, arguments)], stdin]).encode() + b"\n")
-        self._clerk.stdin.flush()
-        line = self._clerk.stdout.readline()
+        self._command_runner.stdin.write(
+            json.dumps([[*map(str, arguments)], stdin]).encode() + b"\n"
+        )
+        self._command_runner.stdin.flush()
+        line = self._command_runner.stdout.readline()
         assert line, self.log.read_text()
         return json.loads(line)
 
@@ -140,7 +142,7 @@ class Installation:
         return [child for child in started if name in child.cmdline()]
 
     def workspace(self, slug=None):
-        return LiveOffice(self, slug or unique("office"))
+        return LiveTenant(self, slug or unique("tenant"))
 
     def send(self, method, path, content, headers):
         return self.http.request(method, path, content=content, headers=headers)
@@ -156,7 +158,7 @@ class Installation:
         print(self.log.read_text()[-6000:], file=sys.stderr)
 
 
-class LiveOffice:
+class LiveTenant:
     def __init__(self, site, slug):
         self.site, self.slug = site, slug
         site.command("workspace", "create", slug)
@@ -255,15 +257,15 @@ def traced(site, job):
     return path.read_text().split() if path.exists() else []
 
 
-def pull_agent(office, concurrency=4):
-    variables = office.agent_key("actor").variables
-    process = office.site.spawn("-m", "tests.support.agents", concurrency, variables=variables)
-    eventually(lambda: office.manager.get("/v1/agents/actor")["transport"] == "pull")
+def pull_agent(tenant, concurrency=4):
+    variables = tenant.agent_key("actor").variables
+    process = tenant.site.spawn("-m", "tests.support.agents", concurrency, variables=variables)
+    eventually(lambda: tenant.manager.get("/v1/agents/actor")["transport"] == "pull")
     return process
 
 
-def only_case(office, job):
-    (case,) = office.manager.get(f"{job}/cases")["results"]
+def only_case(tenant, job):
+    (case,) = tenant.manager.get(f"{job}/cases")["results"]
     return f"{job}/cases/{case['case_id']}"
 
 

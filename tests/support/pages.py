@@ -21,9 +21,9 @@ def words(response):
     return " ".join(html.unescape(markup).split())
 
 
-def furnish(office, text):
+def populate(tenant, text):
     """One of everything, with `text` wherever an agent may write. Returns each page's address."""
-    bot, slash_free = office.bot, text.replace("/", "")
+    bot, slash_free = tenant.bot, text.replace("/", "")
     field = {"name": text, "label": text, "description": text, "choices": [[text, text], "other"]}
     method = {"name": text, "description": text, "fields": [field]}
     declared = {
@@ -55,12 +55,12 @@ def furnish(office, text):
         "requested_by": text,
     }
     assert bot.try_to_ask(case, **question).ok
-    row = office.workspace.requests.latest("pk")
+    row = tenant.workspace.requests.latest("pk")
     path = f"/v1/approvals/{quote(row.approval_request_id, safe='')}"
-    assert office.manager.decide(path, "request_changes", feedback=text).ok
+    assert tenant.manager.decide(path, "request_changes", feedback=text).ok
     assert bot.try_to_ask(case, **{**question, "round": 2, "owner": {"user_id": text}}).ok
     assert bot.post(f"{job_of(case)}/poll").ok
-    assert office.finish(office.claim(), error=text, traceback=text).ok
+    assert tenant.finish(tenant.claim(), error=text, traceback=text).ok
     report = {
         "message": text,
         "payload": {text: text},
@@ -68,9 +68,9 @@ def furnish(office, text):
         "error_traceback": text,
     }
     assert bot.post(f"{job}/respond", {"status": "in_progress", **report}).ok
-    office.policy("Policy", effect="review", action="other")
-    channel = channels.add_channel(office.operator, "Mail", "team@example.com")
-    workspace = office.workspace
+    tenant.policy("Policy", effect="review", action="other")
+    channel = channels.add_channel(tenant.operator, "Mail", "team@example.com")
+    workspace = tenant.workspace
     rows = [
         *workspace.requests.filter(job=row.job),
         row.job,
@@ -80,7 +80,7 @@ def furnish(office, text):
         Work.objects.filter(job=row.job, status="failed").get(),
         workspace.policies.get(),
         workspace.keys.first(),
-        office.manager.membership,
+        tenant.manager.membership,
         workspace.audit_events.filter(event="request.request_changes").last(),
     ]
     return [

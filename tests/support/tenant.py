@@ -33,9 +33,9 @@ def in_process(method, path, content, headers):
     return _API_CLIENT.generic(method, path, content, content_type=kind, headers=headers)
 
 
-class Office:
+class Tenant:
     def __init__(self, slug=None, send=in_process):
-        self.workspace, _ = members.create_workspace(slug or unique("office"))
+        self.workspace, _ = members.create_workspace(slug or unique("tenant"))
         self.operator, self._send = Actor.operator(self.workspace), send
 
     def agent_key(self, *slugs, **options):
@@ -79,7 +79,7 @@ class Office:
         path = f"/v1/calls/{call['call_id']}/result"
         return self.bot.post(path, {"attempt": call["attempt"], **result})
 
-    def work_off(self, *kinds):
+    def run_due_work(self, *kinds):
         """Do here what a worker would do with the work of these kinds that is due."""
         due = Work.objects.filter(workspace=self.workspace, kind__in=kinds)
         done = 0

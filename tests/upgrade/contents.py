@@ -14,28 +14,28 @@ from supervaize.server.backups import copied_models
 from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
 from tests.support.clients import APPROVED, form_step, refund, scheduled
-from tests.support.tenant import ALL_METHODS, Office, command
+from tests.support.tenant import ALL_METHODS, Tenant, command
 from tests.upgrade import RECEIVER, surface
 
 
-def furnish():
+def populate():
     """Returns a key for each of those who act in it."""
-    office = Office("acme")
-    bot, manager = office.bot, office.manager
-    ana, ben = (office.member(name, teams=["finance"]) for name in ("ana", "ben"))
+    tenant = Tenant("acme")
+    bot, manager = tenant.bot, tenant.manager
+    ana, ben = (tenant.member(name, teams=["finance"]) for name in ("ana", "ben"))
     invitations.invite(Actor.member(manager.membership), "Cy", "reviewer", ["finance"])
-    channels.add_channel(office.operator, "Mail", "finance@example.com")
+    channels.add_channel(tenant.operator, "Mail", "finance@example.com")
     command("approval_webhook", "enable", "acme")
     large = {"argument": "amount", "operator": "gte", "value": "1000"}
     finance = {"reviewers": {"teams": ["finance"]}, "quorum": 2}
-    office.policy("Large", effect="review", action="refund", conditions=[large], **finance)
+    tenant.policy("Large", effect="review", action="refund", conditions=[large], **finance)
     declared = {**ALL_METHODS, "parameters": [{"name": "TOKEN", "is_secret": True}]}
     assert bot.put("/v1/agents/bot", declared).ok
-    agents.set_parameters(office.operator, office.workspace.agents.get(), {"TOKEN": "hunter2"})
+    agents.set_parameters(tenant.operator, tenant.workspace.agents.get(), {"TOKEN": "hunter2"})
 
     assert manager.post("/v1/agents/bot/jobs", {"job_id": "paused"}).ok
     bot.ask(approval_request_id="gate", job_id="paused", callback_url=RECEIVER)
-    assert office.finish(office.claim(), suspended={"approval_request_id": "gate"}).ok
+    assert tenant.finish(tenant.claim(), suspended={"approval_request_id": "gate"}).ok
 
     job = bot.new_job(job_id="busy", job_instructions={"max_duration": 30 * 86_400})
     case = bot.new_case(job, case_id="c")
@@ -56,7 +56,7 @@ def furnish():
         approval_request_id="late", expires_in_hours=3, reviewers={"users": ["manager"]}, **late
     )
 
-    node = office.agent_key("node")
+    node = tenant.agent_key("node")
     assert node.post("/api/v1/nodes/register", {"id": "node", "base_url": RECEIVER}).ok
     pause = {"approval_request_id": "pause", "callback_url": f"{RECEIVER}/webhooks/approval"}
     assert node.post("/api/v1/agents/node/executions/e/request-approval", pause).ok
@@ -75,7 +75,7 @@ def furnish():
         "secret_key": settings.SECRET_KEY,
         "keys": keys,
         "audit_key": command("audit", "key").strip(),
-        "audit_events": len(office.events()),
+        "audit_events": len(tenant.events()),
         "idempotency_key": spent,
         "webhook_secret": bot.get("/v1/agents/bot/webhook-secret")["webhook_secret"],
         "answers": {path: manager.get(path).ok for path in paths},
@@ -83,9 +83,9 @@ def furnish():
 
 
 def freeze(name):
-    folder, facts = Path(name), furnish()
+    folder, facts = Path(name), populate()
     empty = [model.__name__ for model in copied_models() if not model._base_manager.exists()]
-    assert not empty, f"Give `furnish` a row of {empty}."
+    assert not empty, f"Give `populate` a row of {empty}."
     (folder / "facts.json").write_text(exact_json.dumps(facts) + "\n")
     (folder / "sqlite.sql").write_text("\n".join(connection.connection.iterdump()) + "\n")
     (folder / "openapi.json").write_text(json.dumps(surface.current_schema()) + "\n")

@@ -12,7 +12,7 @@ from scheduling.models import Work, WorkKind
 from supervaize.protocol import exact_json
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import Api, refund
-from tests.support.tenant import Office, command, in_process
+from tests.support.tenant import Tenant, command, in_process
 from tests.upgrade import RECEIVER, RELEASES, surface
 
 each_release = pytest.mark.parametrize(
@@ -56,9 +56,9 @@ def test_its_data_opens_whole_and_its_work_is_finished(
     settings.SECRET_KEY = facts["secret_key"]
     time_machine.move_to(facts["frozen_at"], tick=True)
     load(dump, read(f"{dump}.sql"), tmp_path)
-    office = Office("acme")
+    tenant = Tenant("acme")
     bot, manager, ben, node = (Api(in_process, key) for key in facts["keys"].values())
-    office.bot = bot
+    tenant.bot = bot
     for path, answer in facts["answers"].items():
         assert_keeps(manager.get(path).ok, answer, path)
 
@@ -71,18 +71,18 @@ def test_its_data_opens_whole_and_its_work_is_finished(
     for request in ("gate", "pause"):
         assert ben.decide(f"/v1/approvals/{request}", "approved").ok
     receiver.answer_json({"resolved": True})
-    assert office.work_off("callback") == 1
+    assert tenant.run_due_work("callback") == 1
     Webhook(facts["webhook_secret"]).verify(
         receiver.received[0].body, dict(receiver.received[0].headers)
     )
 
     travel(hours=2)
-    calls = list(iter(office.claim, None))
+    calls = list(iter(tenant.claim, None))
     assert sorted(call["method"] for call in calls) == ["human_answer", "job_start", "scheduled"]
     for call in calls:
         assert call["agent_parameters"] == {"TOKEN": "hunter2"}
-        assert office.finish(call, response={"status": "completed"}).ok
-    office.work_off(*WorkKind.values)
+        assert tenant.finish(call, response={"status": "completed"}).ok
+    tenant.run_due_work(*WorkKind.values)
     assert {letter["Subject"].partition(":")[0] for letter in mailbox} == {
         "Approval needed",
         "Reminder",
@@ -90,14 +90,14 @@ def test_its_data_opens_whole_and_its_work_is_finished(
     }
     assert receiver.received[-1].json()["approval_request_id"] == "pause"
     travel(hours=2)
-    office.work_off(*WorkKind.values)
+    tenant.run_due_work(*WorkKind.values)
     assert manager.status("/v1/approvals/late") == "expired"
     ended = {"execution_id": "e", "agent_node_id": "node", "status": "succeeded"}
     assert node.post("/api/v1/workflow/executions/events", ended).ok == {}
 
     assert {job["status"] for job in manager.get("/v1/jobs")["results"]} == {"completed"}
     assert set(Work.objects.values_list("status", flat=True)) == {"completed", "cancelled"}
-    verified = export_format.verify(trail.export(office.workspace), facts["audit_key"])
+    verified = export_format.verify(trail.export(tenant.workspace), facts["audit_key"])
     assert verified.events > facts["audit_events"]
 
 

@@ -12,15 +12,15 @@ from django.utils import timezone
 from supervaize.workbench import text
 from supervaize.workspaces import members
 from tests.support.clients import APPROVED, form_step, refund, scheduled
-from tests.support.pages import LISTS, furnish, url, words
-from tests.support.tenant import Office, browser_of
+from tests.support.pages import LISTS, populate, url, words
+from tests.support.tenant import Tenant, browser_of
 
 MARKUP = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>{{7*7}}"
 
 
-def test_agents_markup_stays_text_everywhere(office, manager):
+def test_agents_markup_stays_text_everywhere(tenant, manager):
     browser = browser_of(manager)
-    for address in furnish(office, MARKUP) + LISTS:
+    for address in populate(tenant, MARKUP) + LISTS:
         response = browser.get(address)
         page = response.content.decode()
         assert response.status_code == 200, address
@@ -29,9 +29,9 @@ def test_agents_markup_stays_text_everywhere(office, manager):
         assert "default-src 'self'" in response["Content-Security-Policy"]
 
 
-def test_another_workspace_finds_nothing(office):
-    addresses = furnish(office, "Zanzibar")
-    outsider = Office("other").member("outsider", "manager")
+def test_another_workspace_finds_nothing(tenant):
+    addresses = populate(tenant, "Zanzibar")
+    outsider = Tenant("other").member("outsider", "manager")
     User.objects.filter(username="outsider").update(is_superuser=True)
     browser = browser_of(outsider)
     for address in addresses:
@@ -48,7 +48,7 @@ def test_another_workspace_finds_nothing(office):
         assert b"Zanzibar" not in b"".join(lines)
     for internal in ("autocomplete/", "auth/user/", "django_q/ormq/", "r/1/1/"):
         assert browser.get(f"/admin/{internal}").status_code == 404
-    pending = office.workspace.requests.pending().first()
+    pending = tenant.workspace.requests.pending().first()
     ticked = {"selected": f"{pending.pk}:1", "decision": "rejected", "confirmed": ""}
     browser.post(url("bulk"), ticked)
     assert browser.post(url("bulk"), {**ticked, "in_workspace": "acme"}).status_code == 404
@@ -56,15 +56,15 @@ def test_another_workspace_finds_nothing(office):
     assert pending.is_pending
 
 
-def test_a_reviewer_sees_and_reaches_no_management(office, reviewer):
-    furnish(office, "Text")
+def test_a_reviewer_sees_and_reaches_no_management(tenant, reviewer):
+    populate(tenant, "Text")
     browser = browser_of(reviewer)
     assert "Inbox Requests Jobs Cases Agents Audit Inbox" in words(browser.get("/admin/"))
     managed = ("overview", "policy", "channel", "work/", "apikey", "membership")
     for address in LISTS:
         expected = 403 if any(part in address for part in managed) else 200
         assert browser.get(address).status_code == expected, address
-    job, agent = office.workspace.jobs.get(), office.workspace.agents.get()
+    job, agent = tenant.workspace.jobs.get(), tenant.workspace.agents.get()
     for address in (
         url("cases_job_stop", job.pk),
         url("cases_job_poll", job.pk),
@@ -75,7 +75,7 @@ def test_a_reviewer_sees_and_reaches_no_management(office, reviewer):
         assert browser.post(address).status_code == 403, address
 
 
-def test_a_superuser_who_is_no_member_is_not_let_in(office):
+def test_a_superuser_who_is_no_member_is_not_let_in(tenant):
     root = User.objects.create_superuser("root", password="a long password")
     browser = Client()
     refused = browser.post("/admin/login/", {"username": "root", "password": "a long password"})
@@ -90,18 +90,18 @@ def test_lists_refuse_filters_that_they_do_not_offer(manager):
     )
 
 
-def test_a_link_opens_in_whichever_of_my_workspaces_it_is(office, bot, reviewer):
-    first = Office("aaa")
+def test_a_link_opens_in_whichever_of_my_workspaces_it_is(tenant, bot, reviewer):
+    first = Tenant("aaa")
     members.set_member(first.operator, reviewer.membership.user, "viewer")
-    row = office.request_row(bot.ask(title="Elsewhere"))
+    row = tenant.request_row(bot.ask(title="Elsewhere"))
     browser = browser_of(reviewer)
     assert "Elsewhere" not in words(browser.get("/admin/"))
     assert "Your decision" in words(browser.get(row.get_absolute_url()))
     assert "Elsewhere" in words(browser.get("/admin/"))
 
 
-def test_query_counts_do_not_grow_with_rows(office, bot, manager):
-    browser, addresses = browser_of(manager), furnish(office, "Text") + LISTS
+def test_query_counts_do_not_grow_with_rows(tenant, bot, manager):
+    browser, addresses = browser_of(manager), populate(tenant, "Text") + LISTS
 
     def counts():
         found = {}
@@ -111,26 +111,26 @@ def test_query_counts_do_not_grow_with_rows(office, bot, manager):
             found[address] = len(queries)
         return found
 
-    few, job = counts(), office.workspace.jobs.get()
+    few, job = counts(), tenant.workspace.jobs.get()
     first_case = f"/v1/jobs/{job.job_id}/cases/{job.cases.get().case_id}"
     for number in range(4):
-        furnish(office, "Text")
-        office.member(f"member{number}", teams=[f"team{number}"])
-        office.agent_key(f"agent{number}")
+        populate(tenant, "Text")
+        tenant.member(f"member{number}", teams=[f"team{number}"])
+        tenant.agent_key(f"agent{number}")
         for case in (first_case, bot.new_case(f"/v1/jobs/{job.job_id}")):
             assert bot.post(f"{case}/steps", [{}, scheduled(hours=1), form_step(APPROVED)]).ok
     assert counts() == few
     assert max(few.values()) <= 20
 
 
-def test_a_long_case_is_paged(office, bot, manager):
+def test_a_long_case_is_paged(tenant, bot, manager):
     case = bot.new_case()
     for thousand in range(10):
         assert bot.post(
             f"{case}/steps", [{"name": f"s{thousand * 1000 + n}."} for n in range(1, 1001)]
         ).ok
     address, browser = (
-        url("cases_case_change", office.workspace.cases.get().pk),
+        url("cases_case_change", tenant.workspace.cases.get().pk),
         browser_of(manager),
     )
     for query, first, last in (
@@ -164,14 +164,14 @@ def test_markdown_cannot_smuggle_one_as_an_entity():
     assert "⟦U+202E⟧" in text.markdown("pay &#x202E; now")
 
 
-def test_every_link_leads_to_a_page(office, manager):
+def test_every_link_leads_to_a_page(tenant, manager):
     browser = browser_of(manager)
-    request = office.bot.ask(action=refund())
+    request = tenant.bot.ask(action=refund())
     assert manager.decide(request, "approved").ok
-    assert office.bot.redeem(request, refund()).ok
+    assert tenant.bot.redeem(request, refund()).ok
     linked = {
         urljoin(address, html.unescape(link))
-        for address in furnish(office, "Text") + LISTS
+        for address in populate(tenant, "Text") + LISTS
         for link in re.findall(r'<a [^>]*href="([/?][^"]*)"', browser.get(address).content.decode())
     }
     assert any("outcome=unknown" in address for address in linked)
@@ -179,10 +179,10 @@ def test_every_link_leads_to_a_page(office, manager):
         assert browser.get(address).status_code == 200, address
 
 
-def test_requests_are_found_by_amount_decider_agent_and_month(office, bot, reviewer, travel):
+def test_requests_are_found_by_amount_decider_agent_and_month(tenant, bot, reviewer, travel):
     assert reviewer.decide(bot.ask(title="Earlier", action=refund("60000.50")), "approved").ok
     travel(days=32 - timezone.now().day)
-    office.agent_key("other").ask(title="Later", action=refund("7"))
+    tenant.agent_key("other").ask(title="Later", action=refund("7"))
     browser = browser_of(reviewer)
     for query, expected in (
         ("q=60000.50", ["Earlier"]),

@@ -17,14 +17,14 @@ def browser(manager):
     return browser_of(manager)
 
 
-def test_a_job_starts_once_from_its_form_and_stops(office, bot, browser):
+def test_a_job_starts_once_from_its_form_and_stops(tenant, bot, browser):
     fields = [{"name": "count", "type": "int", "required": True}]
     assert bot.put("/v1/agents/bot", {"methods": {"job_start": {"fields": fields}}}).ok
-    address = url("cases_agent_start", office.workspace.agents.get().pk)
+    address = url("cases_agent_start", tenant.workspace.agents.get().pk)
     assert "required" in words(browser.post(address, {"job_id": "j"}))
     for _ in range(2):
         browser.post(address, {"job_id": "j", "field_0": " 7 ", "limit_1": "2,5"})
-    job = office.workspace.jobs.get()
+    job = tenant.workspace.jobs.get()
     assert (job.fields, job.started_by, job.job_instructions["max_cost"]) == (
         {"count": 7},
         "manager",
@@ -34,27 +34,27 @@ def test_a_job_starts_once_from_its_form_and_stops(office, bot, browser):
     assert bot.get("/v1/jobs/j")["stop_reason"] == "Enough"
 
 
-def test_a_step_is_rescheduled_in_the_viewers_zone_and_retried(office, puller, browser):
+def test_a_step_is_rescheduled_in_the_viewers_zone_and_retried(tenant, puller, browser):
     case = puller.new_case()
     assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
-    row = office.workspace.cases.get()
+    row = tenant.workspace.cases.get()
     steer = url("cases_case_steer", row.pk, 1)
     browser.cookies["zone"] = "Asia%2FTokyo"
     page = browser.post(steer, {"do": "reschedule", "time_0": "2029-01-01T09:00"}, follow=True)
     assert puller.steps(case)[0]["scheduled_at"] == "2029-01-01T00:00:00Z"
     assert "1 Jan 2029, 09:00:00 JST" in words(page)
     page = browser.post(steer, {"do": "reschedule", "time_0": "2019-01-01T09:00"}, follow=True)
-    assert ("That time has passed" in words(page), office.claim()) == (True, None)
+    assert ("That time has passed" in words(page), tenant.claim()) == (True, None)
     browser.post(steer, {"do": "execute"})
-    assert office.finish(office.claim(), error="Boom", traceback="Line 9").ok
+    assert tenant.finish(tenant.claim(), error="Boom", traceback="Line 9").ok
     assert "Boom Traceback Line 9 Retry" in words(browser.get(url("cases_case_change", row.pk)))
     assert "1 delivery failed" in words(browser.get(url("overview")))
-    browser.post(url("scheduling_work_retry", office.workspace.work.get().pk))
-    assert office.claim()["attempt"] == 2
+    browser.post(url("scheduling_work_retry", tenant.workspace.work.get().pk))
+    assert tenant.claim()["attempt"] == 2
 
 
-def test_a_policy_is_tried_then_saved_without_json(office, bot, browser):
-    office.member("ana", teams=["finance"])
+def test_a_policy_is_tried_then_saved_without_json(tenant, bot, browser):
+    tenant.member("ana", teams=["finance"])
     for amount in ("10", "60000"):
         bot.ask(title=f"Refund {amount}", action=refund(amount))
     typed = {
@@ -71,7 +71,7 @@ def test_a_policy_is_tried_then_saved_without_json(office, bot, browser):
     assert "two things" in words(browser.post(address, {**typed, "value_0": "50,000"}))
     trial = words(browser.post(address, {**typed, "try": ""}))
     assert "matched 1 of the last 2" in trial
-    assert ("Refund 60000" in trial, office.workspace.policies.exists()) == (True, False)
+    assert ("Refund 60000" in trial, tenant.workspace.policies.exists()) == (True, False)
     browser.post(address, typed)
     assert "Another policy has this name" in words(browser.post(address, typed))
     asked = bot.try_to_ask(action=refund("50000"))
@@ -93,15 +93,15 @@ def test_a_doubtful_policy_is_saved_with_a_warning(browser, typed, warning):
     assert warning in words(saved)
 
 
-def test_a_secret_parameter_is_never_shown_again(office, bot, browser):
+def test_a_secret_parameter_is_never_shown_again(tenant, bot, browser):
     declared = [{"name": "TOKEN", "is_secret": True}, {"name": "REGION"}]
     assert bot.put("/v1/agents/bot", {"parameters": declared}).ok
-    address = url("cases_agent_change", office.workspace.agents.get().pk)
+    address = url("cases_agent_change", tenant.workspace.agents.get().pk)
     browser.post(address, {"value:TOKEN": "hunter2", "value:REGION": "eu"})
     assert bot.put("/v1/agents/bot", {"parameters": [{"name": "TOKEN"}, {"name": "REGION"}]}).ok
     page = browser.post(address, {"value:REGION": "us"}, follow=True).content.decode()
     assert ("hunter2" in page, 'value="us"' in page) == (False, True)
-    assert agents.parameter_values(office.workspace.agents.get()) == {
+    assert agents.parameter_values(tenant.workspace.agents.get()) == {
         "TOKEN": "hunter2",
         "REGION": "us",
     }
@@ -113,21 +113,21 @@ def invitation_link(browser):
     return re.search(r"/admin/join/[\w-]+/", page.content.decode())[0]
 
 
-def test_an_invitation_works_once_and_cannot_take_over_a_login(office, browser):
+def test_an_invitation_works_once_and_cannot_take_over_a_login(tenant, browser):
     link, guest = invitation_link(browser), Client()
     assert "already exists" in words(guest.post(link, {**NEW_LOGIN, "username": "MANAGER"}))
-    office.member("ross")
+    tenant.member("ross")
     assert "already exists" in words(guest.post(link, {**NEW_LOGIN, "username": "roß"}))
     assert "for someone else" in words(browser.post(link))
     assert "Nothing is waiting for you" in words(guest.post(link, NEW_LOGIN, follow=True))
-    joined = members.find_member(office.workspace, "cleo")
+    joined = members.find_member(tenant.workspace, "cleo")
     assert (joined.role, joined.teams.get().name) == ("reviewer", "finance")
     assert Client().get(link).status_code == 404
 
 
-def test_an_invitation_ends_with_its_senders_role(office, manager, browser):
+def test_an_invitation_ends_with_its_senders_role(tenant, manager, browser):
     link = invitation_link(browser)
-    members.set_member(office.operator, manager.membership.user, "viewer")
+    members.set_member(tenant.operator, manager.membership.user, "viewer")
     assert Client().post(link, NEW_LOGIN).status_code == 404
 
 
@@ -137,32 +137,32 @@ def test_the_last_manager_stays(manager, browser):
         assert "at least one manager" in words(browser.post(address, change, follow=True))
 
 
-def test_keys_are_shown_once_and_revoked(office, browser):
+def test_keys_are_shown_once_and_revoked(tenant, browser):
     assert "Connect your first agent" in words(browser.get("/admin/"))
     page = browser.post(url("workspaces_apikey_add"), {"agent": "refunds"})
     api = Api(in_process, re.search(r"svz_\w+", words(page))[0])
     assert api.post("/v1/jobs")["agent"] == "refunds"
     assert api.key not in words(browser.get(url("workspaces_apikey_changelist")))
-    browser.post(url("workspaces_apikey_change", office.workspace.keys.latest("pk").pk))
+    browser.post(url("workspaces_apikey_change", tenant.workspace.keys.latest("pk").pk))
     assert api.get("/v1/jobs").status == 401
 
 
-def test_a_manager_settles_an_unknown_outcome(office, bot, reviewer, browser):
+def test_a_manager_settles_an_unknown_outcome(tenant, bot, reviewer, browser):
     request = bot.ask(action=refund())
     assert reviewer.decide(request, "approved").ok
     assert bot.redeem(request, refund()).ok
     overview = words(browser.get(url("overview")))
     assert "1 action began and never reported" in overview
     assert "Approval rate 100%" in overview
-    address = url("approvals_approvalrequest_settle", office.request_row(request).pk)
+    address = url("approvals_approvalrequest_settle", tenant.request_row(request).pk)
     settled = {"status": "succeeded", "note": "On the statement"}
     assert browser_of(reviewer).post(address, settled).status_code == 403
     browser.post(address, settled)
     assert bot.get(request)["outcome"]["settled_by"] == "manager"
 
 
-def test_the_overview_counts_what_happened(office, bot, reviewer, browser, travel):
-    office.policy("Small", effect="approve", action="refund")
+def test_the_overview_counts_what_happened(tenant, bot, reviewer, browser, travel):
+    tenant.policy("Small", effect="approve", action="refund")
     bot.ask(action=refund())
     first, second, _waiting = (bot.ask() for _ in range(3))
     overdue = bot.ask(expires_in_hours=1)
@@ -183,18 +183,18 @@ def test_the_overview_counts_what_happened(office, bot, reviewer, browser, trave
         assert figure in overview
 
 
-def test_a_channel_is_added_and_tested(office, browser, receiver):
+def test_a_channel_is_added_and_tested(tenant, browser, receiver):
     typed = {"name": "Ops", "address": f"json://127.0.0.1:{receiver.port}/s3cret"}
     address = browser.post(url("approvals_channel_add"), typed).url
     delivery = browser.post(address).url
-    office.work_off("notify")
+    tenant.run_due_work("notify")
     assert "This channel works" in receiver.received[0].json()["message"]
     assert "Completed" in words(browser.get(delivery))
     assert "s3cret" not in browser.get(address).content.decode()
 
 
-def test_logins_are_throttled(office, reviewer, travel):
-    members.ensure_user(office.operator, "reviewer", password="a long password")
+def test_logins_are_throttled(tenant, reviewer, travel):
+    members.ensure_user(tenant.operator, "reviewer", password="a long password")
 
     def log_in(password):
         return (

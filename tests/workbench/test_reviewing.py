@@ -12,21 +12,21 @@ def browser(reviewer):
 
 
 @pytest.fixture
-def page_of(office):
-    return lambda request: office.request_row(request).get_absolute_url()
+def page_of(tenant):
+    return lambda request: tenant.request_row(request).get_absolute_url()
 
 
 def press(browser, address, decision, **inputs):
     return browser.post(address, {"decision": decision, "revision": 1, **inputs})
 
 
-def tick(office, *requests):
-    return [f"{office.request_row(request).pk}:1" for request in requests]
+def tick(tenant, *requests):
+    return [f"{tenant.request_row(request).pk}:1" for request in requests]
 
 
-def test_the_inbox_holds_what_i_can_decide_soonest_first(office, bot, reviewer, browser):
-    office.member("ana", teams=["finance"])
-    office.member("ben")
+def test_the_inbox_holds_what_i_can_decide_soonest_first(tenant, bot, reviewer, browser):
+    tenant.member("ana", teams=["finance"])
+    tenant.member("ben")
     bot.ask(title="Later one", expires_in_hours=5, quorum=2)
     bot.ask(title="Sooner one", expires_in_hours=1, options=["a"])
     bot.ask(title="For finance", reviewers={"teams": ["finance"]})
@@ -113,9 +113,9 @@ def test_a_hidden_character_is_marked_and_stored_unchanged(bot, browser, page_of
     assert bot.get(request)["action"] == refund(payee="Ada\u202e")
 
 
-def test_bulk_decides_what_it_can_and_names_the_rest(office, bot, browser, travel):
+def test_bulk_decides_what_it_can_and_names_the_rest(tenant, bot, browser, travel):
     requests = [bot.ask(title=f"Number {hours}", expires_in_hours=hours) for hours in (1, 5, 6)]
-    ticked = {"selected": tick(office, *requests), "decision": "approved"}
+    ticked = {"selected": tick(tenant, *requests), "decision": "approved"}
     assert "Approve these 3 requests" in words(browser.post(url("bulk"), ticked))
     assert bot.status(requests[1]) == "pending"
     travel(hours=2)
@@ -124,17 +124,17 @@ def test_bulk_decides_what_it_can_and_names_the_rest(office, bot, browser, trave
     assert [bot.status(request) for request in requests] == ["expired", "approved", "approved"]
 
 
-def test_bulk_skips_an_edited_request_and_one_with_a_form(office, bot, manager, browser):
+def test_bulk_skips_an_edited_request_and_one_with_a_form(tenant, bot, manager, browser):
     edited = bot.ask(action=refund("1"), editable=["amount"], quorum=2)
     with_form = bot.ask(kind="approval", form=form_of({"name": "n", "default": "unseen"}))
     assert manager.decide(edited, "approved", arguments={"amount": "999"}).ok
-    ticked = {"selected": tick(office, edited, with_form), "decision": "approved", "confirmed": ""}
+    ticked = {"selected": tick(tenant, edited, with_form), "decision": "approved", "confirmed": ""}
     assert "changed after you ticked it" in words(browser.post(url("bulk"), ticked))
     assert bot.status(edited) == bot.status(with_form) == "pending"
 
 
 def test_four_eyes_holds_on_the_page_and_in_bulk_for_a_superuser(
-    office, puller, manager, reviewer, page_of
+    tenant, puller, manager, reviewer, page_of
 ):
     manager.membership.user.is_superuser = True
     manager.membership.user.save()
@@ -142,17 +142,17 @@ def test_four_eyes_holds_on_the_page_and_in_bulk_for_a_superuser(
     request, browser = puller.ask(puller.new_case(job), four_eyes=True), browser_of(manager)
     assert 'value="approved"' not in browser.get(page_of(request)).content.decode()
     assert press(browser, page_of(request), "approved").status_code == 403
-    ticked = {"selected": tick(office, request), "decision": "approved", "confirmed": ""}
+    ticked = {"selected": tick(tenant, request), "decision": "approved", "confirmed": ""}
     assert "four-eyes" in words(browser.post(url("bulk"), ticked))
     assert manager.decide(request, "approved").status == 403
     assert puller.status(request) == "pending"
 
 
 def test_a_member_removed_after_opening_the_page_is_refused(
-    office, bot, reviewer, browser, page_of
+    tenant, bot, reviewer, browser, page_of
 ):
     request = bot.ask()
     assert browser.get(page_of(request)).status_code == 200
-    members.remove_member(office.operator, reviewer.membership)
+    members.remove_member(tenant.operator, reviewer.membership)
     assert "/login/" in press(browser, page_of(request), "approved").url
     assert bot.status(request) == "pending"

@@ -60,7 +60,7 @@ def test_an_export_verifies_however_it_was_saved(trail, verify, saving):
 
 
 @pytest.mark.parametrize(
-    ("tamper", "verdict"),
+    ("tamper", "message"),
     [
         (lambda t: [*t[:2], t[2].replace("operator", "intruder"), *t[3:]], "Line 3: changed"),
         (lambda t: t[:2] + t[3:], "Line 3: event 3 was removed"),
@@ -72,8 +72,8 @@ def test_an_export_verifies_however_it_was_saved(trail, verify, saving):
         (lambda t: [], "cut off"),
     ],
 )
-def test_tampering_is_named(trail, verify, tamper, verdict):
-    with pytest.raises(CommandError, match=verdict):
+def test_tampering_is_named(trail, verify, tamper, message):
+    with pytest.raises(CommandError, match=message):
         verify(tamper(trail))
 
 
@@ -93,17 +93,17 @@ def test_the_key_may_be_a_file_and_a_mistyped_one_is_no_alarm(trail, verify, tmp
         verify(trail, "--public-key", "missing.pub")
 
 
-def test_the_database_refuses_to_change_the_trail(office):
-    events = office.workspace.audit_events.all()
+def test_the_database_refuses_to_change_the_trail(tenant):
+    events = tenant.workspace.audit_events.all()
     for change in (lambda: events.update(actor="intruder"), events.delete):
         with pytest.raises(DatabaseError, match="append-only"), transaction.atomic():
             change()
 
 
-def test_plain_steps_stay_out_of_the_chain(office, bot):
-    before = len(office.events())
+def test_plain_steps_stay_out_of_the_chain(tenant, bot):
+    before = len(tenant.events())
     assert bot.post(f"{bot.new_case()}/steps", {"name": "Work"}).ok
-    assert len(office.events()) == before
+    assert len(tenant.events()) == before
 
 
 def test_csv_cells_are_never_formulas(trail):

@@ -1,3 +1,5 @@
+"""Routes for agents and the calls made to them."""
+
 from typing import Any
 
 from rest_framework.views import APIView
@@ -80,13 +82,13 @@ class ClaimCall(APIView):
     def post(self, actor: Actor, body: Claim, query: Wait) -> Any:
         """Lease the agent's next call. Keep the lease with heartbeats, and end it with a result."""
 
-        def look() -> Any:
+        def check() -> Any:
             agent = pulling.pulling_agent(actor, body.agent)
             if call := pulling.claim(agent):
                 return {"call": call_body(call)}
             return NotYet({"call": None}, wakeups.topic(Agent, agent.pk), pulling.next_due(agent))
 
-        return wait_for(self.request, query.seconds, look)
+        return wait_for(self.request, query.seconds, check)
 
 
 class CallHeartbeat(APIView):
@@ -98,15 +100,15 @@ class CallHeartbeat(APIView):
 class OneCall(APIView):
     @operation("get_call", query=Wait, returns=CallRecord)
     def get(self, actor: Actor, call_id: str, query: Wait) -> Any:
-        """With `wait`, answers as soon as the call has ended."""
+        """Read a call. With `wait`, it answers as soon as the call has ended."""
 
-        def look() -> Any:
+        def check() -> Any:
             call = attempts.find_call(actor, call_id)
             record = records.call_record(call)
             running = call.status in OUTSTANDING
             return NotYet(record, wakeups.topic(Work, call.pk)) if running else record
 
-        return wait_for(self.request, query.seconds, look)
+        return wait_for(self.request, query.seconds, check)
 
 
 class ReportResult(APIView):

@@ -1,3 +1,5 @@
+"""Routes for requests: asking, deciding and redeeming."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,7 +69,7 @@ class Requests(APIView):
         needs_body=True,
         returns=RequestRecord,
         statuses=(200, 201),
-        before=lambda actor, ask: asking.catch_up_on(actor, ask.approval_request_id),
+        before=lambda actor, ask: asking.expire_overdue_rounds(actor, ask.approval_request_id),
     )
     def post(self, actor: Actor, body: Ask) -> Any:
         request, is_new = asking.ask(actor, body)
@@ -77,16 +79,16 @@ class Requests(APIView):
 class OneRequest(APIView):
     @operation("get_request", query=WaitForRound, returns=RequestRecord)
     def get(self, actor: Actor, request_id: str, query: WaitForRound) -> Any:
-        """With `wait`, answers as soon as the request is no longer pending."""
+        """Read a request. With `wait`, it answers as soon as that is no longer pending."""
 
-        def look() -> Any:
+        def check() -> Any:
             request = requests.find_request(actor, request_id, query.round)
             record = records.request_record(request)
             if not request.is_pending:
                 return record
             return NotYet(record, wakeups.topic(ApprovalRequest, request.pk), request.expires_at)
 
-        return wait_for(self.request, query.seconds, look)
+        return wait_for(self.request, query.seconds, check)
 
 
 class Decide(APIView):
@@ -120,7 +122,7 @@ class RedeemApproval(APIView):
             "idempotency_key": records.idempotency_key(request),
             "action": request.action,
             "first": first,
-            "outcome": records.outcome_record(request.spent),
+            "outcome": records.outcome_record(request.redeemed),
         }
 
 

@@ -1,3 +1,5 @@
+"""Routes for cases and their steps."""
+
 from typing import Any
 
 from pydantic import RootModel
@@ -37,11 +39,11 @@ class ManySteps(RootModel[list[Step]]):
     pass
 
 
-def _catch_up_on_rounds(actor: Actor, body: Any) -> None:
+def _expire_overdue_rounds(actor: Actor, body: Any) -> None:
     for step in body[: limits.BATCH_STEPS] if isinstance(body, list) else [body]:
         match step:
             case {"payload": {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}}:
-                asking.catch_up_on(actor, name)
+                asking.expire_overdue_rounds(actor, name)
 
 
 class Cases(APIView):
@@ -80,7 +82,7 @@ class Steps(APIView):
     @operation(
         "add_steps",
         body=OneOrManyUpdates,
-        before=_catch_up_on_rounds,
+        before=_expire_overdue_rounds,
         needs_body=True,
         returns=OneOrManySteps,
         statuses=(200, 201),

@@ -1,3 +1,5 @@
+"""Probes for a load balancer or an orchestrator."""
+
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt

@@ -1,3 +1,5 @@
+"""Routes for jobs."""
+
 from typing import Any
 
 from rest_framework.views import APIView
@@ -5,7 +7,7 @@ from rest_framework.views import APIView
 from cases.models import Job
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
-from supervaize.operations.jobs import deadlines, records, starting, stopping
+from supervaize.operations.jobs import deadlines, methods, records, responding, starting, stopping
 from supervaize.protocol.agents import CallRecord
 from supervaize.protocol.jobs import JobRecord, JobResponse, MethodInput, NewJob, Reason, StartJob
 from supervaize.protocol.statuses import EntityStatus, MethodRole
@@ -20,7 +22,7 @@ class JobFilter(Paged):
 class Jobs(APIView):
     @operation("list_jobs", query=JobFilter, returns=page_of(JobRecord))
     def get(self, actor: Actor, query: JobFilter) -> Any:
-        """Newest first."""
+        """List jobs, newest first."""
         found = Job.objects.visible_to(actor).select_related("agent")
         found = found.filter(**query.filters(status="status", agent="agent__slug"))
         return page(self.request, found, query, "-pk", records.job_records)
@@ -50,7 +52,7 @@ class Respond(APIView):
     @operation("respond", body=JobResponse, returns=JobRecord)
     def post(self, actor: Actor, job_id: str, body: JobResponse) -> Any:
         """Report on the job. An end takes effect once nothing is outstanding."""
-        return records.job_record(starting.respond(actor, job_id, body))
+        return records.job_record(responding.respond(actor, job_id, body))
 
 
 class Stop(APIView):
@@ -63,18 +65,18 @@ class Poll(APIView):
     @operation("poll_job", returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str) -> Any:
         """Have the agent's job_poll called."""
-        return records.call_record(starting.call_method(actor, job_id, MethodRole.JOB_POLL))
+        return records.call_record(methods.call_method(actor, job_id, MethodRole.JOB_POLL))
 
 
 class Status(APIView):
     @operation("ask_job_status", returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str) -> Any:
         """Have the agent's job_status called. Its answer becomes the call's result."""
-        return records.call_record(starting.call_method(actor, job_id, MethodRole.JOB_STATUS))
+        return records.call_record(methods.call_method(actor, job_id, MethodRole.JOB_STATUS))
 
 
 class CustomMethod(APIView):
     @operation("call_method", body=MethodInput, returns=CallRecord, statuses=(202,))
     def post(self, actor: Actor, job_id: str, name: str, body: MethodInput) -> Any:
-        call = starting.call_method(actor, job_id, MethodRole.CUSTOM, name, body.fields)
+        call = methods.call_method(actor, job_id, MethodRole.CUSTOM, name, body.fields)
         return records.call_record(call)

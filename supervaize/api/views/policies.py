@@ -1,3 +1,5 @@
+"""Routes for policies."""
+
 from typing import Any
 
 from rest_framework.views import APIView
@@ -31,7 +33,7 @@ class OnePolicy(APIView):
         "save_policy", body=PolicyRule, needs_body=True, returns=PolicyRecord, statuses=(200, 201)
     )
     def put(self, actor: Actor, name: str, body: PolicyRule) -> Any:
-        """It applies to requests asked, and edits made, from now on."""
+        """Create or replace a policy. It applies to later requests and edits."""
         policy, is_new = editing.save_policy(actor, name, body)
         return created(_record(policy), is_new)
 

@@ -44,8 +44,8 @@ def set_secret(actor: Actor, secret: str | None) -> None:
     )
     ApprovalWebhook.objects.filter(workspace=actor.workspace).delete()
     if secret:
-        sealed = encryption.encrypt(secret)
-        ApprovalWebhook.objects.create(workspace=actor.workspace, encrypted_secret=sealed)
+        encrypted = encryption.encrypt(secret)
+        ApprovalWebhook.objects.create(workspace=actor.workspace, encrypted_secret=encrypted)
 
 
 @views.route("POST")
@@ -88,7 +88,10 @@ def receive(request: HttpRequest) -> dict[str, Any]:
 
 
 def _signed_by(request: HttpRequest) -> tuple[list[Workspace], int | None, str]:
-    """The address names no workspace, so the secret that fits does."""
+    """The workspaces whose secret signed this, with the signature's time and value.
+
+    The address names no workspace, so the secret that fits does.
+    """
     webhooks = list(ApprovalWebhook.objects.select_related("workspace"))
     if not webhooks:
         raise Unavailable("No workspace has enabled the approval webhook.", code="not_enabled")
@@ -126,7 +129,7 @@ def _read(body: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def _created_at(body: dict[str, Any]) -> float:
-    """An envelope keeps its time when a retry of it is signed anew."""
+    """When the message was first made. A retry of it is signed anew, but keeps this time."""
     try:
         return datetime.fromisoformat(str(body.get("createdAt"))).timestamp()
     except (ValueError, OverflowError):
@@ -139,7 +142,7 @@ def _find(workspaces: list[Workspace], their_id: str) -> tuple[ApprovalRequest, 
     paused = Pause.objects.filter(request__in=latest, their_id=their_id).values("request")
     named = [*latest.filter(approval_request_id=their_id), *latest.filter(pk__in=paused)]
     found: dict[int, ApprovalRequest] = {
-        item.pk: item for item in named if "approval_request_url" in item.terms
+        item.pk: item for item in named if "approval_request_url" in item.as_asked
     }
     pending = [item for item in found.values() if item.is_pending]
     if not found:
@@ -150,7 +153,7 @@ def _find(workspaces: list[Workspace], their_id: str) -> tuple[ApprovalRequest, 
 
 
 def _require_open_to_outsiders(asked: ApprovalRequest) -> None:
-    if "approval_request_url" not in asked.terms:
+    if "approval_request_url" not in asked.as_asked:
         raise requests.not_found(asked.approval_request_id)
     needs_members = asked.earlier_members_only or not all(item.is_open for item in asked.required)
     if needs_members or asked.is_routed_by_policy or asked.owner_user_id:

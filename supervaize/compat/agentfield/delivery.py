@@ -38,7 +38,7 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
     with transaction.atomic():
         job = lookup.lock_job(job_of(work).pk)
         execution = executions.execution_of(job)
-        if work.method == MethodRole.CUSTOM and not work.setbacks and sending.SENT not in work.memo:
+        if work.method == MethodRole.CUSTOM and not work.failures and sending.SENT not in work.memo:
             still_there = job.is_open and execution.instance_id == remote.instance_id
             if still_there or job.status == EntityStatus.COMPLETED or not job.fields:
                 return CallResult(result="Not dispatched: it has succeeded, or is still running.")
@@ -50,7 +50,7 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
         if sending.SENT not in work.memo:
             execution.instance_id, execution.pauses_made = remote.instance_id, 0
             execution.save()
-            sending.note(work, _NOTES_BEFORE, notes)
+            sending.set_memo(work, _NOTES_BEFORE, notes)
         elif (
             execution.pauses_made
             or job.reported_status in ENDED
@@ -69,7 +69,11 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
 
 
 def _call_back(work: Work) -> CallResult:
-    """Until the node says that a waiter took it, and never once a later pause could."""
+    """Send a decision to the node.
+
+    It is retried until the node says that a waiter took it, and never sent once a later pause
+    could.
+    """
     pause = (
         Pause.objects.select_related("execution", "request")
         .filter(request__step=work.question_id)
@@ -77,7 +81,7 @@ def _call_back(work: Work) -> CallResult:
     )
     job = job_of(work)
     if pause is None or not pause.callback_url:
-        sending.note(work, sending.SENT, "yes")
+        sending.set_memo(work, sending.SENT, "yes")
         return CallResult(result="Not sent: the agent polls for it.")
     request, execution = pause.request, pause.execution
     if (
@@ -86,7 +90,7 @@ def _call_back(work: Work) -> CallResult:
         or job.reported_status in ENDED
     ):
         return CallResult(result="Not sent: the agent has moved on.")
-    told = {
+    body = {
         # With no waiter under the request's id, the node gives it to the execution's next one.
         "execution_id": job.job_id if work.attempts == 1 else f"{job.job_id}:{pause.their_id}",
         "approval_request_id": pause.their_id,
@@ -94,23 +98,23 @@ def _call_back(work: Work) -> CallResult:
         "feedback": request.feedback,
         "response": pauses.response_of(request),
     }
-    _tell(work, pause.callback_url, told)
+    _post_decision(work, pause.callback_url, body)
     if execution.instance_id:
         return CallResult()
     message = "Its process was gone, and a later execution took over the decision."
     return CallResult(response=JobResponse(status=EntityStatus.COMPLETED, message=message))
 
 
-def _tell(work: Work, url: str, told: dict[str, Any]) -> None:
-    """Leaves a note unless it is certain that no waiter has ever taken this decision."""
+def _post_decision(work: Work, url: str, body: dict[str, Any]) -> None:
+    """Post the decision, and mark it as sent unless no waiter can ever have taken it."""
     before = work.memo.get(sending.SENT)
-    sending.note(work, sending.SENT, "yes")
+    sending.set_memo(work, sending.SENT, "yes")
     try:
-        reply = sending.send("POST", url, {}, told)
+        reply = sending.send("POST", url, {}, body)
     except outbound.NotSent:
-        sending.note(work, sending.SENT, before)
+        sending.set_memo(work, sending.SENT, before)
         raise
     reply.require_success()
     if sending.json_of(reply).get("resolved") is not True:
-        sending.note(work, sending.SENT, before)
+        sending.set_memo(work, sending.SENT, before)
         raise Undelivered("Nothing on the node is waiting for this decision. Did it restart?")

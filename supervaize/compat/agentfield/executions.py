@@ -13,7 +13,15 @@ from scheduling.models import OUTSTANDING
 from supervaize.compat import lenient_json, sending
 from supervaize.compat.models import Execution, Remote
 from supervaize.operations.approvals import ending
-from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
+from supervaize.operations.jobs import (
+    cases,
+    deadlines,
+    job_status,
+    methods,
+    responding,
+    starting,
+    steps,
+)
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
 from supervaize.protocol.jobs import JobResponse, NewCase, NewJob, StartJob
@@ -52,7 +60,10 @@ def start(actor: Actor, target: str, job_id: str, given: Any, run_id: str | None
 
 
 def execution_of(job: Job, *, run_id: str | None = None, is_direct: bool = False) -> Execution:
-    """Made on first use, since a job may also be started from the admin. The job is locked."""
+    """The execution of a locked job.
+
+    It is made on first use, since a job may also be started from the admin.
+    """
     defaults: dict[str, Any] = {"run_id": run_id or job.job_id, "is_direct": is_direct}
     if is_direct:
         remote = Remote.objects.filter(agent=job.agent_id).first()
@@ -65,7 +76,10 @@ def execution_of(job: Job, *, run_id: str | None = None, is_direct: bool = False
 
 
 def lock(actor: Actor, their_id: Any, node: Any = None) -> Execution:
-    """With `node`, an execution that was called on that node directly is taken in."""
+    """Find an execution and lock its job.
+
+    With `node`, one that was called on that node directly is created.
+    """
     actor.require_agent("report on an execution")
     job_id = lenient_json.id_of(their_id, "execution_id")
     slug = actor.own_agent_slug(str(node)) if node else None
@@ -93,7 +107,10 @@ def add_note(actor: Actor, their_id: Any, body: dict[str, Any]) -> None:
 
 @transaction.atomic
 def follow_workflow_event(actor: Actor, body: dict[str, Any]) -> None:
-    """These come in any order, so only a direct call, which has no other word, heeds them."""
+    """Apply a workflow event to a direct call, which reports in no other way.
+
+    Dispatched executions ignore these, since they come in any order.
+    """
     execution = lock(
         actor,
         unquote(lenient_json.text_of(body.get("execution_id")) or ""),
@@ -123,7 +140,7 @@ def report_status(actor: Actor, their_id: str, body: dict[str, Any]) -> None:
         raise Invalid.at("status", f"Send running or one of {', '.join(_ENDINGS)}.")
     if (lenient_json.object_of(body.get("error_details")) or {}).get("reason") == "shutdown":
         # A redeploy must not end a pending approval. The next registration decides what follows.
-        _say(actor, job, "The node shut down during this execution.")
+        _set_message(actor, job, "The node shut down during this execution.")
     elif job.is_open or (job.status == EntityStatus.FAILED and job.reported_status not in ENDED):
         _end(actor, job, body)
     elif job.status != _ENDINGS[status]:
@@ -131,7 +148,7 @@ def report_status(actor: Actor, their_id: str, body: dict[str, Any]) -> None:
 
 
 @transaction.atomic
-def lose_process(actor: Actor, job_id: str, *, redispatch: bool) -> None:
+def handle_lost_process(actor: Actor, job_id: str, *, redispatch: bool) -> None:
     execution = lock(actor, job_id)
     job = execution.job
     outstanding = job.work.calls().filter(status__in=OUTSTANDING)
@@ -140,14 +157,16 @@ def lose_process(actor: Actor, job_id: str, *, redispatch: bool) -> None:
     execution.instance_id = ""
     execution.save(update_fields=["instance_id"])
     if redispatch and not _may_have_acted(job):
-        starting.call_method(actor, job_id, MethodRole.CUSTOM, DISPATCH_AGAIN)
+        methods.call_method(actor, job_id, MethodRole.CUSTOM, DISPATCH_AGAIN)
     elif job.requests.pending().exists() or outstanding.exists():
-        _say(actor, job, "The node restarted, and no longer waits. Dispatch it again to go on.")
+        _set_message(
+            actor, job, "The node restarted, and no longer waits. Dispatch it again to go on."
+        )
     else:
         lost = JobResponse(
             status=EntityStatus.FAILED, error_message="The node restarted during it."
         )
-        starting.respond(actor, job_id, lost)
+        responding.respond(actor, job_id, lost)
 
 
 def record(job: Job) -> dict[str, Any]:
@@ -178,19 +197,22 @@ def _may_have_acted(job: Job) -> bool:
     )
 
 
-def _say(actor: Actor, job: Job, message: str) -> None:
+def _set_message(actor: Actor, job: Job, message: str) -> None:
     if job.is_open:
-        starting.respond(
+        responding.respond(
             actor, job.job_id, JobResponse(status=EntityStatus.IN_PROGRESS, message=message)
         )
 
 
 def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
-    """`pause()` gives up on its own clock and tells nobody, so a request may still be open."""
-    deadlines.catch_up(job)
+    """End an execution and cancel its requests.
+
+    `pause()` gives up on its own clock and tells nobody, so one may still be pending.
+    """
+    deadlines.expire_overdue_in_job(job)
     for request in job.requests.pending():
         why = "The execution ended without waiting for it."
-        ending.conclude(
+        ending.end_request(
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
@@ -209,4 +231,4 @@ def _end(actor: Actor, job: Job, body: dict[str, Any]) -> None:
     except TooLarge as error:
         # The node would not send it again, and the execution would run for ever.
         response = JobResponse(status=response.status, message=error.message)
-    starting.respond(actor, job.job_id, response)
+    responding.respond(actor, job.job_id, response)

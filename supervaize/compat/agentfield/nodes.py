@@ -42,8 +42,8 @@ def register(actor: Actor, body: dict[str, Any]) -> None:
         job__agent=agent, job__finished_at=None, job__stopped_at=None
     )
     for job_id in running.exclude(instance_id=instance_id).values_list("job__job_id", flat=True):
-        executions.lose_process(actor, job_id, redispatch=redispatch)
-    sending.hasten(agent.work.calls().filter(attempts__gt=0))
+        executions.handle_lost_process(actor, job_id, redispatch=redispatch)
+    sending.make_due_now(agent.work.calls().filter(attempts__gt=0))
 
 
 def _spec_of(body: dict[str, Any]) -> AgentSpec:

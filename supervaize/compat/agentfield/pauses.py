@@ -28,11 +28,11 @@ _THEIR_DECISION = {"cancelled": "rejected", "answered": "approved"}
 def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
     their_id = lenient_json.text_of(body.get("approval_request_id")) or starting.new_id("req")
     request_id = _our_id(actor, node, their_id)
-    _clear_the_way(actor, request_id, execution_id)
+    _free_request_id(actor, request_id, execution_id)
     with transaction.atomic():
         execution = executions.lock(actor, execution_id, node)
         lookup.require_open(execution.job)
-        deadlines.catch_up(execution.job)
+        deadlines.expire_overdue_in_job(execution.job)
         current = current_pause(execution)
         if current and current.request.is_pending:
             if current.their_id != their_id:
@@ -77,7 +77,7 @@ def status_of(actor: Actor, node: str, execution_id: str) -> dict[str, Any]:
         "status": decision_of(request),
         "feedback": request.feedback,
         "response": None if request.is_pending else response_of(request),
-        "request_url": request.terms.get("approval_request_url") or request.review_url,
+        "request_url": request.as_asked.get("approval_request_url") or request.review_url,
         "requested_at": format_time(request.created_at),
         "responded_at": format_optional_time(request.decided_at),
         "expires_at": format_time(request.expires_at),
@@ -98,7 +98,7 @@ def response_of(request: ApprovalRequest) -> dict[str, Any]:
 
 
 def _our_id(actor: Actor, node: str, their_id: str) -> str:
-    """Theirs need be unique only within a node."""
+    """The request id for a node's own, which need be unique only within that node."""
     request_id = lenient_json.id_of(their_id, "approval_request_id")
     taken = actor.workspace.requests.filter(approval_request_id=request_id).exclude(
         agent__slug=node
@@ -110,9 +110,12 @@ def _our_id(actor: Actor, node: str, their_id: str) -> str:
     )
 
 
-def _clear_the_way(actor: Actor, request_id: str, execution_id: str) -> None:
-    """One decision would release two waiters of one id, unless the first one's process is gone."""
-    asking.catch_up_on(actor, request_id)
+def _free_request_id(actor: Actor, request_id: str, execution_id: str) -> None:
+    """Cancel a dead execution's request under this id, or refuse if a live one waits.
+
+    One decision would release both waiters.
+    """
+    asking.expire_overdue_rounds(actor, request_id)
     pending = ApprovalRequest.objects.visible_to(actor).pending()
     held = pending.filter(approval_request_id=request_id).exclude(job__job_id=execution_id)
     if held.filter(job__execution__instance_id="").exists():
@@ -122,7 +125,10 @@ def _clear_the_way(actor: Actor, request_id: str, execution_id: str) -> None:
 
 
 def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
-    """A waiter whose decision has not reached it yet would take the next one under its id."""
+    """Whether another execution still waits for a decision that was made under this id.
+
+    It would take the next one.
+    """
     undelivered = actor.workspace.work.filter(
         method=MethodRole.HUMAN_ANSWER,
         status__in=(*OUTSTANDING, WorkStatus.FAILED),
@@ -136,16 +142,16 @@ def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
 
 
 def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) -> Pause | None:
-    """After a new dispatch, the same pause in the same place gets the same request."""
+    """The same pause in the same place before a new dispatch, whose request is reused."""
     job, later = execution.job, execution.pauses.filter(ordinal__gte=execution.pauses_made)
     pause = later.filter(ordinal=execution.pauses_made, their_id=their_id).first()
     if pause and _is_same(pause.request, asked) and not is_asked_elsewhere(pause.request):
         if not pause.request.is_pending:
-            queue.owe(ending.draft_answer_call(job, pause.request))
+            queue.enqueue(ending.build_answer_call(job, pause.request))
         return pause
     for request in job.requests.pending():
         why = "The new run asked something else."
-        ending.conclude(
+        ending.end_request(
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     later.delete()
@@ -153,7 +159,7 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
 
 
 def _is_same(stored: ApprovalRequest, asked: Ask) -> bool:
-    worded = [stored.title, stored.description, stored.terms.get("options")]
+    worded = [stored.title, stored.description, stored.as_asked.get("options")]
     return exact_json.same(worded, [asked.title, asked.description or "", asked.options])
 
 

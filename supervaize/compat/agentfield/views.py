@@ -1,3 +1,5 @@
+"""The routes that an AgentField node calls."""
+
 from typing import Any
 from urllib.parse import unquote
 
@@ -39,14 +41,14 @@ def execute_async(request: HttpRequest, target: str) -> Any:
 
 @views.route("POST")
 def execute(request: HttpRequest, target: str) -> Any:
-    def look() -> Any:
+    def check() -> Any:
         job = _start(request, target)
         record = executions.record(job)
         if job.status not in ENDED:
             return NotYet((record, 202), wakeups.topic(Job, job.pk))
         return record, 200 if record["status"] == "succeeded" else 502
 
-    return wait_for(request, _SYNC_SECONDS, look)
+    return wait_for(request, _SYNC_SECONDS, check)
 
 
 @views.route("GET")
@@ -98,7 +100,10 @@ def _node(actor: Actor, slug: str) -> int:
 
 
 def _start(request: HttpRequest, target: str) -> Job:
-    """Named after the HTTP request, so that each look of a long wait finds the same one."""
+    """Start an execution.
+
+    It is named after the HTTP request, so each check of a long poll finds the same one.
+    """
     actor = views.actor_of(request)
     _node(actor, target.rpartition(".")[0])
     job_id, given = f"exec_{request_id_of(request.META)}", views.body_of(request).get("input")

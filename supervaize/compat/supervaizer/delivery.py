@@ -15,7 +15,7 @@ from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest
 from scheduling import outbound
 from scheduling.backoff import Undelivered
-from scheduling.calls import LookAgain, declared_method, job_of
+from scheduling.calls import Recheck, declared_method, job_of
 from scheduling.models import Work
 from supervaize.compat import sending
 from supervaize.compat.models import Remote
@@ -30,7 +30,7 @@ _LONGEST_LOOK_SECONDS = 30
 _ANSWER_TRIES = 3
 
 
-def deliver(work: Work, call: Call) -> CallResult | LookAgain:
+def deliver(work: Work, call: Call) -> CallResult | Recheck:
     remote = Remote.objects.filter(agent=work.agent_id).first()
     if remote is None:
         raise Undelivered("No controller has registered this agent yet.")
@@ -48,8 +48,8 @@ class _Controller:
     def __init__(self, remote: Remote, work: Work, call: Call) -> None:
         self._remote, self._work, self._call, self._job = remote, work, call, job_of(work)
 
-    def start(self) -> CallResult | LookAgain:
-        """Starts the job once, then watches it, since a method that raises sends no event."""
+    def start(self) -> CallResult | Recheck:
+        """Start the job once, then poll it, since a method that raises sends no event."""
         work = self._work
         if events.ENDED_BY_EVENT in work.memo:
             return CallResult()
@@ -61,11 +61,11 @@ class _Controller:
                 )
             body = self._job_request()
             sending.send_at_most_once(work, lambda: self._to_agent("jobs", body=body))
-            return LookAgain(timedelta(seconds=0.5))
+            return Recheck(timedelta(seconds=0.5))
         sending.require_accepted(known)
         response = events.response_of(sending.json_of(known))
         if response.status == EntityStatus.IN_PROGRESS and events.RETURNED not in work.memo:
-            return LookAgain(timedelta(seconds=min(work.attempts / 2, _LONGEST_LOOK_SECONDS)))
+            return Recheck(timedelta(seconds=min(work.attempts / 2, _LONGEST_LOOK_SECONDS)))
         if response.status == EntityStatus.FAILED:
             response.error_message = "The job method failed. Only the controller's log says why."
         is_open = response.status in (EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
@@ -113,19 +113,19 @@ class _Controller:
         by = f" by {', '.join(request.decided_by)}" if request.decided_by else ""
         message = f"{request.status}{by}{': ' if request.feedback else ''}{request.feedback}"
         echo = exact_json.loads(exact_json.dumps([answer, message]), fraction=float)
-        sending.note(work, "answer", exact_json.fingerprint(echo))
+        sending.set_memo(work, "answer", exact_json.fingerprint(echo))
         path = ("jobs", self._job.job_id, "cases", request.case.case_id, "update")
         reply = self._send("POST", *path, body={"answer": answer, "message": message})
         if reply.status == 500:
             # It gave up on its echo, so its handler has not run.
-            sending.note(work, events.ECHOED, None)
+            sending.set_memo(work, events.ECHOED, None)
         causes = {
             400: "The controller's case is not waiting for an answer.",
             404: "The controller does not know this case. It forgets waiting cases on restart.",
             500: "The controller failed to take the answer, as it does after a restart.",
         }
         if reply.status in causes:
-            final = reply.status == 404 or sum(work.setbacks.values()) >= _ANSWER_TRIES
+            final = reply.status == 404 or sum(work.failures.values()) >= _ANSWER_TRIES
             raise Undelivered(causes[reply.status], permanent=final)
         sending.require_accepted(reply)
 
@@ -160,7 +160,7 @@ class _Controller:
 
 
 def _encrypt(public_pem: str, value: Any) -> str:
-    """The controller's scheme: AES-256-CBC, under a key wrapped with its RSA key."""
+    """Encrypt by the controller's scheme: AES-256-CBC, under a key wrapped with its RSA key."""
     try:
         public_key = serialization.load_pem_public_key(public_pem.encode())
     except ValueError:

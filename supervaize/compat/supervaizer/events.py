@@ -8,7 +8,7 @@ from cases.models import Case, Job, Step
 from supervaize.compat import lenient_json, sending
 from supervaize.compat.supervaizer import forms
 from supervaize.operations.approvals import ending
-from supervaize.operations.jobs import cases, deadlines, job_status, starting, steps
+from supervaize.operations.jobs import cases, deadlines, job_status, responding, starting, steps
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import CloseCase, JobResponse, NewCase, NewJob
@@ -46,10 +46,10 @@ def report_job(actor: Actor, details: dict[str, Any]) -> None:
     response = response_of({**last, "status": details.get("status")})
     has_ended = response.status in (*ENDED, EntityStatus.CANCELLING)
     for work in job.work.filter(method=MethodRole.JOB_START):
-        sending.note(work, ENDED_BY_EVENT if has_ended else RETURNED, "yes")
-        sending.hasten(job.work.filter(pk=work.pk))
+        sending.set_memo(work, ENDED_BY_EVENT if has_ended else RETURNED, "yes")
+        sending.make_due_now(job.work.filter(pk=work.pk))
     if has_ended:
-        starting.respond(actor, job.job_id, response)
+        responding.respond(actor, job.job_id, response)
 
 
 def response_of(said: dict[str, Any]) -> JobResponse:
@@ -65,12 +65,15 @@ def response_of(said: dict[str, Any]) -> JobResponse:
 
 
 def is_over(job: Job) -> bool:
-    """The SDK does not say. We take a job to be over once it has cases and all are closed."""
+    """Whether the job has cases and all are closed. The SDK does not say when a job is over."""
     return job.cases.exists() and not job.cases.filter(closed_at=None).exists()
 
 
 def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
-    """Case events name no agent, so under a key for several, a job event may correct our guess."""
+    """Find or create the event's job, locked.
+
+    Case events name no agent, so under a key for several, a job event may correct our guess.
+    """
     job_id = lenient_json.id_of(their_id, "job")
     served = actor.workspace.agents.filter(slug__in=actor.agent_slugs)
     named = served.filter(name=str(agent_name)).first() if agent_name else None
@@ -92,7 +95,7 @@ def _case(actor: Actor, job: Job, their_id: Any, details: dict[str, Any]) -> Cas
     case_id = lenient_json.id_of(their_id, "case")
     if known := job.cases.filter(case_id=case_id).first():
         return known
-    _take_up_again(job)
+    _reopen_for_new_work(job)
     new = NewCase(
         case_id=case_id,
         name=lenient_json.text_of(details.get("name")) or case_id,
@@ -102,8 +105,8 @@ def _case(actor: Actor, job: Job, their_id: Any, details: dict[str, Any]) -> Cas
     return cases.open_case(actor, job.job_id, new)[0]
 
 
-def _take_up_again(job: Job) -> None:
-    """More work shows that the job was not over after all."""
+def _reopen_for_new_work(job: Job) -> None:
+    """Reopen a job that we took to be over, since its agent reports more."""
     if job.stopped_at or (job.reported_status not in ENDED and job.is_open):
         return
     if job.reported_status == EntityStatus.COMPLETED:
@@ -115,21 +118,24 @@ def _take_up_again(job: Job) -> None:
 
 
 def _close(actor: Actor, job: Job, case: Case, result: dict[str, Any]) -> bool:
-    """False if the case was closed with another result; this one is then kept as a step."""
+    """Close the case. False if it was closed with another result; this one is then a step."""
     try:
         cases.close_case(actor, job.job_id, case.case_id, CloseCase(case_result=result))
     except Conflict:
         return False
     job.refresh_from_db()
     if job.reported_status not in ENDED and is_over(job):
-        starting.respond(
+        responding.respond(
             actor, job.job_id, JobResponse(status=EntityStatus.COMPLETED, message=job.message)
         )
     return True
 
 
 def _is_our_answer(job: Job, case: Case, echo: dict[str, Any]) -> bool:
-    """The controller runs its handler only once we accept this echo, so we accept one."""
+    """Whether this echoes an answer that we sent.
+
+    The controller runs its handler only once we accept the echo, so we accept one.
+    """
     latest = case.requests.order_by("-pk").first()
     answers = job.work.filter(method=MethodRole.HUMAN_ANSWER, question__case=case, attempts__gt=0)
     for work in answers.order_by("-pk"):
@@ -137,7 +143,7 @@ def _is_our_answer(job: Job, case: Case, echo: dict[str, Any]) -> bool:
             continue
         if ECHOED in work.memo or job.stopped_at or (latest and latest.step_id != work.question_id):
             raise Conflict("This answer has been delivered already, or no longer applies.")
-        sending.note(work, ECHOED, "yes")
+        sending.set_memo(work, ECHOED, "yes")
         return True
     return False
 
@@ -148,11 +154,14 @@ def _withdraw_questions(
     for request in case.requests.pending():
         if but is None or request.step_id < but.pk:
             status = RequestStatus.CANCELLED
-            ending.conclude(actor, job, request, status, feedback=why, call_agent=False)
+            ending.end_request(actor, job, request, status, feedback=why, call_agent=False)
 
 
 def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> None:
-    """Their indexes collide, so ours are our own, and theirs are kept in the step's id."""
+    """Store an update as a step.
+
+    Their indexes collide, so we number steps ourselves and keep theirs in the step's id.
+    """
     update, their_index = _update_of(details), f"sv:{str(details.get('index'))[:20]}:"
     if details.get("upsert") and not update.asks:
         earlier = case.steps.filter(step_id__startswith=their_index).order_by("-index").first()
@@ -168,7 +177,7 @@ def _store_step(actor: Actor, job: Job, case: Case, details: dict[str, Any]) -> 
         is_ours = job.work.filter(method=MethodRole.JOB_START).exists()
         actor = replace(actor, agent_is_guessed=len(actor.agent_slugs) > 1 and not is_ours)
         if case.case_result is None:
-            _take_up_again(job)
+            _reopen_for_new_work(job)
     (step,), _ = steps.report(actor, job.job_id, case.case_id, [update])
     if update.asks:
         job.refresh_from_db()

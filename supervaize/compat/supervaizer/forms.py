@@ -44,7 +44,10 @@ def question_payload(payload: dict[str, Any]) -> dict[str, Any]:
 
 
 def method_field(declared: dict[str, Any]) -> dict[str, Any]:
-    """As much of it as we can render. Refusing it would keep the controller from launching."""
+    """As much of a method's field as we can render.
+
+    Refusing it would keep the controller from launching.
+    """
     field = _field(declared)
     if field.get("field_type") == "CharField" and field.get("type") != "str":
         # The SDK's default, not the author's choice.

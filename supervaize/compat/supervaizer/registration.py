@@ -30,7 +30,7 @@ def register_controller(actor: Actor, details: dict[str, Any]) -> dict[str, Any]
     ]
     for agent in agents:
         Remote.objects.update_or_create(agent=agent, defaults=remote)
-        sending.hasten(agent.work.calls().filter(attempts__gt=0))
+        sending.make_due_now(agent.work.calls().filter(attempts__gt=0))
     authorization = {
         "audience": f"supervaizer-server:{remote['instance_id']}",
         "agents": [{"id": agent.slug, "slug": agent.slug} for agent in agents],

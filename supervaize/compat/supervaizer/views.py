@@ -1,3 +1,5 @@
+"""The routes that a Supervaizer controller calls."""
+
 from typing import Any
 
 from django.db import transaction
@@ -36,7 +38,7 @@ def event(request: HttpRequest, workspace: str) -> dict[str, Any]:
 
 @views.route("GET")
 def agent(request: HttpRequest, workspace: str, slug: str) -> dict[str, Any]:
-    """The id that we give an agent is its slug."""
+    """Describe an agent to its controller. The id that we give it is its slug."""
     found = agents.find_agent(_agent_in(request, workspace), slug)
     return {
         "id": found.slug,

@@ -7,7 +7,7 @@ from approvals import building, eligibility, requirements
 from approvals.decisions import asked_fields, button_fields
 from approvals.models import ApprovalRequest, Redemption
 from approvals.notifications import notifying
-from approvals.policies import editing, matching
+from approvals.policies import matching, routing
 from approvals.policies.matching import Match
 from approvals.requirements import Person
 from cases import ledger, lookup
@@ -25,17 +25,21 @@ from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
-_TURNED_DOWN = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
+_REFUSED = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
 
 
 @transaction.atomic
 def ask(actor: Actor, asked: Ask, *, answer_by_call: bool = False) -> tuple[ApprovalRequest, bool]:
+    """Ask a person, in a job and a case that are made if not given.
+
+    Returns the request, and whether it is new.
+    """
     actor.require_agent("ask")
     job = deadlines.lock_job(actor, asked.job_id) if asked.job_id else None
     case = lookup.find_case(job, asked.case_id) if job and asked.case_id else None
     if stored := find_repeat(actor, asked, job, case):
         return stored, False
-    request = building.draft(asked)
+    request = building.build_request(asked)
     request.answer_by_call = answer_by_call
     name = (request.title or "Request")[:1000]
     if job is None:
@@ -43,12 +47,15 @@ def ask(actor: Actor, asked: Ask, *, answer_by_call: bool = False) -> tuple[Appr
         job, _ = starting.create_job(actor, new, implicit=True)
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
-    pose(actor, job, case, Step(), asked, request)
+    create_request(actor, job, case, Step(), asked, request)
     return request, True
 
 
-def catch_up_on(actor: Actor, approval_request_id: str | None) -> None:
-    """Before asking again: the earlier round may be overdue, and belong to another job."""
+def expire_overdue_rounds(actor: Actor, approval_request_id: str | None) -> None:
+    """Expire an overdue round under this id before it is asked again.
+
+    It may belong to another job, so call this before locking one.
+    """
     if approval_request_id:
         rounds = ApprovalRequest.objects.visible_to(actor)
         deadlines.expire_overdue(rounds.filter(approval_request_id=approval_request_id))
@@ -75,7 +82,7 @@ def find_repeat(
         return None
     stored = rounds.filter(round=asked.round).first()
     if stored is None or stored.fingerprint != building.fingerprint(asked):
-        if latest.spent:
+        if latest.redeemed:
             raise Conflict(
                 f"Request {request_id!r} was asked with other content, and has been redeemed. "
                 "Asking under another id could do it a second time."
@@ -95,10 +102,13 @@ def find_repeat(
     return stored
 
 
-def pose(
+def create_request(
     actor: Actor, job: Job, case: Case, step: Step, asked: Ask, request: ApprovalRequest
 ) -> None:
-    """Store a drafted request as `step`. The caller holds both locks, and found no repeat."""
+    """Store a built request as `step`, and apply policies to it.
+
+    The caller holds the job's lock and the workspace's, and found no repeat.
+    """
     lookup.require_open(job)
     if case.closed_at:
         raise Conflict(f"Case {case.case_id!r} is closed, so it cannot ask.", code="case_closed")
@@ -110,15 +120,15 @@ def pose(
     )
     request.approval_request_id = asked.approval_request_id or starting.new_id("req")
     request.title = request.title or case.name
-    turned_down = _follow_earlier_rounds(request)
+    was_refused = _follow_earlier_rounds(request)
     people = requirements.people_of(job.workspace)
     found = matching.matches(
         request, job.workspace.policies.all(), actor.agent_slugs if actor.agent_is_guessed else ()
     )
-    deciding = _deciding_policy(request, asked, found, turned_down=turned_down)
-    reviews = [] if deciding else editing.with_effect(found, Effect.REVIEW)
+    deciding = _deciding_policy(request, asked, found, was_refused=was_refused)
+    reviews = [] if deciding else routing.with_effect(found, Effect.REVIEW)
     _set_requirements(request, asked, people, reviews)
-    hours = editing.expiry_hours(reviews)
+    hours = routing.expiry_hours(reviews)
     request.expires_at = building.expiry_of(asked, request.created_at, hours)
     if deciding:
         request.policies = [deciding.as_json()]
@@ -134,11 +144,11 @@ def pose(
         return
     case.status = EntityStatus.AWAITING
     case.save(update_fields=["status"])
-    eligibility.readdress(request)
-    queue.owe(queue.draft(WorkKind.EXPIRE, job, request.expires_at, question=step))
+    eligibility.update_inbox_index(request)
+    queue.enqueue(queue.build(WorkKind.EXPIRE, job, request.expires_at, question=step))
     reminders.plan(request, reviews, first_requirement=0)
     notifying.notify(request, people, notifying.Occasion.ASKED)
-    job_status.settle(job)
+    job_status.refresh_status(job)
 
 
 def _is_same_place(stored: ApprovalRequest, job: Job | None, case: Case | None) -> bool:
@@ -148,7 +158,7 @@ def _is_same_place(stored: ApprovalRequest, job: Job | None, case: Case | None) 
 
 
 def _require_next_round(asked: Ask, latest: ApprovalRequest) -> None:
-    if latest.spent:
+    if latest.redeemed:
         raise Conflict(f"{latest.approval_request_id!r} was redeemed.", code="already_redeemed")
     if asked.round != latest.round + 1:
         raise Conflict(f"The next round is {latest.round + 1}.", code="wrong_round")
@@ -164,19 +174,19 @@ def _follow_earlier_rounds(request: ApprovalRequest) -> bool:
     earlier = request.workspace.requests.filter(approval_request_id=request.approval_request_id)
     request.revision = earlier.get(is_latest=True).revision + 1
     earlier.update(is_latest=False)
-    return earlier.filter(Q(status__in=_TURNED_DOWN) | Q(revoked_at__isnull=False)).exists()
+    return earlier.filter(Q(status__in=_REFUSED) | Q(revoked_at__isnull=False)).exists()
 
 
 def _deciding_policy(
-    request: ApprovalRequest, asked: Ask, found: list[Match], *, turned_down: bool
+    request: ApprovalRequest, asked: Ask, found: list[Match], *, was_refused: bool
 ) -> Match | None:
-    if rejecting := editing.with_effect(found, Effect.REJECT):
+    if rejecting := routing.with_effect(found, Effect.REJECT):
         return rejecting[0]
     needs_a_person = (
-        turned_down
+        was_refused
         or any((asked.reviewers, asked.quorum, asked.four_eyes, asked.owner))
         or any(spec.required or spec.must_be_true for spec in asked_fields(request))
-        or editing.with_effect(found, Effect.REVIEW)
+        or routing.with_effect(found, Effect.REVIEW)
     )
     return None if needs_a_person else next(iter(found), None)
 
@@ -195,7 +205,7 @@ def _set_requirements(
     )
     eligibility.add_requirements(request, [own], people)
     if reviews:
-        editing.route(request, reviews, people)
+        routing.route(request, reviews, people)
 
 
 def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> None:
@@ -204,7 +214,7 @@ def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> No
     policy = Actor(job.workspace, f"policy:{deciding.policy.name}")
     feedback = f"{status.capitalize()} by policy {deciding.policy.name!r}."
     fields = button_fields(request, status)
-    ending.conclude(policy, job, request, status, feedback=feedback, fields=fields)
+    ending.end_request(policy, job, request, status, feedback=feedback, fields=fields)
 
 
 def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
@@ -220,7 +230,7 @@ def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
         title=request.title,
         action=request.action,
         content_sha256=request.fingerprint,
-        requested_by=request.terms.get("requested_by"),
+        requested_by=request.as_asked.get("requested_by"),
         requirements=request.requirements,
         policies=request.policies,
         expires_at=format_time(request.expires_at),

@@ -6,10 +6,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals import eligibility, requirements
-from approvals.decisions import Verdict, read_verdict, same_answers
+from approvals.decisions import CleanedDecision, clean_decision, same_answers
 from approvals.models import ApprovalRequest, Vote
 from approvals.notifications import notifying
-from approvals.policies import editing
+from approvals.policies import routing
 from approvals.policies.matching import Match
 from approvals.requirements import Person
 from cases.models import Job
@@ -25,6 +25,7 @@ from supervaize.workspaces.audit import trail
 
 @transaction.atomic
 def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest:
+    """Record a member's vote, and end the request if that is a refusal or the last one needed."""
     if actor.membership is None:
         raise Forbidden("An agent's key can never decide. Use a member's own key.")
     job, request = requests.lock_request(actor, request_id)
@@ -35,23 +36,23 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         raise requests.not_found(request_id)
     if refusal := eligibility.refusal(request, voter):
         raise Forbidden(refusal)
-    verdict = _read(request, decision)
+    cleaned = _read(request, decision)
     votes = [vote for vote in request.cast_votes() if vote.revision == request.revision]
-    revised = verdict.agrees and _revises(request, verdict, votes)
+    revised = cleaned.agrees and _revises(request, cleaned, votes)
     if revised:
-        _revise(actor, request, verdict, people)
+        _revise(actor, request, cleaned, people)
         votes = []
     if not any(
-        vote.username == voter.username and vote.decision == verdict.status for vote in votes
+        vote.username == voter.username and vote.decision == cleaned.status for vote in votes
     ):
-        votes.append(_cast(actor, request, voter.username, verdict))
-    if not verdict.agrees:
-        _conclude(actor, job, request, verdict, [voter.username], verdict.feedback)
+        votes.append(_record_vote(actor, request, voter.username, cleaned))
+    if not cleaned.agrees:
+        _end(actor, job, request, cleaned, [voter.username], cleaned.feedback)
         return request
     voters = eligibility.counted_voters(request, votes, people)
     if all(progress.is_met for progress in eligibility.progress(request, voters)):
         feedback = "\n\n".join(vote.feedback for vote in votes if vote.feedback)
-        _conclude(actor, job, request, verdict, [person.username for person in voters], feedback)
+        _end(actor, job, request, cleaned, [person.username for person in voters], feedback)
     elif revised:
         notifying.notify(request, people, notifying.Occasion.EDITED)
     return request
@@ -73,17 +74,20 @@ def resolve(actor: Actor, request_id: str, resolution: Resolution) -> ApprovalRe
 def decide_as_outsider(
     actor: Actor, job: Job, request: ApprovalRequest, decision: Decision, name: str
 ) -> None:
-    """For someone who is no member, on a locked request that needs no particular member."""
-    verdict = _read(request, decision)
-    if verdict.edits:
-        _revise(actor, request, verdict, requirements.people_of(actor.workspace))
+    """Decide for someone who is no member.
+
+    The request is locked, and needs no particular member.
+    """
+    cleaned = _read(request, decision)
+    if cleaned.edits:
+        _revise(actor, request, cleaned, requirements.people_of(actor.workspace))
         if request.is_routed_by_policy:
             raise Conflict("A policy requires members to review these arguments.")
-    _cast(actor, request, name, verdict)
-    _conclude(actor, job, request, verdict, [name], verdict.feedback)
+    _record_vote(actor, request, name, cleaned)
+    _end(actor, job, request, cleaned, [name], cleaned.feedback)
 
 
-def _read(request: ApprovalRequest, decision: Decision) -> Verdict:
+def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:
     requests.require_pending(request)
     if decision.revision != request.revision:
         raise Conflict(
@@ -91,25 +95,25 @@ def _read(request: ApprovalRequest, decision: Decision) -> Verdict:
             f"and it is now at revision {request.revision}. Read it again.",
             code="stale",
         )
-    return read_verdict(request, decision)
+    return clean_decision(request, decision)
 
 
-def _revises(request: ApprovalRequest, verdict: Verdict, votes: list[Vote]) -> bool:
-    differs = any(not same_answers(request, vote.fields, verdict.fields) for vote in votes)
-    return bool(verdict.edits) or differs
+def _revises(request: ApprovalRequest, cleaned: CleanedDecision, votes: list[Vote]) -> bool:
+    differs = any(not same_answers(request, vote.fields, cleaned.fields) for vote in votes)
+    return bool(cleaned.edits) or differs
 
 
 def _revise(
-    actor: Actor, request: ApprovalRequest, verdict: Verdict, people: dict[str, Person]
+    actor: Actor, request: ApprovalRequest, cleaned: CleanedDecision, people: dict[str, Person]
 ) -> None:
     before, known_requirements = request.arguments, len(request.requirements)
     request.revision += 1
-    if verdict.edits:
-        request.arguments = {**before, **verdict.edits}
-        added = editing.match_again(request, people)
-        _hasten(request, added)
+    if cleaned.edits:
+        request.arguments = {**before, **cleaned.edits}
+        added = routing.match_again(request, people)
+        _shorten_expiry(request, added)
         reminders.plan(request, added, first_requirement=known_requirements)
-        eligibility.readdress(request)
+        eligibility.update_inbox_index(request)
     request.save()
     trail.record_under_lock(
         actor,
@@ -119,26 +123,28 @@ def _revise(
         revision=request.revision,
         before=before,
         after=request.arguments,
-        fields=verdict.fields,
+        fields=cleaned.fields,
         policies=request.policies,
     )
 
 
-def _hasten(request: ApprovalRequest, added: list[Match]) -> None:
-    """The expiry of a policy that an edit brings in counts from the edit."""
-    hours = editing.expiry_hours(added)
+def _shorten_expiry(request: ApprovalRequest, added: list[Match]) -> None:
+    """Apply the expiry of policies that an edit brought in. It counts from the edit."""
+    hours = routing.expiry_hours(added)
     if hours and (end := timezone.now() + timedelta(hours=min(hours))) < request.expires_at:
         request.expires_at = end
-        queue.owe(queue.draft(WorkKind.EXPIRE, request.job, end, question_id=request.step_id))
+        queue.enqueue(queue.build(WorkKind.EXPIRE, request.job, end, question_id=request.step_id))
 
 
-def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdict) -> Vote:
+def _record_vote(
+    actor: Actor, request: ApprovalRequest, username: str, cleaned: CleanedDecision
+) -> Vote:
     said = {
-        "decision": verdict.status,
+        "decision": cleaned.status,
         "revision": request.revision,
-        "feedback": verdict.feedback,
-        "fields": verdict.fields,
-        "arguments": verdict.edits or None,
+        "feedback": cleaned.feedback,
+        "fields": cleaned.fields,
+        "arguments": cleaned.edits or None,
     }
     subject = request.approval_request_id
     trail.record_under_lock(
@@ -149,20 +155,20 @@ def _cast(actor: Actor, request: ApprovalRequest, username: str, verdict: Verdic
     return vote
 
 
-def _conclude(
+def _end(
     actor: Actor,
     job: Job,
     request: ApprovalRequest,
-    verdict: Verdict,
+    cleaned: CleanedDecision,
     decided_by: list[str],
     feedback: str,
 ) -> None:
-    ending.conclude(
+    ending.end_request(
         actor,
         job,
         request,
-        verdict.status,
+        cleaned.status,
         feedback=feedback,
-        fields=verdict.fields,
+        fields=cleaned.fields,
         decided_by=decided_by,
     )

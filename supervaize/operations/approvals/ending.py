@@ -20,7 +20,7 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
 
-def conclude(
+def end_request(
     actor: Actor,
     job: Job,
     request: ApprovalRequest,
@@ -31,12 +31,15 @@ def conclude(
     decided_by: Sequence[str] = (),
     call_agent: bool = True,
 ) -> None:
-    """The caller holds the job's lock, and has seen the request pending under it."""
+    """Give a request its final status, and tell its case, its job and its agent.
+
+    The caller holds the job's lock, and has seen the request pending under it.
+    """
     now = timezone.now()
     request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
     request.feedback, request.fields = feedback, fields or {}
     if status == RequestStatus.APPROVED and request.action_name:
-        request.redeem_by = now + timedelta(hours=float(request.terms["redeem_within_hours"]))
+        request.redeem_by = now + timedelta(hours=float(request.as_asked["redeem_within_hours"]))
     prepared.update(
         request, "status", "decided_at", "decided_by", "feedback", "fields", "redeem_by"
     )
@@ -59,18 +62,18 @@ def conclude(
         **outcome,
         proposed_arguments=request.proposed_arguments,
     )
-    eligibility.readdress(request)
+    eligibility.update_inbox_index(request)
     queue.cancel_follow_ups(request.step_id, "The request is over.")
     case = request.case = lookup.case_of(job, request.case_id)
     name = status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
-    _tell_the_agent(job, request, call_agent=call_agent)
-    _carry_to_case_and_job(job, case, status)
+    _notify_agent(job, request, call_agent=call_agent)
+    _update_case_and_job(job, case, status)
 
 
 def expire(job: Job, request: ApprovalRequest) -> None:
-    fields = request.terms.get("default_fields")
-    conclude(Actor.system(job.workspace), job, request, RequestStatus.EXPIRED, fields=fields)
+    fields = request.as_asked.get("default_fields")
+    end_request(Actor.system(job.workspace), job, request, RequestStatus.EXPIRED, fields=fields)
 
 
 def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
@@ -79,7 +82,7 @@ def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     trail.record(actor, "request.revoked", request.approval_request_id, reason=reason)
 
 
-def draft_answer_call(job: Job, request: ApprovalRequest) -> Work:
+def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
     arguments = {
         "fields": request.fields,
         "case_id": request.case.case_id,
@@ -88,18 +91,18 @@ def draft_answer_call(job: Job, request: ApprovalRequest) -> Work:
         "feedback": request.feedback,
     }
     role = MethodRole.HUMAN_ANSWER
-    return queue.draft_call(job, role, arguments=arguments, question_id=request.step_id)
+    return queue.build_call(job, role, arguments=arguments, question_id=request.step_id)
 
 
-def _tell_the_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> None:
-    owed = []
+def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> None:
+    work = []
     if call_agent and request.answer_by_call and job.agent.spec.methods.human_answer:
-        owed.append(draft_answer_call(job, request))
-    if "callback_url" in request.terms:
-        owed.append(
-            queue.draft(WorkKind.CALLBACK, job, agent=job.agent, question_id=request.step_id)
+        work.append(build_answer_call(job, request))
+    if "callback_url" in request.as_asked:
+        work.append(
+            queue.build(WorkKind.CALLBACK, job, agent=job.agent, question_id=request.step_id)
         )
-    queue.owe(*owed)
+    queue.enqueue(*work)
     queue.resume(request.step_id)
     wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
 
@@ -109,7 +112,7 @@ def _pending_in(case: int) -> RequestQuerySet:
     return ApprovalRequest.objects.pending().filter(case=case).only("pk")[:1]
 
 
-def _carry_to_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
+def _update_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
     cancelled = status == RequestStatus.CANCELLED
     ending = EntityStatus.CANCELLED if cancelled else EntityStatus.COMPLETED
     if case.closed_at is None and not _pending_in(case.pk):
@@ -122,4 +125,4 @@ def _carry_to_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
         job.reported_status = ending
     elif job.reported_status == EntityStatus.AWAITING:
         job.reported_status = EntityStatus.IN_PROGRESS
-    job_status.settle(job)
+    job_status.refresh_status(job)

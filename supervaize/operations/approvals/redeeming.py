@@ -1,4 +1,4 @@
-"""Spending an approval, once, and recording what came of it."""
+"""Redeeming an approval, once, and recording what came of it."""
 
 from typing import Any
 
@@ -18,7 +18,11 @@ from supervaize.workspaces.audit import trail
 
 
 def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalRequest, bool]:
-    """Returns whether this call spent it. Call outside a transaction: a refusal is committed."""
+    """Redeem an approval.
+
+    Returns its request, and whether this call was the first. Call it outside a transaction, since a
+    refusal's audit event must commit.
+    """
     action = {"name": claim.action.name, "arguments": claim.action.arguments}
     exact_json.check_item_size(action, "This action")
     with transaction.atomic():
@@ -27,12 +31,12 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
         refusal = _refusal(request, claim.attempt, action)
         # A stop holds the workspace's lock too, so it is seen here or comes after.
         acting = lookup.find_job(actor, claim.job_id) if claim.job_id else None
-        if acting and acting.stopped_at and not (refusal or request.spent):
+        if acting and acting.stopped_at and not (refusal or request.redeemed):
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
             trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
-        elif request.spent:
+        elif request.redeemed:
             return request, False
         else:
             request.redemption = Redemption.objects.create(
@@ -59,7 +63,7 @@ def record_outcome(actor: Actor, request_id: str, outcome: ReportOutcome) -> App
 
 @transaction.atomic
 def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> ApprovalRequest:
-    """A manager says what happened, having looked where the action took effect."""
+    """Record an unknown outcome for a manager, who has looked where the action takes effect."""
     job, request = requests.lock_request(actor, request_id)
     actor.require_manager("settle an outcome")
     if status not in ("succeeded", "failed"):
@@ -71,7 +75,7 @@ def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> App
 def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> Conflict | None:
     if request.status != RequestStatus.APPROVED:
         return Conflict(f"This request is {request.status}, not approved.", code="not_approved")
-    if request.spent and request.spent.attempt != attempt:
+    if request.redeemed and request.redeemed.attempt != attempt:
         return Conflict("Another attempt has redeemed this approval.", code="already_redeemed")
     if request.redemption_status == RedemptionStatus.REVOKED:
         return Conflict("This approval was revoked.", code="revoked")
@@ -87,9 +91,9 @@ def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> 
 
 
 def _redemption_of(request: ApprovalRequest) -> Redemption:
-    if request.spent is None:
+    if request.redeemed is None:
         raise Conflict("This request has not been redeemed.", code="not_redeemed")
-    return request.spent
+    return request.redeemed
 
 
 def _store(

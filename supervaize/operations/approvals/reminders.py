@@ -14,23 +14,23 @@ from supervaize.workspaces.audit import trail
 
 
 def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: int) -> None:
-    """Owe one reminder in all, and one escalation for each requirement from the given one on."""
+    """Queue one reminder in all, and an escalation for each requirement from the given one on."""
 
     def after(kind: WorkKind, hours: float, **arguments: int) -> Work:
         at = request.created_at + timedelta(hours=float(hours))
-        return queue.draft(kind, request.job, at, question_id=request.step_id, arguments=arguments)
+        return queue.build(kind, request.job, at, question_id=request.step_id, arguments=arguments)
 
-    owed = [
+    timers = [
         after(WorkKind.ESCALATE, requirement.escalate_after_hours, requirement=position)
         for position, requirement in enumerate(request.required)
         if position >= first_requirement and requirement.escalate_after_hours
     ]
     wishes = [item.policy.rule.remind_after_hours for item in reviews]
-    hours = [amount for amount in (*wishes, request.terms.get("remind_after_hours")) if amount]
+    hours = [amount for amount in (*wishes, request.as_asked.get("remind_after_hours")) if amount]
     planned = Work.objects.filter(question=request.step_id, kind=WorkKind.REMIND)
     if hours and not planned.exists():
-        owed.append(after(WorkKind.REMIND, min(hours)))
-    queue.owe(*owed)
+        timers.append(after(WorkKind.REMIND, min(hours)))
+    queue.enqueue(*timers)
 
 
 def remind(request: ApprovalRequest) -> None:
@@ -50,7 +50,7 @@ def escalate(request: ApprovalRequest, position: int) -> None:
         teams=widened.escalate_to,
         policy=widened.policy,
     )
-    eligibility.readdress(request)
+    eligibility.update_inbox_index(request)
     people = requirements.people_of(request.workspace)
     occasion = notifying.Occasion.ESCALATED
     notifying.notify(request, people, occasion, only_teams=widened.escalate_to)

@@ -20,7 +20,7 @@ def find_request(actor: Actor, request_id: str, round: int | None = None) -> App
     deadline = min(request.expires_at, request.job.deadline or request.expires_at)
     if request.is_pending and deadline <= timezone.now():
         with transaction.atomic():
-            deadlines.catch_up(lookup.lock_job(request.job_id))
+            deadlines.expire_overdue_in_job(lookup.lock_job(request.job_id))
         return _stored(actor, request_id, round)
     return request
 
@@ -36,7 +36,7 @@ def lock_request(actor: Actor, request_id: str) -> tuple[Job, ApprovalRequest]:
     if request.job_id != job.pk:
         raise Conflict("A new round was asked a moment ago. Read it first.", code="stale")
     if job.deadline or (request.is_pending and request.expires_at <= timezone.now()):
-        deadlines.catch_up(job)
+        deadlines.expire_overdue_in_job(job)
         request = _stored(actor, request_id, None)
     request.job, request.agent = job, job.agent
     return job, request
@@ -62,7 +62,7 @@ def cancel(actor: Actor, request_id: str, reason: str | None = None) -> Approval
     if request.is_pending:
         # An agent that withdraws its own question knows; otherwise it would wait for ever.
         by_another = not actor.agent_slugs
-        ending.conclude(
+        ending.end_request(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=by_another
         )
     elif request.redemption_status == RedemptionStatus.REDEEMED:

@@ -57,7 +57,7 @@ def close_case(actor: Actor, job_id: str, case_id: str, closing: CloseCase) -> C
             return case
         raise Conflict(f"Case {case_id!r} was closed with another result.", code="case_closed")
     if case.status == EntityStatus.AWAITING:
-        deadlines.catch_up(job)
+        deadlines.expire_overdue_in_job(job)
         case = lookup.find_case(job, case_id)
     # A stopped job's case keeps its result and its cost, and stays cancelled.
     status = EntityStatus.CANCELLED if case.status == EntityStatus.CANCELLED else closing.outcome
@@ -65,7 +65,7 @@ def close_case(actor: Actor, job_id: str, case_id: str, closing: CloseCase) -> C
     ledger.close(job, case, status, closing.case_result, closing.final_cost)
     for request in case.requests.pending().order_by("pk") if was_awaiting else ():
         reason = "The case was closed."
-        ending.conclude(
+        ending.end_request(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=False
         )
     failed = status == EntityStatus.FAILED

@@ -25,7 +25,7 @@ def current_job(actor: Actor, job_id: str) -> Job:
     return job
 
 
-def catch_up(job: Job) -> int:
+def expire_overdue_in_job(job: Job) -> int:
     """Expire a locked job's overdue requests. Returns how many."""
     overdue = list(job.requests.overdue().order_by("expires_at"))
     for request in overdue:
@@ -38,5 +38,5 @@ def expire_overdue(requests: RequestQuerySet, *, most_jobs: int | None = None) -
     expired = 0
     for job_pk in set(requests.overdue().values_list("job", flat=True)[:most_jobs]):
         with transaction.atomic():
-            expired += catch_up(lookup.lock_job(job_pk))
+            expired += expire_overdue_in_job(lookup.lock_job(job_pk))
     return expired

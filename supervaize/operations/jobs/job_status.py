@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
-from cases.models import Job, JobQuerySet, Transport
+from cases.models import Job, JobQuerySet
 from scheduling import queue, wakeups
 from scheduling.models import OUTSTANDING, Work, WorkKind, WorkQuerySet
 from supervaize.db import prepared
@@ -16,50 +16,50 @@ from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkSt
 
 IDLE_AFTER = timedelta(days=1)
 # Their errors are shown, and change nothing.
-HARMLESS_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
-_CHANGING = (
+ADVISORY_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
+_MUTABLE_COLUMNS = (
     *("status", "reported_status", "message", "payload", "error_message", "error_traceback"),
     *("stop_reason", "last_news_at", "stopped_at", "finished_at"),
 )
 
 
-def settle(job: Job) -> None:
+def refresh_status(job: Job) -> None:
     """Bring the job's status up to date, and save the job. The caller holds its lock."""
     if job.stopped_at:
         unhurried = (MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
         running = job.work.calls().filter(status=WorkStatus.EXECUTING).exclude(method__in=unhurried)
-        _become(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
+        _set_status(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
         return
-    outlook: Any = _outlook.first(job.pk)
-    failure = outlook.has_failure and _failures(job.pk).earliest("finished_at")
+    outstanding: Any = _outstanding.first(job.pk)
+    failure = outstanding.has_failure and _failures(job.pk).earliest("finished_at")
     if failure:
         job.error_message, job.error_traceback = failure.error, failure.traceback
     reported = EntityStatus.FAILED if failure else job.reported_status
     if job.status in ENDED:
-        _become(job, reported if reported in ENDED else job.status)
-    elif outlook.has_question:
-        _become(job, EntityStatus.AWAITING)
-    elif reported in ENDED and not outlook.has_call:
-        _become(job, reported)
+        _set_status(job, reported if reported in ENDED else job.status)
+    elif outstanding.has_question:
+        _set_status(job, EntityStatus.AWAITING)
+    elif reported in ENDED and not outstanding.has_call:
+        _set_status(job, reported)
     elif reported == EntityStatus.AWAITING:
-        _become(job, EntityStatus.AWAITING)
+        _set_status(job, EntityStatus.AWAITING)
     else:
         waits_to_start = job.status == EntityStatus.QUEUED and not reported
-        _become(job, EntityStatus.QUEUED if waits_to_start else EntityStatus.IN_PROGRESS)
+        _set_status(job, EntityStatus.QUEUED if waits_to_start else EntityStatus.IN_PROGRESS)
 
 
 def reopen(job: Job) -> None:
-    """For a retry. The cases that closed with the job open with it."""
+    """Open an ended job again, for a retry. The cases that closed with it open with it."""
     job.error_message = job.error_traceback = ""
     if job.status in ENDED:
         job.status, job.finished_at = EntityStatus.IN_PROGRESS, None
         job.cases.filter(case_result=None).update(status=EntityStatus.IN_PROGRESS, closed_at=None)
         if job.deadline:
-            queue.owe(queue.draft(WorkKind.JOB_DEADLINE, job, job.deadline))
+            queue.enqueue(queue.build(WorkKind.JOB_DEADLINE, job, job.deadline))
 
 
 def idle(jobs: JobQuerySet) -> JobQuerySet:
-    """Open, with nothing outstanding and no news for a day."""
+    """The jobs that are open, with nothing outstanding and no news for a day."""
     calls = Work.objects.calls().filter(job=OuterRef("pk"), status__in=OUTSTANDING)
     questions = ApprovalRequest.objects.pending().filter(job=OuterRef("pk"))
     return jobs.filter(
@@ -70,28 +70,29 @@ def idle(jobs: JobQuerySet) -> JobQuerySet:
     )
 
 
-def _become(job: Job, status: str) -> None:
+def _set_status(job: Job, status: str) -> None:
     now = timezone.now()
     if status in ENDED and job.status not in ENDED:
         job.finished_at = now
-        if job.agent.transport == Transport.AGENTFIELD:
-            # Only its protocol has a route that waits for a job.
-            wakeups.wake(wakeups.topic(Job, job.pk))
+        wakeups.wake(wakeups.topic(Job, job.pk))
         job.cases.filter(closed_at=None).update(status=status, closed_at=now)
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")
     job.status, job.last_news_at = status, now
-    prepared.update(job, *_CHANGING)
+    prepared.update(job, *_MUTABLE_COLUMNS)
 
 
 def _failures(job: int) -> WorkQuerySet:
     failed = Work.objects.calls().filter(job=job, status=WorkStatus.FAILED)
-    return failed.exclude(method__in=HARMLESS_METHODS)
+    return failed.exclude(method__in=ADVISORY_METHODS)
 
 
 @Prepared
-def _outlook(job: int) -> JobQuerySet:
-    """One query, because the job's other calls wait for its lock meanwhile."""
+def _outstanding(job: int) -> JobQuerySet:
+    """What keeps a job open or fails it.
+
+    It is one query, because the job's other calls wait for its lock meanwhile.
+    """
     calls = Work.objects.calls().filter(job=job, status__in=OUTSTANDING)
     return (
         Job.objects.filter(pk=job)

@@ -41,7 +41,10 @@ def prunable(cutoff: datetime) -> JobQuerySet:
 
 
 def prune(cutoff: datetime) -> int:
-    """One job a transaction, so that agents are never held up. Returns how many went."""
+    """Delete the jobs that ended before `cutoff`, and return how many.
+
+    Each has its own transaction, so that agents are never held up.
+    """
     pruned = 0
     while batch := list(prunable(cutoff).order_by("pk").values_list("pk", flat=True)[:500]):
         pruned += sum(_prune_job(pk, cutoff) for pk in batch)

@@ -60,7 +60,7 @@ class _Writer:
         self.created = False
         self.first_error: str | None = None
         self._unsaved: list[Step] = []
-        self._owed: list[Work] = []
+        self._calls: list[Work] = []
         self._known: dict[tuple[str, str | None], Step] = {}
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]
@@ -83,8 +83,8 @@ class _Writer:
     def flush(self) -> None:
         if self._unsaved:
             ledger.add_steps(self.job, self.case, self._unsaved)
-            queue.owe(*self._owed)
-            self._unsaved, self._owed = [], []
+            queue.enqueue(*self._calls)
+            self._unsaved, self._calls = [], []
 
     def _remember(self, step: Step) -> None:
         for column in ("step_id", "replay_key"):
@@ -115,7 +115,7 @@ class _Writer:
             step = self._ask(update, step)
         else:
             if update.scheduled_at:
-                self._owed.append(self._schedule(update, step))
+                self._calls.append(self._schedule(update, step))
             self._unsaved.append(step)
             self.created = True
         self.first_error = self.first_error or update.error
@@ -127,9 +127,9 @@ class _Writer:
         asked = building.ask_of_step(update)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case):
             return stored.step
-        request = building.draft(asked, form_path=f"payload.{FORM_KEY}")
+        request = building.build_request(asked, form_path=f"payload.{FORM_KEY}")
         request.answer_by_call = True
-        asking.pose(self.actor, self.job, self.case, step, asked, request)
+        asking.create_request(self.actor, self.job, self.case, step, asked, request)
         self.created = True
         return step
 
@@ -145,7 +145,7 @@ class _Writer:
             if moment := getattr(update, field):
                 building.check_horizon(moment, field)
         step.step_type = StepType.SCHEDULED
-        return queue.draft_call(
+        return queue.build_call(
             self.job,
             MethodRole.SCHEDULED,
             update.scheduled_at,

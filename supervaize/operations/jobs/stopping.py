@@ -28,7 +28,7 @@ def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
 
 
 def stop(actor: Actor, job: Job, reason: str, *, call_agent: bool = True) -> None:
-    """The caller holds the lock of the job, which is open."""
+    """Cancel an open job and all that waits in it. The caller holds its lock."""
     trail.record(actor, "job.stopped", job.job_id, reason=reason)
     now = timezone.now()
     job.stopped_at, job.stop_reason, job.status = now, reason, EntityStatus.CANCELLING
@@ -37,18 +37,18 @@ def stop(actor: Actor, job: Job, reason: str, *, call_agent: bool = True) -> Non
         queue.finish(accepted, WorkStatus.CANCELLED, error=STOPPED)
     job.cases.filter(closed_at=None).update(status=EntityStatus.CANCELLED, closed_at=now)
     for request in job.requests.pending().order_by("pk"):
-        ending.conclude(
+        ending.end_request(
             actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=False
         )
     for request in job.requests.redeemable().order_by("pk"):
         ending.revoke(actor, request, reason)
     if call_agent and job.agent.spec.methods.job_stop:
-        queue.owe(queue.draft_call(job, MethodRole.JOB_STOP, arguments={"reason": reason}))
-    job_status.settle(job)
+        queue.enqueue(queue.build_call(job, MethodRole.JOB_STOP, arguments={"reason": reason}))
+    job_status.refresh_status(job)
 
 
 def still_runs_after_stop(work: Work) -> bool:
-    """Only what the stop itself owes: `job_stop`, and word of a question's cancellation."""
+    """Whether the stop itself queued this work: `job_stop`, or a cancellation's callback."""
     return bool(work.job and work.job.stopped_at and work.created_at >= work.job.stopped_at)
 
 

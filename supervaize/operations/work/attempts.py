@@ -1,4 +1,4 @@
-"""An attempt at owed work, from its claim to its report, whoever carries it out."""
+"""An attempt at queued work, from its claim to its report, whoever carries it out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ from django.utils import timezone
 from cases import agents, lookup
 from cases.models import Job, Transport
 from scheduling import queue
-from scheduling.backoff import Setback, Undelivered
+from scheduling.backoff import FailureKind, Undelivered
 from scheduling.calls import declared_method, job_of
 from scheduling.models import Work, WorkKind, WorkQuerySet
 from supervaize.db.prepared import Prepared
-from supervaize.operations.jobs import job_status, starting, stopping
+from supervaize.operations.jobs import job_status, responding, stopping
 from supervaize.operations.work import job_responses
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
@@ -38,7 +38,7 @@ def find_call(actor: Actor, call_id: str) -> Work:
 
 
 @Prepared
-def locked(pk: int) -> WorkQuerySet:
+def lock_row(pk: int) -> WorkQuerySet:
     return Work.objects.select_for_update(no_key=True).filter(pk=pk)
 
 
@@ -49,19 +49,19 @@ def _claimed(pk: int, attempt: int) -> WorkQuerySet:
 
 
 @contextmanager
-def changing(seen: Work) -> Iterator[Work]:
-    """The row afresh, under its job's lock and its own. The job is settled afterwards."""
+def locked_work(seen: Work) -> Iterator[Work]:
+    """Read the row again under its job's lock and its own, then refresh the job's status."""
     with transaction.atomic():
         job = lookup.lock_job(seen.job_id) if seen.job_id else None
-        (work,) = locked(seen.pk)
+        (work,) = lock_row(seen.pk)
         work.job = job
         yield work
         if job and work.kind == WorkKind.CALL:
-            job_status.settle(job)
+            job_status.refresh_status(job)
 
 
 def begin(pk: int, attempt: int) -> Work | None:
-    """The claimed row, unless it must no longer run."""
+    """Begin an attempt. Returns the claimed row, or None if it must no longer run."""
     work = _claimed.first(pk, attempt)
     if work is None or work.job is None:
         return work
@@ -69,8 +69,8 @@ def begin(pk: int, attempt: int) -> Work | None:
     overdue = job.deadline is not None and job.deadline <= timezone.now()
     if not (_reason_not_to_run(work) or overdue or job.status == EntityStatus.QUEUED):
         return work
-    with changing(work) as work:
-        if not holds(work, attempt):
+    with locked_work(work) as work:
+        if not owns_lease(work, attempt):
             return None
         job = job_of(work)
         stopping.enforce_limits(job)
@@ -84,41 +84,41 @@ def begin(pk: int, attempt: int) -> Work | None:
         return work
 
 
-def holds(work: Work, attempt: int) -> bool:
-    """An attempt may report late, as long as no later one has begun."""
+def owns_lease(work: Work, attempt: int) -> bool:
+    """Whether this attempt may still report. It may be late, if no later one has begun."""
     unfinished = work.status in (WorkStatus.EXECUTING, WorkStatus.PENDING)
     return unfinished and work.reported_attempt < attempt == work.attempts
 
 
 def report(seen: Work, result: CallResult) -> Work:
-    with changing(seen) as work:
+    with locked_work(seen) as work:
         attempt = result.attempt or work.attempts
         if attempt and attempt == work.reported_attempt:
             return work
-        if not holds(work, attempt):
+        if not owns_lease(work, attempt):
             raise Conflict(f"Attempt {attempt} no longer holds this call.", code="lease_lost")
         work.reported_attempt = attempt
-        was_credited = job_responses.is_credited(work) and not work.worker
+        had_job_response = job_responses.has_job_response(work) and not work.worker
         if result.error is not None:
             _raised(work, result.error, result.traceback or "")
         elif result.released:
-            _try_again(work, "The agent handed it back.")
+            _requeue(work, "The agent handed it back.")
         elif result.suspended:
             _suspend(work, result.suspended)
         else:
             _returned(work, result)
-        if was_credited:
+        if had_job_response:
             # It has spoken for itself, so that response was another call's.
-            job_responses.count(job_of(work))
+            job_responses.record_job_response(job_of(work))
         elif job_of(work).agent.transport == Transport.WEBHOOK:
             job_responses.finish_calls(job_of(work))
     return work
 
 
 def accept(seen: Work, within: timedelta) -> None:
-    """A remote agent has the call, and owes its result."""
-    with changing(seen) as work:
-        if not holds(work, seen.attempts):
+    """Note that a remote agent has taken the call, and will report within the time given."""
+    with locked_work(seen) as work:
+        if not owns_lease(work, seen.attempts):
             return
         if job_of(work).stopped_at:
             queue.finish(work, WorkStatus.COMPLETED)
@@ -129,46 +129,48 @@ def accept(seen: Work, within: timedelta) -> None:
         job_responses.finish_calls(job_of(work))
 
 
-def look_again(seen: Work, after: timedelta) -> None:
-    with changing(seen) as work:
-        if holds(work, seen.attempts):
+def recheck_after(seen: Work, after: timedelta) -> None:
+    with locked_work(seen) as work:
+        if owns_lease(work, seen.attempts):
             # News that came during this look is acted on at once.
             wait = after if work.memo == seen.memo else timedelta()
-            work.setbacks, work.error = {}, ""
-            _try_again(work, "The agent is working on it.", wait)
+            work.failures, work.error = {}, ""
+            _requeue(work, "The agent is working on it.", wait)
 
 
 def complete(seen: Work, *, skipped: str | None = None) -> None:
-    with changing(seen) as work:
-        if holds(work, seen.attempts):
+    with locked_work(seen) as work:
+        if owns_lease(work, seen.attempts):
             status = WorkStatus.CANCELLED if skipped else WorkStatus.COMPLETED
             queue.finish(work, status, error=skipped or "")
 
 
 def undelivered(seen: Work, fault: Undelivered) -> None:
-    with changing(seen) as work:
-        if not holds(work, seen.attempts):
+    with locked_work(seen) as work:
+        if not owns_lease(work, seen.attempts):
             return
-        reason = _printable(work.job, str(fault))
+        reason = _redacted(work.job, str(fault))
         if fault.permanent:
             queue.finish(work, WorkStatus.FAILED, error=reason)
         else:
-            _set_back(work, Setback.UNREACHABLE, reason, retry_after=fault.retry_after)
+            _retry_later(work, FailureKind.UNREACHABLE, reason, retry_after=fault.retry_after)
 
 
-def reap(rows: WorkQuerySet) -> None:
+def reclaim_expired_leases(rows: WorkQuerySet) -> None:
     """Take back work whose holder has gone silent."""
     for seen in rows.filter(lease_until__lt=timezone.now()).only("job")[:200]:
-        with changing(seen) as work:
+        with locked_work(seen) as work:
             if work.lease_until is None or work.lease_until >= timezone.now():
                 continue
             if work.worker:
-                _set_back(work, Setback.INTERRUPTED, "Whoever ran it stopped responding.")
+                _retry_later(work, FailureKind.INTERRUPTED, "Whoever ran it stopped responding.")
             elif job_of(work).requests.pending().exists():
                 work.lease_until = timezone.now() + timedelta(hours=1)
                 work.save(update_fields=["lease_until"])
             else:
-                _set_back(work, Setback.INTERRUPTED, "The agent took it, and never reported.")
+                _retry_later(
+                    work, FailureKind.INTERRUPTED, "The agent took it, and never reported."
+                )
 
 
 def _reason_not_to_run(work: Work) -> str | None:
@@ -183,16 +185,16 @@ def _is_stopped(work: Work) -> bool:
     return bool(work.job and work.job.stopped_at) and not stopping.still_runs_after_stop(work)
 
 
-def _set_back(work: Work, setback: Setback, error: str, **options: Any) -> None:
+def _retry_later(work: Work, kind: FailureKind, error: str, **options: Any) -> None:
     if _is_stopped(work):
         queue.finish(
             work, WorkStatus.CANCELLED, error=error, traceback=options.get("traceback", "")
         )
     else:
-        queue.set_back(work, setback, error, **options)
+        queue.retry_later(work, kind, error, **options)
 
 
-def _try_again(work: Work, note: str, after: timedelta = timedelta()) -> None:
+def _requeue(work: Work, note: str, after: timedelta = timedelta()) -> None:
     if _is_stopped(work):
         queue.finish(work, WorkStatus.CANCELLED, error=stopping.STOPPED)
     else:
@@ -201,10 +203,10 @@ def _try_again(work: Work, note: str, after: timedelta = timedelta()) -> None:
 
 def _raised(work: Work, error: str, traceback: str) -> None:
     job = job_of(work)
-    error, traceback = _printable(job, error) or "Error", _printable(job, traceback)
+    error, traceback = _redacted(job, error) or "Error", _redacted(job, traceback)
     retries = declared_method(job.agent, work).retries
-    _set_back(work, Setback.RAISED, error, traceback=traceback, declared_retries=retries)
-    if work.status == WorkStatus.FAILED and work.method not in job_status.HARMLESS_METHODS:
+    _retry_later(work, FailureKind.RAISED, error, traceback=traceback, declared_retries=retries)
+    if work.status == WorkStatus.FAILED and work.method not in job_status.ADVISORY_METHODS:
         job.error_message, job.error_traceback = error, traceback
         stopping.enforce_limits(job, error=error)
 
@@ -214,12 +216,12 @@ def _returned(work: Work, result: CallResult) -> None:
     if response:
         errors = {name: getattr(response, name) for name in ("error_message", "error_traceback")}
         response = response.model_copy(
-            update={name: _printable(job, text) for name, text in errors.items() if text}
+            update={name: _redacted(job, text) for name, text in errors.items() if text}
         )
     work.result = response.as_json() if response else result.result
     queue.finish(work, WorkStatus.COMPLETED)
     if response and work.method != MethodRole.JOB_STATUS and not _is_overtaken(work, response):
-        starting.apply_response(job, response)
+        responding.apply_response(job, response)
 
 
 def _is_overtaken(work: Work, response: JobResponse) -> bool:
@@ -250,10 +252,10 @@ def _suspend(work: Work, suspension: Suspension) -> None:
         work.waiting_on.set(steps)
         queue.suspend(work, until=suspension.until)
     else:
-        _try_again(work, "Its question was already over.")
+        _requeue(work, "Its question was already over.")
 
 
-def _printable(job: Job | None, text: str) -> str:
+def _redacted(job: Job | None, text: str) -> str:
     """An error as it may be stored and shown: with no secret in it, and of bounded length."""
     if job and job.agent.encrypted_parameters:
         values = agents.parameter_values(job.agent)

@@ -1,7 +1,7 @@
-"""After a 202, a webhook agent may report on the job instead of on the call.
+"""Ending a webhook agent's calls when it reports on the job instead, after a 202.
 
-Such a response names no call, so calls end only once there is one for each. In doubt a call is
-sent again, rather than taken for done. The caller holds the job's lock.
+Such a response names no call, so calls end only once there is one for each. In doubt a call is sent
+again, rather than taken for done. The caller holds the job's lock.
 """
 
 from cases.models import Job
@@ -10,8 +10,8 @@ from scheduling.models import Work
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 
 
-def count(job: Job) -> None:
-    if work := next((work for work in _running_calls(job) if not is_credited(work)), None):
+def record_job_response(job: Job) -> None:
+    if work := next((work for work in _running_calls(job) if not has_job_response(work)), None):
         work.memo = {**work.memo, "responded": str(work.attempts)}
         work.save(update_fields=["memo"])
     finish_calls(job)
@@ -19,14 +19,14 @@ def count(job: Job) -> None:
 
 def finish_calls(job: Job) -> None:
     running = _running_calls(job)
-    if all(map(is_credited, running)):
+    if all(map(has_job_response, running)):
         # One that still has a worker had its 202 overtaken by the response, and ends on that 202.
         for work in (work for work in running if not work.worker):
             work.reported_attempt = work.attempts
             queue.finish(work, WorkStatus.COMPLETED)
 
 
-def is_credited(work: Work) -> bool:
+def has_job_response(work: Work) -> bool:
     return bool(work.memo.get("responded") == str(work.attempts))
 
 

@@ -7,7 +7,7 @@ from django.db.models import Min
 from cases import agents
 from cases.models import Agent, Transport
 from scheduling import queue
-from scheduling.calls import build_call
+from scheduling.calls import call_message
 from scheduling.models import Work, WorkQuerySet
 from supervaize.operations.work import attempts
 from supervaize.protocol.agents import Call, Heartbeat
@@ -27,10 +27,10 @@ def pulling_agent(actor: Actor, named: str | None) -> Agent:
 
 
 def claim(agent: Agent) -> Call | None:
-    attempts.reap(_calls_of(agent))
+    attempts.reclaim_expired_leases(_calls_of(agent))
     while claimed := queue.claim(_calls_of(agent).not_held(), _HOLDER, 1):
         if work := attempts.begin(*claimed[0]):
-            return build_call(work)
+            return call_message(work)
     return None
 
 

@@ -29,8 +29,8 @@ class StepAddress(NamedTuple):
 
 
 def run_now(actor: Actor, address: StepAddress) -> Step:
-    """Also while the schedule is paused: a manager asked for this very step."""
-    with _changing(actor, address, "schedule.run_now") as (step, work):
+    """Have a pending step run now, even while the schedule is paused."""
+    with _locked_step(actor, address, "schedule.run_now") as (step, work):
         _require_in_time(work)
         work.pausable, work.scheduled_at = False, timezone.now()
         queue.requeue(work, work.scheduled_at, note=f"Run now by {actor.label}.")
@@ -39,7 +39,7 @@ def run_now(actor: Actor, address: StepAddress) -> Step:
 
 def reschedule(actor: Actor, address: StepAddress, at: datetime) -> Step:
     check_horizon(at, "scheduled_at")
-    with _changing(actor, address, "schedule.rescheduled", to=format_time(at)) as (step, work):
+    with _locked_step(actor, address, "schedule.rescheduled", to=format_time(at)) as (step, work):
         if work.not_after and at > work.not_after:
             limit = format_time(work.not_after)
             raise Invalid.at("scheduled_at", f"This step must start by {limit}.")
@@ -49,7 +49,7 @@ def reschedule(actor: Actor, address: StepAddress, at: datetime) -> Step:
 
 
 def cancel(actor: Actor, address: StepAddress) -> Step:
-    with _changing(actor, address, "schedule.cancelled") as (step, work):
+    with _locked_step(actor, address, "schedule.cancelled") as (step, work):
         queue.finish(work, WorkStatus.CANCELLED, error=f"Cancelled by {actor.label}.")
     return step
 
@@ -72,17 +72,17 @@ def retry_step(actor: Actor, address: StepAddress) -> Step:
 
 def retry(actor: Actor, seen: Work) -> Work:
     actor.require_manager("retry failed work")
-    with attempts.changing(seen) as work:
+    with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.FAILED:
             raise Conflict(f"Only failed work can be retried; this is {work.status}.")
         if work.job and not stopping.still_runs_after_stop(work):
             lookup.require_not_stopped(work.job)
         _require_in_time(work)
         trail.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
-        work.setbacks, work.error, work.traceback, work.pausable = {}, "", "", False
+        work.failures, work.error, work.traceback, work.pausable = {}, "", "", False
         queue.requeue(work, timezone.now(), note=f"Retried by {actor.label}.")
         is_call = work.kind == WorkKind.CALL
-        if work.job and is_call and work.method not in job_status.HARMLESS_METHODS:
+        if work.job and is_call and work.method not in job_status.ADVISORY_METHODS:
             job_status.reopen(work.job)
     return work
 
@@ -112,11 +112,11 @@ def _find(actor: Actor, address: StepAddress) -> tuple[Step, Work]:
 
 
 @contextmanager
-def _changing(
+def _locked_step(
     actor: Actor, address: StepAddress, event: str, **details: str
 ) -> Iterator[tuple[Step, Work]]:
     step, seen = _find(actor, address)
-    with attempts.changing(seen) as work:
+    with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.PENDING:
             raise Conflict(f"This step is {work.step_status}, not pending.", code="not_pending")
         subject = "/".join(map(str, address))

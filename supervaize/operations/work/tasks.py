@@ -1,4 +1,4 @@
-"""What a django-q2 worker does with a row of owed work."""
+"""What a django-q2 worker does with a row of queued work."""
 
 import logging
 from functools import cache
@@ -15,8 +15,8 @@ from cases import agents, lookup
 from cases.models import Transport
 from scheduling import heartbeats, outbound, queue, webhooks
 from scheduling.backoff import Undelivered
-from scheduling.calls import Accepted, LookAgain, build_call, job_of
-from scheduling.lease_renewal import keeping
+from scheduling.calls import Accepted, Recheck, call_message, job_of
+from scheduling.lease_renewal import renewing_lease
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import statements
 from supervaize.operations.approvals import reminders
@@ -42,17 +42,17 @@ def perform(pk: int, attempt: int) -> None:
         connection.close()
 
 
-def on_pulse(queues: list[str]) -> None:
+def on_heartbeat(queues: list[str]) -> None:
     statements.drop_dead_connection()
     try:
         if Queue.SLOW in queues:
             agents.mark_seen(_hosted_agent_keys())
         if Queue.QUICK in queues:
-            attempts.reap(Work.objects.all())
+            attempts.reclaim_expired_leases(Work.objects.all())
             heartbeats.forget_old_wakeups()
         heartbeats.record(queues)
     except DatabaseError as error:
-        logger.warning("The database failed during a pulse: %s", error)
+        logger.warning("The database failed during a heartbeat: %s", error)
         connection.close()
 
 
@@ -68,7 +68,7 @@ def _perform(work: Work) -> None:
         elif work.kind in SLOW_KINDS:
             _send(work)
         else:
-            _keep_time(work)
+            _run_timer(work)
     except Undelivered as fault:
         attempts.undelivered(work, fault)
     except SupervaizeError as error:
@@ -81,17 +81,17 @@ def _perform(work: Work) -> None:
 
 
 def _call(work: Work) -> None:
-    call, transport = build_call(work), job_of(work).agent.transport
+    call, transport = call_message(work), job_of(work).agent.transport
     deliver = import_string(settings.SUPERVAIZE_TRANSPORTS[transport])
     hosted = transport == Transport.HOSTED
     timeout = call.timeout if hosted else _NETWORK_SECONDS
     timed_out = CallResult(error=f"Timed out after {timeout:g} seconds.")
-    with keeping(work, timeout, lambda: _report(work, timed_out) if hosted else None):
+    with renewing_lease(work, timeout, lambda: _report(work, timed_out) if hosted else None):
         result = deliver(work, call)
     if isinstance(result, Accepted):
         attempts.accept(work, result.within)
-    elif isinstance(result, LookAgain):
-        attempts.look_again(work, result.after)
+    elif isinstance(result, Recheck):
+        attempts.recheck_after(work, result.after)
     else:
         _report(work, result)
 
@@ -106,26 +106,29 @@ def _report(work: Work, result: CallResult) -> None:
 
 def _send(work: Work) -> None:
     skipped = None
-    with keeping(work, _NETWORK_SECONDS, lambda: None):
+    with renewing_lease(work, _NETWORK_SECONDS, lambda: None):
         if work.kind == WorkKind.NOTIFY:
             skipped = notifying.deliver(work)
         else:
             request = records.for_records(ApprovalRequest.objects.all()).get(step=work.question_id)
             decided = {"type": "approval.decided", **records.request_record(request)}
             decided["decision"] = request.status
-            webhooks.post_signed(work, request.terms["callback_url"], decided)
+            webhooks.post_signed(work, request.as_asked["callback_url"], decided)
     attempts.complete(work, skipped=skipped)
 
 
 @transaction.atomic
-def _keep_time(seen: Work) -> None:
-    """The effect and its being done commit together, so each happens exactly once."""
+def _run_timer(seen: Work) -> None:
+    """Carry out an expiry, a reminder or an escalation.
+
+    The effect commits together with the row's completion, so each happens exactly once.
+    """
     job = lookup.lock_job(job_of(seen).pk)
-    (work,) = attempts.locked(seen.pk)
-    if not attempts.holds(work, seen.attempts):
+    (work,) = attempts.lock_row(seen.pk)
+    if not attempts.owns_lease(work, seen.attempts):
         return
     queue.finish(work, WorkStatus.COMPLETED)
-    deadlines.catch_up(job)
+    deadlines.expire_overdue_in_job(job)
     request = job.requests.pending().filter(step=work.question_id).first()
     if request and work.kind == WorkKind.REMIND:
         reminders.remind(request)

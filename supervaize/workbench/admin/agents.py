@@ -1,3 +1,5 @@
+"""Agents: their list, and a page for each one's parameters."""
+
 from typing import Any
 
 from django import forms
@@ -23,7 +25,7 @@ from supervaize.workbench.templatetags.workbench import badge, relative
 
 
 class ParameterForm(forms.Form):
-    """A secret's value never reaches the page, not even after an error."""
+    """An agent's parameters. A secret's value never reaches the page, even after an error."""
 
     def __init__(self, agent: Agent, data: Any) -> None:
         super().__init__(data)

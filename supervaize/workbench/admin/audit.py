@@ -1,3 +1,5 @@
+"""The audit trail: its list and its exports."""
+
 from collections.abc import Iterator
 
 from django.contrib import admin

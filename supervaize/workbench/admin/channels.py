@@ -1,3 +1,5 @@
+"""A manager's pages for notification channels."""
+
 from django import forms
 from django.conf import settings
 from django.contrib import admin, messages

@@ -1,3 +1,5 @@
+"""Pages that make, list and revoke API keys."""
+
 from django import forms
 from django.conf import settings
 from django.contrib import admin

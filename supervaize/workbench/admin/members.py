@@ -1,3 +1,5 @@
+"""A manager's pages for members, teams and invitations."""
+
 from typing import Any
 
 from django import forms

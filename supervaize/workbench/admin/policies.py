@@ -1,3 +1,5 @@
+"""A manager's pages for policies."""
+
 from typing import Any
 
 from django.contrib import admin, messages

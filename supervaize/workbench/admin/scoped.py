@@ -26,7 +26,7 @@ def excerpt(value: object, length: int = 90) -> str:
 
 
 class _LookAheadPaginator(Paginator[Any]):
-    """Counts only far enough to know of a next page, so a list costs the same at any size."""
+    """A paginator that counts only as far as the next page, so any size costs the same."""
 
     reach = 0
 
@@ -82,7 +82,10 @@ class PeriodFilter(admin.SimpleListFilter):
 
 
 class ScopedAdmin(admin.ModelAdmin[Any]):
-    """`routes` maps a name to a path and a view. The one named "change" is a row's page."""
+    """A read-only list of one workspace's rows.
+
+    `routes` maps a name to a path and a view; the one named "change" is a row's page.
+    """
 
     routes: ClassVar[dict[str, tuple[str, View]]] = {}
     # Buttons above the list, as a label and a route's name. They are for managers.
@@ -127,7 +130,7 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
         return paginator
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        """Django would filter on any column, a key's digest included."""
+        """Allow only the filters on offer. Django would allow any column, a key's digest too."""
         offered = [getattr(item, "parameter_name", item) for item in self.list_filter]
         return lookup.removesuffix("__exact") in offered
 

@@ -60,7 +60,7 @@ def decide_many(request: HttpRequest) -> HttpResponse:
     approving = form.cleaned_data["decision"] == "approved"
     me, confirmed = person_of(viewer.membership_of(request)), "confirmed" in request.POST
     for item in items:
-        item.skipped = _obstacle(item, me, approving=approving)
+        item.skipped = _reason_to_skip(item, me, approving=approving)
         if confirmed and not item.skipped:
             _decide(actor, item, form)
     return page(
@@ -74,7 +74,7 @@ def decide_many(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _obstacle(item: Item, me: Person, *, approving: bool) -> str | None:
+def _reason_to_skip(item: Item, me: Person, *, approving: bool) -> str | None:
     request = item.request
     try:
         requests.require_pending(request)

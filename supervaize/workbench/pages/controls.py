@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from approvals.forms.answer import AnswerForm
 from cases.models import Agent, Case, Job
 from scheduling.models import Work
-from supervaize.operations.jobs import starting, stopping
+from supervaize.operations.jobs import methods, starting, stopping
 from supervaize.operations.work import schedule
 from supervaize.protocol.forms import FieldSpec
 from supervaize.protocol.jobs import StartJob
@@ -33,7 +33,7 @@ _LIMITS = [
 def start(request: HttpRequest, pk: int) -> HttpResponse:
     actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
     actor.require_manager("start a job")
-    method = starting.declared(agent, MethodRole.JOB_START)
+    method = methods.find_method(agent, MethodRole.JOB_START)
     form = AnswerForm(method.fields, posted(request))
     specs = [FieldSpec.read({**limit, "label": str(limit["label"])}) for limit in _LIMITS]
     limits = AnswerForm(specs, posted(request), stem="limit")
@@ -84,18 +84,18 @@ def stop(request: HttpRequest, pk: int) -> HttpResponse:
 def ask_agent(request: HttpRequest, pk: int, role: MethodRole) -> HttpResponse:
     actor, job = viewer.open_row(request, Job.objects.all(), pk)
     with reporting(request, _("The agent has been asked. Its answer will appear here.")):
-        starting.call_method(actor, job.job_id, role)
+        methods.call_method(actor, job.job_id, role)
     return redirect(_job_url(job))
 
 
 def custom_method(request: HttpRequest, pk: int, name: str) -> HttpResponse:
     actor, job = viewer.open_row(request, Job.objects.select_related("agent"), pk)
     actor.require_manager("call a job's method")
-    method = starting.declared(job.agent, MethodRole.CUSTOM, name)
+    method = methods.find_method(job.agent, MethodRole.CUSTOM, name)
     form = AnswerForm(method.fields, posted(request))
 
     def save() -> HttpResponse:
-        starting.call_method(actor, job.job_id, MethodRole.CUSTOM, name, form.answers())
+        methods.call_method(actor, job.job_id, MethodRole.CUSTOM, name, form.answers())
         messages.success(request, _("The agent has been asked. Its answer will appear here."))
         return redirect(_job_url(job))
 
@@ -104,7 +104,7 @@ def custom_method(request: HttpRequest, pk: int, name: str) -> HttpResponse:
 
 
 @require_POST
-def steer_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
+def control_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
     actor, case = viewer.open_row(request, Case.objects.select_related("job"), pk)
     address = schedule.StepAddress(case.job.job_id, case.case_id, index)
     verb = request.POST.get("do")

@@ -74,11 +74,11 @@ def _decisions(workspace: Workspace, days: list[date], since: datetime) -> list[
     ).order_by()
     by_day = {row["day"]: row for row in rows}
 
-    def chart(title: str, note: str, measure: Callable[[list[Any]], Any], spell: Any) -> Chart:
+    def chart(title: str, note: str, measure: Callable[[list[Any]], Any], formatter: Any) -> Chart:
         points = [(_day(day), measure([by_day[day]] if day in by_day else [])) for day in days]
         overall = measure(list(by_day.values()))
         return bar_chart(
-            title, "\u2013" if overall is None else spell(overall), note, points, spell
+            title, "\u2013" if overall is None else formatter(overall), note, points, formatter
         )
 
     return [
@@ -104,7 +104,7 @@ def _expiries(rows: list[Any]) -> float:
 
 
 def _costs(workspace: Workspace, days: list[date], since: datetime) -> list[Chart]:
-    """Floats are exact enough for a chart."""
+    """Chart the costliest agents. Floats are exact enough for that."""
     jobs = workspace.jobs.filter(created_at__gte=since).annotate(day=TruncDate("created_at"))
     sums = jobs.values_list("agent", "agent__name", "day").order_by()
     by_agent: dict[tuple[int, str], dict[date, float]] = defaultdict(dict)

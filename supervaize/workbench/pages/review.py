@@ -72,7 +72,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
             messages.success(request, _confirmation(decided))
             return redirect(_next_for(actor, me, asked) or "admin:index")
     votes = asked.cast_votes()
-    context = {**_context_of(asked), **_standing_of(asked, votes, me, people)}
+    context = {**_context_of(asked), **_voting_context(asked, votes, me, people)}
     return page(
         request,
         "review",
@@ -150,7 +150,7 @@ def _confirmation(decided: ApprovalRequest) -> str:
     }[RequestStatus(decided.status)] % title
 
 
-def _standing_of(
+def _voting_context(
     asked: ApprovalRequest, votes: list[Vote], me: Person, people: dict[str, Person]
 ) -> dict[str, Any]:
     voters = eligibility.counted_voters(asked, votes, people)
@@ -196,7 +196,7 @@ def _context_of(asked: ApprovalRequest) -> dict[str, Any]:
             if name not in asked.decision_fields
         },
         "failures": list(failures[:_EARLIER]),
-        "external_url": asked.terms.get("approval_request_url"),
+        "external_url": asked.as_asked.get("approval_request_url"),
     }
 
 
@@ -210,7 +210,7 @@ def _changes(before: Any, after: Any) -> list[tuple[str, Any, Any]]:
 
 
 def _rejections_of_same_action(asked: ApprovalRequest, others: Any) -> list[ApprovalRequest]:
-    """Under another id, as when an agent simply tries again."""
+    """Recent rejections of this action under another id, as when an agent simply tries again."""
     if not asked.action_name:
         return []
     rejected = others.filter(action_name=asked.action_name, status=RequestStatus.REJECTED)

@@ -18,7 +18,7 @@ from supervaize.workbench.responses import show_on
 _AGREEING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
 
 
-class VerdictForm(forms.Form):
+class DecisionForm(forms.Form):
     decision = forms.ChoiceField(
         choices=[(name, name) for name in ("approved", "rejected", "request_changes", "answered")]
     )
@@ -31,15 +31,15 @@ class VerdictForm(forms.Form):
 
 
 class ReviewForm:
-    """The verdict, the agent's own form and the editable arguments, as one."""
+    """The decision, the agent's own form and the editable arguments, as one."""
 
     def __init__(self, request: ApprovalRequest, data: QueryDict | None) -> None:
         self._agrees = data is None or data.get("decision") in _AGREEING
-        self.verdict = VerdictForm(data)
+        self.decision_form = DecisionForm(data)
         specs = fields_to_fill_in(request)
         votes = [vote for vote in request.votes.all() if vote.revision == request.revision]
         earlier = votes[-1].fields if votes else None
-        self.answers = AnswerForm(specs, data, demanding=self._agrees, shown=earlier)
+        self.answers = AnswerForm(specs, data, enforce_required=self._agrees, shown=earlier)
         self._edited: set[str] = set()
         specs = edits.argument_specs(request)
         blank = AnswerForm(specs, stem="argument")
@@ -51,12 +51,12 @@ class ReviewForm:
                 self.arguments.errors.clear()
 
     def is_valid(self) -> bool:
-        checked = [self.verdict, self.answers, *([self.arguments] if self._agrees else [])]
+        checked = [self.decision_form, self.answers, *([self.arguments] if self._agrees else [])]
         return all([form.is_valid() for form in checked])  # noqa: C419 - each must show its errors
 
     def forget_errors(self) -> None:
         """For drawing the page again with what was typed, when nothing was submitted."""
-        for form in (self.verdict, self.answers, self.arguments):
+        for form in (self.decision_form, self.answers, self.arguments):
             form.errors.clear()
 
     def decision(self) -> Decision:
@@ -66,7 +66,7 @@ class ReviewForm:
             arguments = {name: typed[name] for name in typed if inputs[name] in self._edited}
         else:
             fields = {name: value for name, value in fields.items() if value not in (None, "", [])}
-        return Decision(fields=fields, arguments=arguments, **self.verdict.cleaned_data)
+        return Decision(fields=fields, arguments=arguments, **self.decision_form.cleaned_data)
 
     def show(self, error: SupervaizeError) -> None:
         for path, causes in error.fields.items():
@@ -75,7 +75,7 @@ class ReviewForm:
                 if name in form.inputs:
                     form.add_error(form.inputs[name], " ".join(causes))
                     return
-        show_on(self.verdict, error)
+        show_on(self.decision_form, error)
 
     def _with_edits_only(self, data: QueryDict) -> QueryDict:
         """An input left as it was drawn follows the request, so it cannot undo another's edit."""

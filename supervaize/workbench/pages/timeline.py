@@ -66,7 +66,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def case_page(request: HttpRequest, pk: int) -> HttpResponse:
-    """Opens at the latest steps."""
+    """Show a case, beginning at its latest steps."""
     _actor, case = viewer.open_row(request, Case.objects.select_related("job__agent"), pk)
     before, after = _number(request, "before"), _number(request, "after")
     if "after" in request.GET:

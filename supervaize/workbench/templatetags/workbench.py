@@ -73,7 +73,7 @@ def revealing_choices(field: BoundField) -> BoundField:
 
 
 @register.filter
-def gist(arguments: dict[str, Any]) -> str:
+def summary(arguments: dict[str, Any]) -> str:
     """An action's first plain arguments, on one line."""
     plain = [
         (name, value) for name, value in arguments.items() if not isinstance(value, dict | list)

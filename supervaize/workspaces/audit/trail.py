@@ -1,4 +1,4 @@
-"""Writing and exporting a workspace's audit chain."""
+"""Writing and exporting a workspace's audit trail, which is a hash chain."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,10 @@ def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
 
 
 def record_under_lock(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
-    """The caller holds the workspace's lock. If not, a unique index refuses a fork of the chain."""
+    """Append an event while the caller holds the workspace's lock.
+
+    If it does not, a unique index refuses a fork of the chain.
+    """
     workspace = actor.workspace
     last = _last_link.first(workspace.pk)
     sequence, previous_hash = (

@@ -3,7 +3,7 @@ import pytest
 from tests.support.clients import APPROVED, form_of, form_step, job_of, refund
 
 
-def test_asking_again_returns_the_one_question_and_its_answer(office, bot, reviewer, settings):
+def test_asking_again_returns_the_one_question_and_its_answer(tenant, bot, reviewer, settings):
     settings.SUPERVAIZE_SMTP = {"host": "unused"}
     ask = {"approval_request_id": "refund-A", "action": refund()}
     assert bot.try_to_ask(**ask, expires_in_hours=1).status == 201
@@ -11,8 +11,8 @@ def test_asking_again_returns_the_one_question_and_its_answer(office, bot, revie
     assert reviewer.decide("/v1/approvals/refund-A", "approved").ok
     assert bot.try_to_ask(**ask)["status"] == "approved"
     assert bot.try_to_ask(**{**ask, "action": refund("51.00")}).refusal == (409, "conflict")
-    assert office.workspace.work.filter(kind="notify").count() == 1
-    assert office.workspace.requests.count() == office.workspace.jobs.count() == 1
+    assert tenant.workspace.work.filter(kind="notify").count() == 1
+    assert tenant.workspace.requests.count() == tenant.workspace.jobs.count() == 1
 
 
 def test_from_another_case_only_an_action_may_be_asked_again(bot):
@@ -60,12 +60,12 @@ def test_a_job_made_for_a_request_ends_with_it(bot, reviewer):
     assert (bot.status(job), bot.get(job)["case_counts"]["completed"]) == ("completed", 1)
 
 
-def test_the_first_decision_stands(office, bot, reviewer):
+def test_the_first_decision_stands(tenant, bot, reviewer):
     request = bot.ask()
     assert reviewer.decide(request, "request_changes", feedback=" ").faulty_fields == ["feedback"]
     assert reviewer.decide(request).faulty_fields == ["decision"]
     assert reviewer.decide(request, "Approved")["decided_by"] == ["reviewer"]
-    late = office.manager.decide(request, "rejected")
+    late = tenant.manager.decide(request, "rejected")
     assert (late.refusal, "approved by reviewer" in late.message) == (
         (409, "already_decided"),
         True,
@@ -114,17 +114,17 @@ def test_an_overdue_round_counts_as_over(bot, travel):
     assert bot.try_to_ask(approval_request_id="r", round=2)["status"] == "pending"
 
 
-def test_cancelling_tells_the_agent_unless_it_cancelled(office, puller, manager):
+def test_cancelling_tells_the_agent_unless_it_cancelled(tenant, puller, manager):
     case = puller.new_case()
     for canceller, is_told in ((puller, False), (manager, True)):
         request_id = puller.post(f"{case}/steps", form_step(APPROVED))["approval_request_id"]
         for _ in range(2):
             assert canceller.post(f"/v1/approvals/{request_id}/cancel")["status"] == "cancelled"
-        assert bool(office.claim()) == is_told
+        assert bool(tenant.claim()) == is_told
     assert puller.status(job_of(case)) == "in_progress"
 
 
-def test_an_end_users_question_is_theirs_alone(office, bot):
+def test_an_end_users_question_is_theirs_alone(tenant, bot):
     owner = {"user_id": "u1", "tenant_id": "t1"}
     request = bot.ask(options=["credit", "card"], owner=owner, conversation_id="chat")
     bot.ask(options=["x"], owner={"user_id": "u1", "tenant_id": "t2"})
@@ -133,15 +133,15 @@ def test_an_end_users_question_is_theirs_alone(office, bot):
     answer = {"fields": {"value": "card"}}
     for wrong in ({"user_id": "u1"}, {**owner, "user_id": "u2"}, {**owner, "tenant_id": "t2"}):
         assert bot.post(f"{request}/resolve", {**wrong, **answer}).status == 404
-    assert office.agent_key("bot").post(f"{request}/resolve", {**owner, **answer}).status == 403
+    assert tenant.agent_key("bot").post(f"{request}/resolve", {**owner, **answer}).status == 403
     assert bot.post(f"{request}/resolve", {**owner, **answer})["status"] == "answered"
     assert bot.post(f"{request}/resolve", {**owner, **answer}).refusal == (409, "already_decided")
     assert bot.try_to_ask(owner=owner, quorum=2).status == 400
 
 
-def test_resolve_never_touches_staff_requests(office, bot, reviewer):
+def test_resolve_never_touches_staff_requests(tenant, bot, reviewer):
     large = [{"argument": "amount", "operator": "gte", "value": 100}]
-    office.policy("Large", effect="review", conditions=large)
+    tenant.policy("Large", effect="review", conditions=large)
     owner, approval = {"user_id": "u"}, {"user_id": "u", "decision": "approved"}
     for request in (bot.ask(), bot.ask(owner=owner, action=refund("100"))):
         assert bot.post(f"{request}/resolve", approval).status == 404

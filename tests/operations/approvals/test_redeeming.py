@@ -40,9 +40,9 @@ def test_the_key_depends_on_the_workspace_and_the_id_alone(bot, approved):
         {**ACTION, "name": "charge"},
     ],
 )
-def test_another_action_is_refused_and_audited(office, bot, approved, action):
+def test_another_action_is_refused_and_audited(tenant, bot, approved, action):
     assert bot.redeem(approved, action).refusal == (409, "action_mismatch")
-    (event,) = office.events("redemption.")
+    (event,) = tenant.events("redemption.")
     assert (event.details["code"], event.details["action"]) == ("action_mismatch", action)
     assert bot.redeem(approved, ACTION)["first"] is True
 

@@ -22,9 +22,9 @@ VOTES = st.tuples(
 )
 
 
-def test_no_history_breaks_the_promises(office, bot, travel):
-    people = {name: office.member(name, teams=["finance"]) for name in TEAM}
-    people["outsider"] = office.member("outsider")
+def test_no_history_breaks_the_promises(tenant, bot, travel):
+    people = {name: tenant.member(name, teams=["finance"]) for name in TEAM}
+    people["outsider"] = tenant.member("outsider")
     reached = set()
 
     class History(RuleBasedStateMachine):
@@ -109,7 +109,7 @@ def test_no_history_breaks_the_promises(office, bot, travel):
             assert (stored["redemption"] == "redeemed") == bool(self.redeemed_by)
             if self.final == "approved":
                 assert set(stored["decided_by"]) == self.agreed
-            decisions = office.request_row(self.request).case.steps.filter(step_type="decision")
+            decisions = tenant.request_row(self.request).case.steps.filter(step_type="decision")
             assert decisions.count() == bool(self.final)
             reached.add(stored["status"])
 

@@ -5,19 +5,19 @@ from tests.support.clients import form_of, refund
 
 
 @pytest.fixture
-def ana(office):
-    return office.member("ana", teams=["finance"])
+def ana(tenant):
+    return tenant.member("ana", teams=["finance"])
 
 
 @pytest.fixture
-def ben(office):
-    return office.member("ben", teams=["finance"])
+def ben(tenant):
+    return tenant.member("ben", teams=["finance"])
 
 
-def test_only_the_named_reviewers_decide_as_of_now(office, bot, ana, ben, manager):
+def test_only_the_named_reviewers_decide_as_of_now(tenant, bot, ana, ben, manager):
     request = bot.ask(reviewers={"teams": ["Finance"]})
     assert manager.decide(request, "rejected").status == 403
-    members.set_member(office.operator, ana.membership.user, "reviewer", [])
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", [])
     assert ana.decide(request, "approved").status == 403
     assert ben.decide(request, "approved")["decided_by"] == ["ben"]
 
@@ -34,9 +34,9 @@ def test_only_the_named_reviewers_decide_as_of_now(office, bot, ana, ben, manage
         ({"four_eyes": True, "requested_by": "stranger"}, "requested_by"),
     ],
 )
-def test_what_nobody_could_decide_is_refused(office, bot, ana, ben, keys, field):
+def test_what_nobody_could_decide_is_refused(tenant, bot, ana, ben, keys, field):
     assert bot.try_to_ask(**keys).faulty_fields == [field]
-    assert not office.workspace.jobs.exists()
+    assert not tenant.workspace.jobs.exists()
 
 
 def test_a_quorum_counts_distinct_people(bot, ana, ben):
@@ -54,17 +54,17 @@ def test_one_refusal_ends_a_quorum(bot, ana, ben, decision):
     assert ben.decide(request, decision, feedback="No")["status"] == decision
 
 
-def test_a_removed_members_vote_no_longer_counts(office, bot, ana, ben, manager):
+def test_a_removed_members_vote_no_longer_counts(tenant, bot, ana, ben, manager):
     request = bot.ask(quorum=2)
     assert ana.decide(request, "approved").ok
-    members.remove_member(office.operator, ana.membership)
+    members.remove_member(tenant.operator, ana.membership)
     assert ben.decide(request, "approved")["status"] == "pending"
     assert manager.decide(request, "approved")["decided_by"] == ["ben", "manager"]
 
 
-def test_a_member_added_afterwards_cannot_make_up_a_quorum(office, bot, ana, ben):
+def test_a_member_added_afterwards_cannot_make_up_a_quorum(tenant, bot, ana, ben):
     strict, plain = bot.ask(quorum=2), bot.ask()
-    newcomer = office.member("newcomer")
+    newcomer = tenant.member("newcomer")
     assert newcomer.decide(strict, "approved").status == 403
     assert newcomer.decide(plain, "approved").ok
 

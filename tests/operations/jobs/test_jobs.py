@@ -3,8 +3,8 @@ import pytest
 from tests.support.clients import APPROVED, control_path, form_step, job_of, refund, scheduled
 
 
-def started(office, **keys):
-    return "/v1/jobs/" + office.manager.post("/v1/agents/bot/jobs", keys)["job_id"]
+def started(tenant, **keys):
+    return "/v1/jobs/" + tenant.manager.post("/v1/agents/bot/jobs", keys)["job_id"]
 
 
 def test_creating_again_is_200_and_other_content_409(bot):
@@ -17,8 +17,8 @@ def test_creating_again_is_200_and_other_content_409(bot):
     assert bot.get(f"{cases}/%C3%A9%20%3F%23%25/")["name"] == "One"
 
 
-def test_a_key_for_several_agents_must_name_one(office):
-    both = office.agent_key("a", "b")
+def test_a_key_for_several_agents_must_name_one(tenant):
+    both = tenant.agent_key("a", "b")
     assert both.post("/v1/jobs", {}).faulty_fields == ["agent"]
     assert both.post("/v1/jobs", {"agent": "b"})["agent"] == "b"
     assert both.post("/v1/jobs", {"agent": "c"}).status == 404
@@ -47,66 +47,66 @@ def test_closing_rules(bot):
     assert bot.post(f"{case}/close", {"case_result": {"n": 2}}).refusal == (409, "case_closed")
 
 
-def test_completed_waits_for_every_question_call_and_schedule(office, puller, reviewer):
-    job = started(office)
+def test_completed_waits_for_every_question_call_and_schedule(tenant, puller, reviewer):
+    job = started(tenant)
     assert puller.status(job) == "queued"
-    call, case = office.claim(), puller.new_case(job)
+    call, case = tenant.claim(), puller.new_case(job)
     asked = puller.post(f"{case}/steps", [form_step(APPROVED), form_step(APPROVED)]).ok
     index = puller.post(f"{case}/steps", scheduled(hours=1))["index"]
-    assert office.finish(call, response={"status": "completed"}).ok
+    assert tenant.finish(call, response={"status": "completed"}).ok
     for step in asked:
         assert puller.status(job) == puller.status(case) == "awaiting"
         assert reviewer.decide(f"/v1/approvals/{step['approval_request_id']}", "approved").ok
-        assert office.finish(office.claim(), response={"status": "completed"}).ok
+        assert tenant.finish(tenant.claim(), response={"status": "completed"}).ok
     assert puller.status(job) == "in_progress"
     assert puller.post(control_path(case, index, "execute")).ok
-    assert office.finish(office.claim(), result=[1]).ok
+    assert tenant.finish(tenant.claim(), result=[1]).ok
     assert puller.status(job) == puller.status(case) == "completed"
     assert puller.post(f"{job}/cases", {"name": "More"}).refusal == (409, "job_ended")
 
 
-def test_a_raise_is_not_hidden_by_completed_until_it_is_retried(office, puller, manager):
-    job = started(office)
-    call, case = office.claim(), puller.new_case(job)
-    assert office.finish(call, error="ValueError: no", traceback="line 3").ok
+def test_a_raise_is_not_hidden_by_completed_until_it_is_retried(tenant, puller, manager):
+    job = started(tenant)
+    call, case = tenant.claim(), puller.new_case(job)
+    assert tenant.finish(call, error="ValueError: no", traceback="line 3").ok
     assert puller.post(f"{job}/respond", {"status": "completed"})["status"] == "failed"
     assert puller.get(job)["error_traceback"] == "line 3"
     assert puller.post(f"/v1/calls/{call['call_id']}/retry").status == 403
     assert manager.post(f"/v1/calls/{call['call_id']}/retry").ok
-    again = office.claim()
+    again = tenant.claim()
     assert (again["call_id"], puller.status(case)) == (call["call_id"], "in_progress")
-    assert office.finish(again, response={"status": "completed"}).ok
+    assert tenant.finish(again, response={"status": "completed"}).ok
     assert (puller.status(job), puller.get(job)["error_message"]) == ("completed", None)
 
 
 @pytest.mark.parametrize("route", ["poll", "status"])
-def test_an_error_in_poll_or_status_changes_nothing(office, puller, route):
+def test_an_error_in_poll_or_status_changes_nothing(tenant, puller, route):
     job = puller.new_job()
     call_id = puller.post(f"{job}/{route}")["call_id"]
-    assert office.finish(office.claim(), error="Boom").ok
+    assert tenant.finish(tenant.claim(), error="Boom").ok
     assert puller.get(f"/v1/calls/{call_id}")["error"] == "Boom"
     assert puller.status(job) == "in_progress"
 
 
-def test_status_only_reports_and_poll_applies(office, puller):
+def test_status_only_reports_and_poll_applies(tenant, puller):
     job = puller.new_job()
     for route, expected in (("status", "in_progress"), ("poll", "completed")):
         assert puller.post(f"{job}/{route}").status == 202
-        assert office.finish(office.claim(), response={"status": "completed"}).ok
+        assert tenant.finish(tenant.claim(), response={"status": "completed"}).ok
         assert puller.status(job) == expected
 
 
-def test_a_custom_method_gets_validated_fields(office, puller, manager):
+def test_a_custom_method_gets_validated_fields(tenant, puller, manager):
     job = puller.new_job()
     assert manager.post(f"{job}/methods/resend", {"fields": {"copies": "x"}}).faulty_fields == [
         "copies"
     ]
     assert manager.post(f"{job}/methods/other").status == 404
     assert manager.post(f"{job}/methods/resend", {"fields": {"copies": "2"}}).status == 202
-    assert office.claim()["arguments"]["fields"] == {"copies": 2}
+    assert tenant.claim()["arguments"]["fields"] == {"copies": 2}
 
 
-def test_stopping_ends_everything_and_nothing_revives_it(office, puller, reviewer, manager):
+def test_stopping_ends_everything_and_nothing_revives_it(tenant, puller, reviewer, manager):
     case = puller.new_case()
     job = job_of(case)
     pending, approved = puller.ask(case), puller.ask(case, action=refund())
@@ -122,9 +122,9 @@ def test_stopping_ends_everything_and_nothing_revives_it(office, puller, reviewe
     assert reviewer.decide(pending, "approved").refusal == (409, "cancelled")
     assert puller.redeem(approved, refund()).refusal == (409, "revoked")
     assert puller.get(f"{case}/steps/{index}")["scheduled_status"] == "cancelled"
-    stop_call = office.claim()
-    assert (stop_call["method"], office.claim()) == ("job_stop", None)
-    assert office.finish(stop_call, response={"status": "completed"}).ok
+    stop_call = tenant.claim()
+    assert (stop_call["method"], tenant.claim()) == ("job_stop", None)
+    assert tenant.finish(stop_call, response={"status": "completed"}).ok
     assert puller.post(f"{job}/respond", {"status": "completed"})["status"] == "cancelled"
     assert puller.post(f"{job}/cases", {"name": "New"}).refusal == (409, "job_stopped")
     assert puller.try_to_ask(case).refusal == (409, "job_stopped")
@@ -134,11 +134,11 @@ def test_stopping_ends_everything_and_nothing_revives_it(office, puller, reviewe
     assert manager.post(f"{job}/stop").status == 200
 
 
-def test_a_stopped_job_is_cancelling_while_its_method_runs(office, puller, manager):
-    job = started(office)
-    call = office.claim()
+def test_a_stopped_job_is_cancelling_while_its_method_runs(tenant, puller, manager):
+    job = started(tenant)
+    call = tenant.claim()
     assert manager.post(f"{job}/stop")["status"] == "cancelling"
-    assert office.finish(call, error="JobStopped")["status"] == "cancelled"
+    assert tenant.finish(call, error="JobStopped")["status"] == "cancelled"
     assert puller.status(job) == "cancelled"
 
 
@@ -168,13 +168,13 @@ def test_passing_a_limit_keeps_the_step_and_stops_the_job(bot, limit, within, be
 
 
 @pytest.mark.parametrize("with_worker", [True, False])
-def test_max_duration_holds_with_or_without_workers(office, bot, reviewer, travel, with_worker):
+def test_max_duration_holds_with_or_without_workers(tenant, bot, reviewer, travel, with_worker):
     job = bot.new_job(job_instructions={"max_duration": 60})
     request = bot.ask(bot.new_case(job))
     travel(seconds=61)
     if with_worker:
-        assert office.work_off("job_deadline") == 1
-        assert office.workspace.jobs.get().status == "cancelled"
+        assert tenant.run_due_work("job_deadline") == 1
+        assert tenant.workspace.jobs.get().status == "cancelled"
     assert reviewer.decide(request, "approved").refusal == (409, "cancelled")
     assert "max_duration" in bot.get(job)["stop_reason"]
 

@@ -6,22 +6,22 @@ from tests.support.clients import APPROVED, form_step, job_of, refund, scheduled
 from tests.support.tenant import command
 
 
-def remaining(office):
-    return set(office.workspace.jobs.values_list("job_id", flat=True))
+def remaining(tenant):
+    return set(tenant.workspace.jobs.values_list("job_id", flat=True))
 
 
-def approved(office, name, **keys):
-    case = office.bot.new_case(office.bot.new_job(job_id=name))
-    request = office.bot.ask(case, approval_request_id=name, action=refund(), **keys)
-    assert office.reviewer.decide(request, "approved").ok
-    assert office.bot.post(f"{job_of(case)}/respond", {"status": "completed"}).ok
+def approved(tenant, name, **keys):
+    case = tenant.bot.new_case(tenant.bot.new_job(job_id=name))
+    request = tenant.bot.ask(case, approval_request_id=name, action=refund(), **keys)
+    assert tenant.reviewer.decide(request, "approved").ok
+    assert tenant.bot.post(f"{job_of(case)}/respond", {"status": "completed"}).ok
     return request
 
 
-def test_only_what_is_over_goes(office, puller, travel):
+def test_only_what_is_over_goes(tenant, puller, travel):
     bot = puller
-    paid, unknown = approved(office, "paid"), approved(office, "unknown")
-    approved(office, "redeemable", redeem_within_hours=24 * 60)
+    paid, unknown = approved(tenant, "paid"), approved(tenant, "unknown")
+    approved(tenant, "redeemable", redeem_within_hours=24 * 60)
     assert bot.redeem(unknown, refund()).ok
     assert bot.redeem(paid, refund()).ok
     assert bot.post(f"{paid}/outcome", {"attempt": "first", "status": "succeeded"}).ok
@@ -32,29 +32,29 @@ def test_only_what_is_over_goes(office, puller, travel):
     assert bot.post(f"{cases['scheduled']}/steps", scheduled(days=60)).ok
     bot.ask(cases["asking"], expires_in_hours=24 * 60)
     asked = bot.post(f"{cases['undelivered']}/steps", form_step(APPROVED))["approval_request_id"]
-    assert office.reviewer.decide(f"/v1/approvals/{asked}", "approved").ok
-    assert office.finish(office.claim(), error="Boom").ok
+    assert tenant.reviewer.decide(f"/v1/approvals/{asked}", "approved").ok
+    assert tenant.finish(tenant.claim(), error="Boom").ok
     for name in ("scheduled", "asking", "undelivered"):
         assert bot.post(f"/v1/jobs/{name}/respond", {"status": "completed"}).ok
     travel(days=31)
     assert bot.post(f"{bot.new_job(job_id='recent')}/respond", {"status": "completed"}).ok
-    jobs, events = remaining(office), len(office.events())
+    jobs, events = remaining(tenant), len(tenant.events())
 
     assert command("prune", "--older-than", 30, "--dry-run") == "Would prune 1 job(s).\n"
-    assert remaining(office) == jobs
+    assert remaining(tenant) == jobs
     assert command("prune", "--older-than", 30) == "Pruned 1 job(s).\n"
-    assert remaining(office) == jobs - {"paid"}
-    assert export_format.verify(trail.export(office.workspace)).events == events + 1
+    assert remaining(tenant) == jobs - {"paid"}
+    assert export_format.verify(trail.export(tenant.workspace)).events == events + 1
     again = bot.try_to_ask(approval_request_id="paid", action=refund())
     assert again.refusal == (409, "already_redeemed")
 
 
-def test_a_rejection_stays_while_its_next_round_is_open(office, bot, travel):
-    assert office.reviewer.decide(bot.ask(approval_request_id="r"), "rejected").ok
+def test_a_rejection_stays_while_its_next_round_is_open(tenant, bot, travel):
+    assert tenant.reviewer.decide(bot.ask(approval_request_id="r"), "rejected").ok
     second = bot.ask(approval_request_id="r", round=2, expires_in_hours=24 * 60)
     travel(days=31)
     assert command("prune", "--older-than", 30) == "Pruned 0 job(s).\n"
-    assert office.reviewer.decide(second, "approved", revision=2).ok
+    assert tenant.reviewer.decide(second, "approved", revision=2).ok
     travel(days=31)
     assert command("prune", "--older-than", 30) == "Pruned 2 job(s).\n"
 

@@ -99,32 +99,32 @@ def test_a_replay_key_matches_a_step_but_never_another_question(bot, case):
     assert bot.post(steps, other).refusal == (409, "replay_mismatch")
 
 
-def test_a_scheduled_step_runs_on_time_with_exactly_its_params(office, bot, case, travel):
+def test_a_scheduled_step_runs_on_time_with_exactly_its_params(tenant, bot, case, travel):
     assert bot.post(f"{case}/steps", {**scheduled(hours=1), "scheduled_params": {"n": 1}}).ok
     assert bot.post(f"{case}/close", {"case_result": {}}).ok
     travel(minutes=59)
-    assert office.claim() is None
+    assert tenant.claim() is None
     travel(minutes=1)
-    call = office.claim()
+    call = tenant.claim()
     assert (call["target"], call["arguments"]) == ("bot.follow_up", {"n": 1})
     assert bot.steps(case)[0]["scheduled_status"] == "executing"
-    assert office.finish(call, result={"sent": True}).ok
+    assert tenant.finish(call, result={"sent": True}).ok
     step = bot.steps(case)[0]
     assert (step["scheduled_status"], step["scheduled_result"]) == ("completed", {"sent": True})
 
 
-def test_after_four_days_down_a_step_runs_once_unless_too_late(office, bot, case, travel):
+def test_after_four_days_down_a_step_runs_once_unless_too_late(tenant, bot, case, travel):
     perishable = {**scheduled(hours=1), "scheduled_not_after": later(hours=2)}
     assert bot.post(f"{case}/steps", [perishable, scheduled(hours=1)]).ok
     travel(days=4, hours=1)
-    assert office.finish(office.claim()).ok
-    assert office.claim() is None
+    assert tenant.finish(tenant.claim()).ok
+    assert tenant.claim() is None
     missed, ran = bot.steps(case)
     assert (missed["scheduled_status"], missed["scheduled_lateness_seconds"]) == ("cancelled", None)
     assert ran["scheduled_lateness_seconds"] == pytest.approx(4 * 86_400, abs=60)
 
 
-def test_the_three_schedule_routes(office, bot, manager, reviewer, case):
+def test_the_three_schedule_routes(tenant, bot, manager, reviewer, case):
     assert bot.post(f"{case}/steps", [scheduled(hours=1), scheduled(hours=1), {}]).ok
     move = control_path(case, 1, "schedule")
     moved = manager.request("PATCH", move, {"scheduled_at": "2029-03-04T10:30:00+01:00"})
@@ -136,9 +136,9 @@ def test_the_three_schedule_routes(office, bot, manager, reviewer, case):
     assert reviewer.post(control_path(case, 1, "execute")).status == 403
     assert manager.post(control_path(case, 1, "execute", agent="other")).status == 404
     assert manager.post(control_path(case, 1, "execute")).ok
-    assert office.claim()["method"] == "scheduled"
+    assert tenant.claim()["method"] == "scheduled"
     assert manager.post(control_path(case, 2, "cancel"))["scheduled_status"] == "cancelled"
     for index in (1, 2, 3):
         for verb in ("execute", "cancel"):
             assert manager.post(control_path(case, index, verb)).refusal == (409, "not_pending")
-    assert len(office.events("schedule.")) == 3
+    assert len(tenant.events("schedule.")) == 3

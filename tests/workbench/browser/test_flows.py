@@ -18,14 +18,14 @@ def review_page(visit, live, request, **options):
 
 
 def test_the_whole_flow_without_javascript(site, visit):
-    office = site.hosting
-    job = office.start("actor", script="ask_by_form")
-    (question,) = office.pending(job)
-    page = visit(office.manager, java_script_enabled=False)
-    page.goto(office.manager.get(question)["review_url"])
+    tenant = site.hosting
+    job = tenant.start("actor", script="ask_by_form")
+    (question,) = tenant.pending(job)
+    page = visit(tenant.manager, java_script_enabled=False)
+    page.goto(tenant.manager.get(question)["review_url"])
     button(page, "Approve").click()
     expect(page.get_by_role("status").first).to_contain_text("Approved: Send it?")
-    assert office.ended(job)["total_cost"] == "1.25"
+    assert tenant.ended(job)["total_cost"] == "1.25"
     assert traced(site, job) == ["answered-approved", "tick-1"]
 
 

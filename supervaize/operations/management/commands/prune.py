@@ -11,7 +11,7 @@ _MOST_DAYS = 36_500
 
 
 class Command(SupervaizeCommand):
-    help = "Delete jobs that ended long ago and owe nothing."
+    help = "Delete jobs that ended long ago and have no work queued."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--older-than", type=float, required=True, metavar="DAYS")

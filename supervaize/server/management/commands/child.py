@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from supervaize.server import cluster, web
-from supervaize.server.supervisor_link import Lifeline
+from supervaize.server.supervisor_link import SupervisorLink
 
 
 class Command(BaseCommand):
@@ -12,12 +12,12 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("name", help="shown in the process list")
-        parser.add_argument("lifeline", type=int)
+        parser.add_argument("link", type=int)
         parser.add_argument("listener", type=int, nargs="?")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        lifeline = Lifeline(options["lifeline"])
+        link = SupervisorLink(options["link"])
         if options["listener"] is None:
-            cluster.run(lifeline)
+            cluster.run(link)
         else:
-            web.run(lifeline, options["listener"])
+            web.run(link, options["listener"])

@@ -12,8 +12,8 @@ class Command(SupervaizeCommand):
     @transaction.atomic
     def handle(self, *args: Any, **options: Any) -> None:
         count = 0
-        for rows, name in encryption.sealed_columns():
-            for pk, sealed in rows.select_for_update().values_list("pk", name):
-                fresh = encryption.encrypt(encryption.decrypt(sealed))
+        for rows, name in encryption.encrypted_columns():
+            for pk, encrypted in rows.select_for_update().values_list("pk", name):
+                fresh = encryption.encrypt(encryption.decrypt(encrypted))
                 count += rows.filter(pk=pk).update(**{name: fresh})
         self.stdout.write(f"Encrypted {count} secret(s) under the current key.")

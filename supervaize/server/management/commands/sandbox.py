@@ -23,15 +23,17 @@ class Command(SupervaizeCommand):
     help = "Internal: the server behind supervaize.sdk.testing. Takes JSON lines until input ends."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        obey = threading.Thread(target=self._obey, daemon=True)
-        serving.run(serving.listen("127.0.0.1", 0), obey.start)
+        commands = threading.Thread(target=self._serve_commands, daemon=True)
+        serving.run(serving.listen("127.0.0.1", 0), commands.start)
 
-    def _obey(self) -> None:
+    def _serve_commands(self) -> None:
         try:
             for line in sys.stdin:
-                order = json.loads(line)
+                command = json.loads(line)
                 try:
-                    answer = _set_up(**order) if order.pop("do") == "set_up" else _expire(**order)
+                    answer = (
+                        _set_up(**command) if command.pop("do") == "set_up" else _expire(**command)
+                    )
                 except SupervaizeError as error:
                     answer = error.body()
                 self.announce(json.dumps(answer))
