@@ -16,17 +16,10 @@ from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 
 _NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
-_AS_ASKED = (
-    "options",
-    "approval_request_url",
-    "callback_url",
-    "expires_in_hours",
-    "editable",
-    "reviewers",
-    "requested_by",
-    "remind_after_hours",
-    "escalate",
-)
+# These are stored under another name, or as requirements.
+_STORED_OTHERWISE = ("owner", "action", "quorum", "four_eyes")
+_COLUMNS = {name for field in ApprovalRequest._meta.fields for name in (field.name, field.attname)}
+KEPT_AS_ASKED = [key for key in Ask.model_fields if key not in (*_COLUMNS, *_STORED_OTHERWISE)]
 # A form step has no other place for these than beside its question.
 _OPTIONS_IN_FORM = set(Ask.model_fields) - {"agent", "job_id", "case_id", "form", "payload", "kind"}
 
@@ -120,7 +113,7 @@ def _free_answer(kind: RequestKind) -> dict[str, Any] | None:
 
 def _as_asked(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
     asked = ask.as_json()
-    as_asked = {key: asked[key] for key in _AS_ASKED if key in asked}
+    as_asked = {key: asked[key] for key in KEPT_AS_ASKED if key in asked}
     if ask.editable:
         as_asked["editable"] = list(dict.fromkeys(ask.editable))
     if ask.action:

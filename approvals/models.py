@@ -52,7 +52,7 @@ class ApprovalRequest(models.Model):
     description = models.TextField(blank=True)
     payload = ExactJSONField(null=True)
     form = ExactJSONField(null=True)
-    # The keys of the request that are kept as asked and never searched on.
+    # The keys of the request that have no column of their own.
     as_asked = ExactJSONField(default=dict, db_column="terms")
     owner_user_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     owner_tenant_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
@@ -152,6 +152,10 @@ class ApprovalRequest(models.Model):
     @property
     def action(self) -> dict[str, Any] | None:
         return {"name": self.action_name, "arguments": self.arguments} if self.action_name else None
+
+    @property
+    def proposed_action(self) -> dict[str, Any] | None:
+        return {**action, "arguments": self.proposed_arguments} if (action := self.action) else None
 
     @property
     def required(self) -> list[Requirement]:

@@ -1,11 +1,14 @@
 """Requests as the API returns them."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
-from approvals.models import ApprovalRequest, Redemption, RequestQuerySet
+from approvals.building import KEPT_AS_ASKED
+from approvals.models import ApprovalRequest, Redemption, RequestQuerySet, Vote
+from supervaize.db.serializer import Record, Serializer
 from supervaize.protocol import exact_json
-from supervaize.protocol.values import format_optional_time, format_time
+from supervaize.protocol.approvals import Outcome, RequestRecord, VoteRecord
 
 
 def for_records(requests: RequestQuerySet) -> RequestQuerySet:
@@ -16,78 +19,58 @@ def for_records(requests: RequestQuerySet) -> RequestQuerySet:
     return related.only(*own, *spent, *named).prefetch_related("votes")
 
 
-def request_record(request: ApprovalRequest) -> dict[str, Any]:
-    as_asked, required = request.as_asked, request.required
+def outcome_record(redemption: Redemption | None) -> Record | None:
+    return _outcome_record(redemption) if redemption and redemption.outcome_at else None
+
+
+def _as_asked(key: str) -> Callable[[ApprovalRequest], Any]:
+    return lambda request: request.as_asked.get(key)
+
+
+def _owner(request: ApprovalRequest) -> Record | None:
     owner = {"user_id": request.owner_user_id, "tenant_id": request.owner_tenant_id or None}
-    proposed = {"name": request.action_name, "arguments": request.proposed_arguments}
+    return owner if request.owner_user_id else None
+
+
+def _reviewers(request: ApprovalRequest) -> Record | None:
+    """Everyone whom the agent or a policy names."""
+    required = request.required
     users = list(dict.fromkeys(name for item in required for name in item.users))
     teams = list(dict.fromkeys(name for item in required for name in item.teams))
-    return {
-        "approval_request_id": request.approval_request_id,
-        "round": request.round,
-        "agent": request.agent.slug,
-        "job_id": request.job.job_id,
-        "case_id": request.case.case_id,
-        "kind": request.kind,
-        "status": request.status,
-        "revision": request.revision,
-        "review_url": request.review_url,
-        "title": request.title,
-        "description": request.description,
-        "payload": request.payload,
-        "form": request.form,
-        "options": as_asked.get("options"),
-        "approval_request_url": as_asked.get("approval_request_url"),
-        "callback_url": as_asked.get("callback_url"),
-        "expires_in_hours": as_asked.get("expires_in_hours"),
-        "expires_at": format_time(request.expires_at),
-        "default_fields": as_asked.get("default_fields"),
-        "owner": owner if request.owner_user_id else None,
-        "conversation_id": request.conversation_id or None,
-        "action": request.action,
-        "proposed_action": proposed if request.action_name else None,
-        "editable": request.editable,
-        "redeem_within_hours": as_asked.get("redeem_within_hours"),
-        "redeem_by": format_optional_time(request.redeem_by),
-        "redemption": request.redemption_status,
-        "outcome": outcome_record(request.redeemed),
-        "reviewers": {"users": users, "teams": teams} if users or teams else None,
-        "quorum": max((item.quorum for item in required), default=1),
-        "four_eyes": any(item.four_eyes for item in required),
-        "requested_by": as_asked.get("requested_by"),
-        "remind_after_hours": as_asked.get("remind_after_hours"),
-        "escalate": as_asked.get("escalate"),
-        "policies": request.policies,
-        "feedback": request.feedback,
-        "fields": request.fields,
-        "decided_by": request.decided_by,
-        "decided_at": format_optional_time(request.decided_at),
-        "votes": [
-            {
-                "username": vote.username,
-                "decision": vote.decision,
-                "revision": vote.revision,
-                "counts": vote.revision == request.revision,
-                "feedback": vote.feedback,
-                "fields": vote.fields,
-                "arguments": vote.arguments,
-                "created_at": format_time(vote.created_at),
-            }
-            for vote in request.cast_votes()
-        ],
-        "created_at": format_time(request.created_at),
-    }
+    return {"users": users, "teams": teams} if users or teams else None
 
 
-def outcome_record(redemption: Redemption | None) -> dict[str, Any] | None:
-    if redemption is None or redemption.outcome_at is None:
-        return None
-    return {
-        "status": redemption.outcome_status,
-        "result": redemption.outcome_result,
-        "recorded_at": format_time(redemption.outcome_at),
-        "settled_by": redemption.settled_by or None,
-    }
+def _votes(request: ApprovalRequest) -> list[Record]:
+    return [
+        _vote_record(vote, counts=vote.revision == request.revision)
+        for vote in request.cast_votes()
+    ]
+
+
+_vote_record = Serializer(VoteRecord, Vote, supplied=["counts"])
+_outcome_record = Serializer(
+    Outcome,
+    Redemption,
+    {"status": "outcome_status", "result": "outcome_result", "recorded_at": "outcome_at"},
+)
+request_record = Serializer(
+    RequestRecord,
+    ApprovalRequest,
+    {
+        **{key: _as_asked(key) for key in KEPT_AS_ASKED},
+        "agent": "agent.slug",
+        "job_id": "job.job_id",
+        "case_id": "case.case_id",
+        "editable": "editable",
+        "owner": _owner,
+        "reviewers": _reviewers,
+        "quorum": lambda request: max((item.quorum for item in request.required), default=1),
+        "four_eyes": lambda request: any(item.four_eyes for item in request.required),
+        "redemption": "redemption_status",
+        "outcome": lambda request: outcome_record(request.redeemed),
+        "votes": _votes,
+    },
+)
 
 
 def idempotency_key(request: ApprovalRequest) -> str:

@@ -35,7 +35,7 @@ def ensure_agent(actor: Actor, slug: str) -> Agent:
 
 
 @transaction.atomic
-def declare(actor: Actor, slug: str, spec: AgentSpec, transport: Transport) -> Agent:
+def declare(actor: Actor, slug: str, spec: AgentSpec, transport: str) -> Agent:
     actor.workspace.lock()
     agent = ensure_agent(actor, slug)
     if transport != agent.transport == Transport.HOSTED and agent.online:

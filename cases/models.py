@@ -2,8 +2,11 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -20,13 +23,17 @@ ONLINE_FOR = timedelta(seconds=45)
 _KNOWN_STATUS = models.Q(status__in=[status.value for status in EntityStatus])
 
 
-class Transport(models.TextChoices):
-    NONE = "none", _("Reports only")
-    HOSTED = "hosted", _("Hosted")
-    PULL = "pull", _("Pull")
-    WEBHOOK = "webhook", _("Webhook")
-    SUPERVAIZER = "supervaizer", _("Supervaizer controller")
-    AGENTFIELD = "agentfield", _("AgentField node")
+class Transport(StrEnum):
+    """Our own ways of reaching an agent. SUPERVAIZE_TRANSPORTS describes these and any others."""
+
+    NONE = "none"
+    HOSTED = "hosted"
+    PULL = "pull"
+    WEBHOOK = "webhook"
+
+
+def transport_choices() -> list[tuple[str, Any]]:
+    return [(name, about["label"]) for name, about in settings.SUPERVAIZE_TRANSPORTS.items()]
 
 
 class AgentQuerySet(ScopedQuerySet["Agent"]):
@@ -37,7 +44,9 @@ class Agent(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="agents")
     slug = models.CharField(max_length=100)
     name = models.CharField(max_length=limits.ID_LENGTH)
-    transport = models.CharField(max_length=20, choices=Transport, default=Transport.NONE)
+    transport = models.CharField(
+        max_length=20, choices=transport_choices, default=Transport.NONE.value
+    )
     declaration = ExactJSONField(default=dict)
     encrypted_parameters = models.TextField(blank=True)
     encrypted_webhook_secret = models.TextField(blank=True)
@@ -62,7 +71,7 @@ class Agent(models.Model):
     @property
     def online(self) -> bool | None:
         """Whether it was heard from lately; None for an agent that keeps no connection."""
-        if self.transport not in (Transport.HOSTED, Transport.PULL, Transport.AGENTFIELD):
+        if not settings.SUPERVAIZE_TRANSPORTS[self.transport].get("sends_heartbeats"):
             return None
         return self.last_seen_at is not None and timezone.now() - self.last_seen_at < ONLINE_FOR
 

@@ -113,7 +113,11 @@ def _servable(name: Queue) -> WorkQuerySet:
     rows = Work.objects.filter(queue=name)
     if name == Queue.QUICK:
         return rows
-    pushed = [kind for kind in settings.SUPERVAIZE_TRANSPORTS if kind != Transport.HOSTED]
+    pushed = [
+        transport
+        for transport, about in settings.SUPERVAIZE_TRANSPORTS.items()
+        if "deliver" in about and transport != Transport.HOSTED
+    ]
     reachable = ~Q(kind=WorkKind.CALL) | Q(agent__transport__in=pushed)
     for workspace, slug in hosted_agents():
         reachable |= Q(

@@ -1,9 +1,11 @@
 from datetime import timedelta
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
+from django.utils.translation import gettext_lazy as _
 
 from supervaize import environment
 from supervaize.protocol import limits
@@ -21,12 +23,28 @@ SUPERVAIZE_LEASE_SECONDS = environment.positive_integer("SUPERVAIZE_LEASE_SECOND
 SUPERVAIZE_RATE_LIMIT = environment.positive_integer("SUPERVAIZE_RATE_LIMIT", 5000)
 SUPERVAIZE_WORK_RUNNER = "supervaize.operations.work.tasks.perform"
 SUPERVAIZE_HEARTBEAT_RUNNER = "supervaize.operations.work.tasks.on_heartbeat"
-SUPERVAIZE_TRANSPORTS = {
-    "hosted": "scheduling.hosted.deliver",
-    "webhook": "scheduling.webhooks.deliver",
-    "supervaizer": "supervaize.compat.supervaizer.delivery.deliver",
-    "agentfield": "supervaize.compat.agentfield.delivery.deliver",
+# How each kind of agent is reached. A worker calls `deliver`; with none, the agent fetches calls.
+SUPERVAIZE_TRANSPORTS: dict[str, dict[str, Any]] = {
+    "none": {"label": _("Reports only")},
+    "hosted": {
+        "label": _("Hosted"),
+        "deliver": "scheduling.hosted.deliver",
+        "sends_heartbeats": True,
+    },
+    "pull": {"label": _("Pull"), "sends_heartbeats": True},
+    "webhook": {"label": _("Webhook"), "deliver": "scheduling.webhooks.deliver"},
+    "supervaizer": {
+        "label": _("Supervaizer controller"),
+        "deliver": "supervaize.compat.supervaizer.delivery.deliver",
+    },
+    "agentfield": {
+        "label": _("AgentField node"),
+        "deliver": "supervaize.compat.agentfield.delivery.deliver",
+        "sends_heartbeats": True,
+    },
 }
+# Addresses that take an API key instead of a session.
+SUPERVAIZE_API_ROOTS = ("/v1/", "/agents/", "/healthz", "/readyz", "/metrics", "/api/", "/w/")
 
 DEBUG = environment.flag("SUPERVAIZE_DEBUG")
 SECRET_KEY = environment.secret_key(SUPERVAIZE_HOME)

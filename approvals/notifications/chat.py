@@ -1,7 +1,8 @@
 """Chat messages through apprise, with its HTTP sent through our guarded client."""
 
+import importlib.util
 import io
-from contextvars import ContextVar
+import sys
 from typing import Any
 
 import apprise
@@ -33,50 +34,65 @@ _LOOK_ALIKES = str.maketrans(
     "@<>[]*_~`|&\\#", "\uff20\u2039\u203a()\u2217\u02cd\u02dc\u02cb\u00a6\uff06\u2216\uff03"
 )
 
-_adapter: ContextVar["_Guarded | None"] = ContextVar("guarded_adapter", default=None)
-_stock_get_adapter = requests.Session.get_adapter
-
 
 def neutralize_markup(text: str) -> str:
     return text.translate(_LOOK_ALIKES).replace("://", ": //")
 
 
 def check_url(url: str) -> None:
-    _service(url)
+    _service(url, _GuardedClient())
 
 
 def send(url: str, title: str, body: str) -> None:
-    service, adapter = _service(url), _Guarded()
-    # apprise has no hook for its HTTP. Outside this function's context, nothing changes.
-    requests.Session.get_adapter = _get_adapter  # type: ignore[method-assign]
-    token = _adapter.set(adapter)
-    try:
-        notifier = apprise.Apprise([service])
-        sent = notifier.notify(body=body, title=title, body_format=apprise.NotifyFormat.TEXT)
-    finally:
-        _adapter.reset(token)
-    if not sent:
-        raise adapter.failure or Undelivered("The chat service refused the message.")
+    client = _GuardedClient()
+    notifier = apprise.Apprise([_service(url, client)])
+    if not notifier.notify(body=body, title=title, body_format=apprise.NotifyFormat.TEXT):
+        raise client.adapter.failure or Undelivered("The chat service refused the message.")
 
 
-def _service(url: str) -> Any:
-    # A template is a file or address that apprise would read for us.
-    parsed = apprise.plugins.url_to_dict(url) or {}  # type: ignore[no-untyped-call]
+def _service(url: str, client: "_GuardedClient") -> Any:
+    """The apprise plugin for a URL, set up to send through `client`."""
+    options = apprise.plugins.url_to_dict(url) or {}  # type: ignore[no-untyped-call]
     asset = apprise.AppriseAsset(async_mode=False)
-    service = None if parsed.get("template") else apprise.Apprise.instantiate(url, asset=asset)
-    if type(service).__name__ not in _SERVICES:
+    # A template is a file or address that apprise would read for us.
+    stock = None if options.get("template") else apprise.Apprise.instantiate(url, asset=asset)
+    if type(stock).__name__ not in _SERVICES:
         raise Invalid.at(
             "address",
             f"Give an apprise URL, with no template, for one of: {', '.join(_SERVICES.values())}.",
         )
-    return service
+    return _with_client(type(stock), client)(**{**options, "asset": asset})
 
 
-def _get_adapter(self: requests.Session, url: str) -> BaseAdapter:
-    return _adapter.get() or _stock_get_adapter(self, url)
+def _with_client(plugin: type, client: "_GuardedClient") -> Any:
+    """The plugin's class from a private instance of its module, whose HTTP client is `client`.
+
+    A plugin calls `requests.post` and takes no session. The instance is not in `sys.modules`, so
+    apprise and requests stay as they are for everyone else, hosted agents included.
+    """
+    spec: Any = sys.modules[plugin.__module__].__spec__
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    vars(module)["requests"] = client
+    return getattr(module, plugin.__name__)
 
 
-class _Guarded(BaseAdapter):
+class _GuardedClient(requests.Session):
+    """A session under the outbound rules, with the names that plugins read from `requests`."""
+
+    codes = requests.codes
+    RequestException = requests.RequestException
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trust_env, self.adapter = False, _GuardedAdapter()
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, self.adapter)
+
+
+class _GuardedAdapter(BaseAdapter):
+    """Sends with our outbound client, and keeps the reason for a failure."""
+
     failure: Undelivered | None = None
 
     def send(self, request: requests.PreparedRequest, *_: Any, **__: Any) -> requests.Response:

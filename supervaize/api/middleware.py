@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 
 from supervaize import logs
@@ -12,12 +13,11 @@ from supervaize.protocol.errors import NotFound
 
 logger = logging.getLogger("supervaize.requests")
 
-_API_ROOTS = ("/v1/", "/agents/", "/healthz", "/readyz", "/metrics", "/api/", "/w/")
 _Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def is_api_path(path: str) -> bool:
-    return path.startswith(_API_ROOTS)
+    return path.startswith(settings.SUPERVAIZE_API_ROOTS)
 
 
 def request_middleware(get_response: _Handler) -> _Handler:

@@ -63,16 +63,9 @@ class StepVersion(Document):
     created_at: Time
 
 
-class Step(StepVersion):
-    """A step as stored."""
+class StepSchedule(Document):
+    """What a scheduled step runs, and how that went. All null in any other step."""
 
-    index: int
-    step_id: str | None
-    step_type: Literal["report", "question", "scheduled", "decision", "outcome"]
-    upsert: bool
-    late: bool
-    approval_request_id: str | None
-    earlier_versions: list[StepVersion]
     scheduled_at: Time | None
     scheduled_not_after: Time | None
     scheduled_method: str | None
@@ -82,6 +75,18 @@ class Step(StepVersion):
     scheduled_error: str | None
     scheduled_traceback: str | None
     scheduled_lateness_seconds: float | None
+
+
+class Step(StepSchedule, StepVersion):
+    """A step as stored."""
+
+    index: int
+    step_id: str | None
+    step_type: Literal["report", "question", "scheduled", "decision", "outcome"]
+    upsert: bool
+    late: bool
+    approval_request_id: str | None
+    earlier_versions: list[StepVersion]
 
 
 class Reschedule(Message):

@@ -1,9 +1,14 @@
 import re
+import socket
 
 import pytest
+import requests
+from apprise.plugins import custom_json
 from django.test import Client
 
-from approvals.notifications import channels
+from approvals.notifications import channels, chat
+from scheduling import outbound
+from scheduling.backoff import Undelivered
 from supervaize.protocol.errors import Invalid
 from tests.support.tenant import browser_of
 
@@ -115,3 +120,39 @@ def test_chat_obeys_the_outbound_rules(tenant, receiver, settings):
 def test_an_address_that_would_pass_the_guard_is_refused(tenant, address):
     with pytest.raises(Invalid):
         channels.add_channel(tenant.operator, "Ops", address)
+
+
+CHAT_URLS = [
+    f"discord://{'1' * 24}/{'t' * 64}",
+    "gchat://space/key/token",
+    "json://hooks.example/",
+    "mmost://chat.example/token",
+    "ntfy://topic",
+    "rocket://user:password@chat.example/#room",
+    "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ",
+    "tgram://123456789:abcdefg_hijklmnop/100",
+    f"wxteams://{'a' * 80}",
+    "workflows://flows.example:443/workflow/signature",
+    f"zulip://bot@organisation/{'a' * 32}",
+]
+
+
+@pytest.mark.parametrize("url", CHAT_URLS, ids=lambda url: url.partition(":")[0])
+def test_every_chat_service_is_reached_through_the_guard_alone(url, monkeypatch):
+    def no_connection(*_):
+        pytest.fail("The plugin went round the guard.")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_connection)
+    monkeypatch.setattr(outbound, "resolve", lambda host, port: ["127.0.0.1"])
+    with pytest.raises(Undelivered, match="SUPERVAIZE_OUTBOUND_ALLOW"):
+        chat.send(url, "Title", "Body")
+
+
+def test_a_chat_message_leaves_the_libraries_as_they_are(receiver):
+    def during(handler):
+        seen.append((requests.Session.get_adapter.__module__, custom_json.requests))
+        return 200, {}, b""
+
+    seen, receiver.reply = [], during
+    chat.send(f"json://127.0.0.1:{receiver.port}/", "Title", "Body")
+    assert seen == [("requests.sessions", requests)]

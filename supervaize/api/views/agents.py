@@ -55,7 +55,7 @@ class OneAgent(APIView):
         """Declare the agent's methods. With a webhook_url it is called there; else it pulls."""
         agent = registration.register(actor, slug, body)
         secret = agents.webhook_secret(agent) if body.webhook_url else None
-        return {**records.agent_record(agent), "webhook_secret": secret}
+        return records.agent_record(agent, webhook_secret=secret)
 
 
 class AgentWebhookSecret(APIView):

@@ -5,9 +5,8 @@ from typing import Any
 from django.db import transaction
 
 from cases import agents
-from cases.models import Transport
 from supervaize.compat import lenient_json, sending
-from supervaize.compat.agentfield import executions
+from supervaize.compat.agentfield import TRANSPORT, executions
 from supervaize.compat.models import Execution, Remote
 from supervaize.operations.jobs import registration
 from supervaize.protocol.agents import AgentSpec
@@ -31,7 +30,7 @@ def register(actor: Actor, body: dict[str, Any]) -> None:
     except ValueError as error:
         raise Invalid.at("base_url", str(error)) from None
     with transaction.atomic():
-        agent = registration.register(actor, slug, _spec_of(body), Transport.AGENTFIELD)
+        agent = registration.register(actor, slug, _spec_of(body), TRANSPORT)
         Remote.objects.update_or_create(
             agent=agent, defaults={"url": url, "instance_id": instance_id}
         )

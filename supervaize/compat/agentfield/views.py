@@ -6,11 +6,11 @@ from urllib.parse import unquote
 from django.http import HttpRequest
 
 from cases import agents
-from cases.models import Job, Transport
+from cases.models import Job
 from scheduling import wakeups
 from supervaize.api.waiting import NotYet, wait_for
 from supervaize.compat import views
-from supervaize.compat.agentfield import executions, nodes, pauses
+from supervaize.compat.agentfield import TRANSPORT, executions, nodes, pauses
 from supervaize.logs import request_id_of
 from supervaize.operations.jobs import deadlines
 from supervaize.protocol.errors import NotFound
@@ -94,7 +94,7 @@ def approval_status(request: HttpRequest, node: str, execution_id: str) -> Any:
 
 def _node(actor: Actor, slug: str) -> int:
     agent = agents.find_agent(actor, slug)
-    if agent.transport != Transport.AGENTFIELD:
+    if agent.transport != TRANSPORT:
         raise NotFound(f"The node {slug!r} has not registered.")
     return agent.pk
 

@@ -1,1 +1,3 @@
 """The Studio role of the Supervaizer v1 protocol."""
+
+TRANSPORT = "supervaizer"

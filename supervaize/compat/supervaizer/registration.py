@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cases.models import Agent, Transport
+from cases.models import Agent
 from supervaize.compat import lenient_json, sending
 from supervaize.compat.models import Remote
-from supervaize.compat.supervaizer import forms
+from supervaize.compat.supervaizer import TRANSPORT, forms
 from supervaize.db import encryption
 from supervaize.operations.jobs import registration
 from supervaize.protocol.agents import AgentSpec
@@ -68,7 +68,7 @@ def register_agent(actor: Actor, details: dict[str, Any]) -> Agent:
             for parameter in lenient_json.objects_in(details.get("parameters_setup"))
         ],
     }
-    return registration.register(actor, slug, AgentSpec.read(spec), Transport.SUPERVAIZER)
+    return registration.register(actor, slug, AgentSpec.read(spec), TRANSPORT)
 
 
 def _method(declared: dict[str, Any]) -> dict[str, Any]:

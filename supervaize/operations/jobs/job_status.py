@@ -74,7 +74,8 @@ def _set_status(job: Job, status: str) -> None:
     now = timezone.now()
     if status in ENDED and job.status not in ENDED:
         job.finished_at = now
-        wakeups.wake(wakeups.topic(Job, job.pk))
+        if not job.implicit:
+            wakeups.wake(wakeups.topic(Job, job.pk))
         job.cases.filter(closed_at=None).update(status=status, closed_at=now)
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")

@@ -12,7 +12,7 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.members import find_workspace
 
 
-def register(actor: Actor, slug: str, spec: AgentSpec, transport: Transport | None = None) -> Agent:
+def register(actor: Actor, slug: str, spec: AgentSpec, transport: str | None = None) -> Agent:
     actor.require_agent("register an agent")
     actor.own_agent_slug(slug)
     exact_json.check_item_size(spec.as_json(), "This declaration")

@@ -82,7 +82,7 @@ def _perform(work: Work) -> None:
 
 def _call(work: Work) -> None:
     call, transport = call_message(work), job_of(work).agent.transport
-    deliver = import_string(settings.SUPERVAIZE_TRANSPORTS[transport])
+    deliver = import_string(settings.SUPERVAIZE_TRANSPORTS[transport]["deliver"])
     hosted = transport == Transport.HOSTED
     timeout = call.timeout if hosted else _NETWORK_SECONDS
     timed_out = CallResult(error=f"Timed out after {timeout:g} seconds.")
