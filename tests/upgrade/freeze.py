@@ -1,4 +1,4 @@
-"""`python -m tests.upgrade.freeze` keeps this version's data and public names for later ones.
+"""`python -m tests.upgrade.freeze` keeps this version's data, SDK and public names for later ones.
 
 Run it once for each release. Nothing that it has written for a release may be changed.
 """
@@ -18,6 +18,9 @@ from tests.upgrade import RELEASES
 def main():
     folder = RELEASES / version("supervaize")
     folder.mkdir(parents=True)
+    sdk = RELEASES.with_name("released_sdks") / f"{folder.name}.zip"
+    sources = ["supervaize/__init__.py", "supervaize/protocol", "supervaize/sdk"]
+    subprocess.run(["git", "archive", "-o", sdk, "HEAD", *sources], check=True)
     postgres = Postgres()
     try:
         with tempfile.TemporaryDirectory() as home:
