@@ -81,6 +81,7 @@ def test_the_same_with_curl(live, run):
     assert re.findall(r'"status":"(\w+)"', output_of(script)) == ["pending", "rejected"]
 
 
+@pytest.mark.slow
 def test_the_refund_agent_and_its_tests(live, run):
     run("refunds.py", agent="refunds")
     registered(live, "refunds")
@@ -162,3 +163,9 @@ def test_every_setting_is_documented():
     ).read_text()
     read = set(re.findall(r'\("((?:SUPERVAIZE|DATABASE)_\w+)"', source))
     assert read - set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text())) == set()
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 15
+    assert [name for name in named if not (ROOT / name).exists()] == []
