@@ -7,21 +7,19 @@ AGENTFIELD_VERSION := 0.1.144
 # The Supervaizer SDK needs Python 3.12 or later.
 COMPAT_PYTHON ?= python3.12
 
-.PHONY: demo test test-sqlite test-postgresql test-once test-compat test-faults test-install lint bench screenshots
+# Each test process would otherwise compile, and pytest rewrite, the same code again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-compat test-faults test-install lint bench screenshots
 
 demo: .venv/installed
 	@$(BIN)/supervaize demo --port $(PORT)
 
-test: .venv/installed-dev .cache/axe-$(AXE_VERSION)
-	@$(BIN)/python -m compileall -q supervaize cases approvals scheduling
-	@$(MAKE) --no-print-directory -j3 -k test-sqlite test-postgresql test-once
+test: .venv/installed-dev
+	@$(BIN)/python -m tests.both_databases quick
 
-test-sqlite test-postgresql: CHOICE = --database=$* -m 'not (once or compat or faults or install)'
-test-once: CHOICE = -m once
-test-sqlite test-postgresql test-once: test-%: .venv/installed-dev
-	@mkdir -p .cache; echo "Running $@; follow it in .cache/$@.log"
-	@$(BIN)/pytest -q $(CHOICE) -p no:cacheprovider > .cache/$@.log 2>&1; \
-	status=$$?; echo "$@:"; cat .cache/$@.log; exit $$status
+test-slow: .venv/installed-dev .cache/axe-$(AXE_VERSION)
+	@$(BIN)/python -m tests.both_databases slow
 
 test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION)
 	$(BIN)/pytest -q -m compat --database=postgresql tests/compat

@@ -11,6 +11,24 @@ from tests.support.receiver import Receiver
 from tests.support.tenant import ALL_METHODS, Tenant
 
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
+# Tests that use one of these go to one xdist worker, so that it is started once.
+_SHARED = ("chromium", "site")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "own_site" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+        if "chromium" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
+        if shared := next((name for name in _SHARED if name in item.fixturenames), None):
+            item.add_marker(pytest.mark.xdist_group(shared))
+
+
+@pytest.fixture(scope="session")
+def django_db_setup():
+    """Nothing to do: `tests.databases` has given this process a migrated database."""
 
 
 @pytest.fixture

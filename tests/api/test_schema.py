@@ -15,6 +15,8 @@ from schemathesis.specs.openapi.checks import (
 from scheduling.hosted import api_handler
 from tests.support.clients import refund, scheduled
 
+pytestmark = pytest.mark.slow
+
 CHECKS = [
     not_a_server_error,
     status_code_conformance,

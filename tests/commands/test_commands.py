@@ -102,6 +102,7 @@ def test_a_backup_replaces_no_file_and_a_restore_takes_no_other(db):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "variables", "cause"),
     [

@@ -11,7 +11,7 @@ from supervaize.examples import (
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.xdist_group("sandbox")]
 
 
 def test_outbound_calls():

@@ -17,7 +17,7 @@ from supervaize.sdk import (
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.xdist_group("sandbox")]
 
 
 @pytest.fixture

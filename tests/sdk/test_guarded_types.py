@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 from supervaize.sdk import Invalid, requires_approval
 from supervaize.sdk.testing import Sandbox, approve
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.xdist_group("sandbox")]
 
 
 class Money(BaseModel):

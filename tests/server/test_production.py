@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.databases import new_database
 from tests.support.clients import Api
 from tests.support.live import Installation, eventually, stop
 
 MEBIBYTE = b" " * 2**20
 
 
-def test_a_backup_taken_under_writes_restores_whole(site, live, postgres, tmp_path):
+@pytest.mark.slow
+def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
     case, backup, acknowledged = live.bot.new_case(), tmp_path / "backup", []
     with ThreadPoolExecutor(1) as pool:
         acknowledged += live.bot.post(f"{case}/steps", [{"cost": 1}] * 3).ok
@@ -25,7 +27,9 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, postgres, tmp_pa
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
 
     key = (site.home / "secret_key").read_text()
-    restored = Installation(tmp_path, postgres, SUPERVAIZE_SECRET_KEY=key)
+    restored = Installation(
+        tmp_path, **new_database(tmp_path, migrated=False), SUPERVAIZE_SECRET_KEY=key
+    )
     try:
         assert restored.run("restore", backup) == (f"Restored {backup}.\n", 0)
         with pytest.raises(AssertionError, match="not empty"):

@@ -11,7 +11,8 @@ expect.set_options(timeout=20_000)
 
 
 def find_chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The headless shell is the same engine, at a third of the CPU time.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,19 +18,28 @@ import psutil
 import pytest
 
 from supervaize.sdk import Account
-from tests.databases import SERVER
+from tests.databases import new_database
 from tests.support.clients import Api, unique
 from tests.support.postgres import free_port
 
 ROOT = Path(__file__).resolve().parents[2]
 PASSWORD = "correct horse battery"
+_INSTALLED_BY = {
+    "Chromium": "apt-get install chromium-headless-shell",
+    "axe-core": "apt-get install npm && make test-slow",
+    "PostgreSQL": "apt-get install postgresql",
+    "curl": "apt-get install curl",
+    "node": "apt-get install nodejs",
+}
 
 
-def eventually(look, timeout=60):
-    deadline = time.monotonic() + timeout
-    while not (found := look()):
+def eventually(check, timeout=60):
+    """Polls until `check` gives something true, less often as time passes, and returns that."""
+    deadline, gap = time.monotonic() + timeout, 0.03
+    while not (found := check()):
         assert time.monotonic() < deadline, f"still {found!r} after {timeout} s"
-        time.sleep(0.05)
+        time.sleep(gap)
+        gap = min(gap * 1.5, 0.3)
     return found
 
 
@@ -47,9 +55,8 @@ def all_at_once(*calls):
 
 
 def skip_without(what):
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"{what} is not installed.")
-    pytest.skip(f"{what} is not installed.")
+    reason = f"{what} is not installed. To install it: {_INSTALLED_BY[what]}"
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def kill_tree(process):
@@ -62,8 +69,7 @@ def kill_tree(process):
 
 
 class Installation:
-    def __init__(self, home, postgres=None, like=None, **variables):
-        """`like` is an installation whose database is copied, which is quicker than migrating."""
+    def __init__(self, home, postgres=None, **variables):
         self.home, self.port = Path(home), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.home / "log"
@@ -82,10 +88,7 @@ class Installation:
         self.http = httpx.Client(base_url=self.url, timeout=70, limits=httpx.Limits())
         self._processes = []
         if postgres:
-            template = [like.environment["DATABASE_URL"]] if like else []
-            self.environment["DATABASE_URL"] = postgres.create_database(*template)
-        elif like:
-            shutil.copy(like.home / "supervaize.sqlite3", self.home)
+            self.environment["DATABASE_URL"] = postgres.create_database()
 
     @cached_property
     def _command_runner(self):
@@ -212,34 +215,20 @@ def stop(process):
     return process.wait(30)
 
 
-@pytest.fixture(scope="session")
-def postgres(pytestconfig):
-    return pytestconfig.stash.get(SERVER, None)
-
-
-@pytest.fixture(scope="session")
-def migrated(tmp_path_factory, postgres):
-    site = Installation(tmp_path_factory.mktemp("migrated"), postgres)
-    site.command("migrate")
-    site.close()
-    return site
-
-
 @pytest.fixture
-def own_site(tmp_path, postgres, migrated):
+def own_site(tmp_path):
     """An installation that is not started, for a test that kills or reconfigures it."""
-    site = Installation(tmp_path, postgres, migrated)
+    site = Installation(tmp_path, **new_database(tmp_path))
     yield site
     site.close()
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory, postgres, migrated):
+def site(tmp_path_factory):
     """One running installation, which hosts the test agents in the workspace "hosting"."""
     hosted = "hosting=tests.support.agents:agent,hosting=tests.support.agents:bystander"
-    shared = Installation(
-        tmp_path_factory.mktemp("site"), postgres, migrated, SUPERVAIZE_AGENTS=hosted
-    )
+    home = tmp_path_factory.mktemp("site")
+    shared = Installation(home, **new_database(home), SUPERVAIZE_AGENTS=hosted)
     shared.hosting = shared.workspace("hosting")
     shared.serve()
     yield shared

@@ -24,6 +24,15 @@ def find_binaries():
     return newest and newest.parent
 
 
+def copy_database(url, *, empty=False):
+    """Makes a copy of a database, or an empty one, on the same server. Returns its URL."""
+    server, _, template = url.rpartition("/")
+    name = f"db_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as link:
+        link.execute(f"CREATE DATABASE {name} TEMPLATE {'template1' if empty else template}")
+    return f"{server}/{name}"
+
+
 class Postgres:
     def __init__(self, *, durable=False):
         self.binaries, self.port = find_binaries(), free_port()
@@ -42,11 +51,8 @@ class Postgres:
     def url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self, like="template1"):
-        name = f"db_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as link:
-            link.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
-        return self.url(name)
+    def create_database(self):
+        return copy_database(self.url("postgres"), empty=True)
 
     def start(self):
         self._run("pg_ctl", "start", "-w", "-l", self._folder / "log", "-o", self._options)

@@ -1,5 +1,6 @@
 """Random histories of one request, checked against a model that shares no code with the server."""
 
+import pytest
 from django.db import transaction
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
@@ -12,6 +13,8 @@ from hypothesis.stateful import (
 )
 
 from tests.support.clients import job_of, refund
+
+pytestmark = pytest.mark.slow
 
 TEAM = ("ana", "ben", "cy")
 AMOUNTS = st.sampled_from([60, 100])

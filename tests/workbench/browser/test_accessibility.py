@@ -3,7 +3,7 @@ import pytest
 from tests.support.clients import ALL_FIELD_TYPES, form_of, refund, scheduled
 from tests.support.live import ROOT, skip_without
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 AXE = ROOT / ".cache/node_modules/axe-core/axe.min.js"
 PAGES = (
@@ -23,7 +23,7 @@ PAGES = (
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
 def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
     if not AXE.exists():
-        skip_without("axe-core (`make test` fetches it with npm)")
+        skip_without("axe-core")
     bot, colleague = live.bot, live.member("ana")
     assert bot.put(
         "/v1/agents/bot", {"methods": {"job_start": {}}, "scheduled_methods": ["bot.follow_up"]}

@@ -1,0 +1,41 @@
+"""Runs the `quick` or the `slow` suite, on SQLite and on PostgreSQL at the same time."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.postgres import find_binaries
+
+QUICK = "not (slow or compat or faults or install)"
+# Browser tests run on one database in the quick suite, and on the other in the slow one.
+SUITES = {
+    "quick": {
+        "sqlite": f"{QUICK} and not browser" if find_binaries() else QUICK,
+        "postgresql": f"{QUICK} and not once",
+    },
+    "slow": {"sqlite": "slow or browser", "postgresql": "slow and not once"},
+}
+# Tests of live servers mostly wait, so there are more workers than cores.
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "-n3", "--dist=loadgroup"]
+
+
+def run(database, markers):
+    command = [*PYTEST, f"--database={database}", "-m", markers]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def main(selections):
+    print("Testing on SQLite and on PostgreSQL…", flush=True)
+    with ThreadPoolExecutor() as pool:
+        runs = dict(zip(selections, pool.map(run, selections, selections.values()), strict=True))
+    for database, ended in runs.items():
+        print(f"\n{database}:\n{ended.stdout}")
+    # Last, where they are seen: each total, and whatever was skipped with how to install it.
+    for database, ended in runs.items():
+        *lines, total = ended.stdout.strip().splitlines()
+        for line in (*(line for line in lines if line.startswith("SKIPPED")), total):
+            print(f"{database}: {line}")
+    return max(abs(ended.returncode) for ended in runs.values())
+
+
+sys.exit(main(SUITES[sys.argv[1]]))
