@@ -166,15 +166,14 @@ class ApprovalRequest(models.Model):
         return list(self.votes.all()) if prefetched else _votes_on(self.pk)
 
     @property
-    def redeemed(self) -> "Redemption | None":
-        """Its redemption, if the approval has been redeemed."""
+    def redemption_or_none(self) -> "Redemption | None":
         return getattr(self, "redemption", None) if self.redeem_by else None
 
     @property
     def redemption_status(self) -> RedemptionStatus | None:
         if self.redeem_by is None:
             return None
-        if self.redeemed:
+        if self.redemption_or_none:
             return RedemptionStatus.REDEEMED
         if self.revoked_at:
             return RedemptionStatus.REVOKED
@@ -223,7 +222,7 @@ def _votes_on(request: int) -> models.QuerySet[Vote]:
 
 
 class Redemption(models.Model):
-    """A spent approval. It outlives its request, so pruning never frees the id."""
+    """A redeemed approval. It outlives its request, so pruning never frees the id."""
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, "redemptions", db_index=False)
     approval_request_id = models.CharField(max_length=limits.ID_LENGTH)

@@ -14,9 +14,9 @@ from supervaize.protocol.approvals import Outcome, RequestRecord, VoteRecord
 def for_records(requests: RequestQuerySet) -> RequestQuerySet:
     related = requests.select_related("agent", "job", "case", "redemption")
     own = [field.name for field in ApprovalRequest._meta.concrete_fields]
-    spent = [f"redemption__{field.name}" for field in Redemption._meta.concrete_fields]
+    redemption = [f"redemption__{field.name}" for field in Redemption._meta.concrete_fields]
     named = ("agent__slug", "job__job_id", "job__deadline", "case__case_id")
-    return related.only(*own, *spent, *named).prefetch_related("votes")
+    return related.only(*own, *redemption, *named).prefetch_related("votes")
 
 
 def outcome_record(redemption: Redemption | None) -> Record | None:
@@ -24,7 +24,9 @@ def outcome_record(redemption: Redemption | None) -> Record | None:
 
 
 def _as_asked(key: str) -> Callable[[ApprovalRequest], Any]:
-    return lambda request: request.as_asked.get(key)
+    declared = RequestRecord.model_fields.get(key)
+    default = None if declared is None or declared.is_required() else declared.default
+    return lambda request: request.as_asked.get(key, default)
 
 
 def _owner(request: ApprovalRequest) -> Record | None:
@@ -67,7 +69,7 @@ request_record = Serializer(
         "quorum": lambda request: max((item.quorum for item in request.required), default=1),
         "four_eyes": lambda request: any(item.four_eyes for item in request.required),
         "redemption": "redemption_status",
-        "outcome": lambda request: outcome_record(request.redeemed),
+        "outcome": lambda request: outcome_record(request.redemption_or_none),
         "votes": _votes,
     },
 )

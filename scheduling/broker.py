@@ -102,9 +102,9 @@ class WorkBroker(ORM):  # type: ignore[misc]
 
     def _sleep(self, timeout: float) -> None:
         """Sleep until a worker is free, one of our queues gets work, or the time is up."""
-        freed, deadline = _done_pipe()[0], time.monotonic() + timeout
+        done, deadline = _done_pipe()[0], time.monotonic() + timeout
         while True:
-            topics = self._feed.wait(deadline - time.monotonic(), or_readable=freed)
+            topics = self._feed.wait(deadline - time.monotonic(), or_readable=done)
             woken = not topics.isdisjoint([*self._queues, wakeups.EVERYTHING])
             if woken:
                 self._ordinary_at = 0.0
@@ -115,11 +115,11 @@ class WorkBroker(ORM):  # type: ignore[misc]
 
     def _release_done(self) -> bool:
         try:
-            freed = list(_DONE.iter_unpack(os.read(_done_pipe()[0], 256 * _DONE.size)))
+            done = list(_DONE.iter_unpack(os.read(_done_pipe()[0], 256 * _DONE.size)))
         except BlockingIOError:
             return False
         for dispatcher in self._dispatchers:
-            dispatcher.release(freed)
+            dispatcher.release(done)
         return True
 
 

@@ -24,6 +24,7 @@ SUPERVAIZE_RATE_LIMIT = environment.positive_integer("SUPERVAIZE_RATE_LIMIT", 50
 SUPERVAIZE_WORK_RUNNER = "supervaize.operations.work.tasks.perform"
 SUPERVAIZE_HEARTBEAT_RUNNER = "supervaize.operations.work.tasks.on_heartbeat"
 # How each kind of agent is reached. A worker calls `deliver`; with none, the agent fetches calls.
+# `waits_for_jobs` means that its protocol has a long poll for a job's end.
 SUPERVAIZE_TRANSPORTS: dict[str, dict[str, Any]] = {
     "none": {"label": _("Reports only")},
     "hosted": {
@@ -40,6 +41,7 @@ SUPERVAIZE_TRANSPORTS: dict[str, dict[str, Any]] = {
     "agentfield": {
         "label": _("AgentField node"),
         "deliver": "supervaize.compat.agentfield.delivery.deliver",
+        "waits_for_jobs": True,
         "sends_heartbeats": True,
     },
 }

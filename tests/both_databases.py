@@ -35,6 +35,10 @@ def main(selections):
         *lines, total = ended.stdout.strip().splitlines()
         for line in (*(line for line in lines if line.startswith("SKIPPED")), total):
             print(f"{database}: {line}")
+    if selections is SUITES["quick"]:
+        print(
+            "Not run: make test-slow, test-compat, test-faults and test-install. .ci/run has all."
+        )
     return max(abs(ended.returncode) for ended in runs.values())
 
 

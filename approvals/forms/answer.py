@@ -12,9 +12,10 @@ from supervaize.protocol.forms import FieldSpec
 
 
 class AnswerForm(forms.Form):
-    """Inputs are numbered, so no field's name can clash with the page's own.
+    """A Django form made from field specs.
 
-    With `enforce_required` off, as for a rejection, no field is required.
+    Inputs are numbered, so no field's name can clash with the page's own. With `enforce_required`
+    off, as for a rejection, no field is required.
     """
 
     def __init__(

@@ -203,7 +203,7 @@ class NumberAnswer(AnswerField):
 
 
 class DigitsSpec(FieldSpec):
-    """For a value such as "1042", which may be an amount or an account's number."""
+    """A field for a string of digits such as "1042", which may be an amount or an account."""
 
 
 class DigitsAnswer(NumberAnswer):

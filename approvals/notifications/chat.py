@@ -112,4 +112,4 @@ class _GuardedAdapter(BaseAdapter):
         return response
 
     def close(self) -> None:
-        """It keeps no connection."""
+        """Do nothing, since it keeps no connection."""

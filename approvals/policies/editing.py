@@ -1,4 +1,4 @@
-"""Changing a workspace's policies, and applying them to a request."""
+"""Finding, saving and deleting a workspace's policies."""
 
 from django.db import transaction
 

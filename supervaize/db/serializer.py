@@ -15,7 +15,6 @@ from supervaize.protocol.values import format_decimal, format_time
 Record = dict[str, Any]
 _Row = TypeVar("_Row", bound=models.Model)
 _Getter = Callable[[Any], Any]
-_FORMATS: dict[Any, _Getter] = {datetime: format_time, Decimal: format_decimal}
 
 
 class Serializer(Generic[_Row]):
@@ -64,8 +63,11 @@ class Serializer(Generic[_Row]):
 def _format_for(annotation: Any, model: type[models.Model], source: object) -> _Getter | None:
     """What a value needs to become JSON of the declared type, if anything."""
     types = _types_in(annotation)
-    if found := next((convert for kind, convert in _FORMATS.items() if kind in types), None):
-        return found
+    # A value that was stored as JSON is text already.
+    if datetime in types:
+        return lambda value: format_time(value) if isinstance(value, datetime) else value
+    if Decimal in types:
+        return lambda value: format_decimal(value) if isinstance(value, Decimal) else value
     # Django stores missing text as "", where a record says null.
     column = next((field for field in model._meta.fields if field.name == source), None)
     if column and column.blank and not column.null and type(None) in types:

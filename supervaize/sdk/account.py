@@ -89,10 +89,10 @@ class Account:
         With `job_id`, it is refused if that job was stopped, whichever job asked.
         """
         path = request_path(approval_request_id, "redeem")
-        spent = await self.link.call(
+        redemption = await self.link.call(
             "POST", path, {"attempt": attempt, "action": action, "job_id": job_id}
         )
-        return Redeemed.model_validate(spent)
+        return Redeemed.model_validate(redemption)
 
     @must_be_awaited
     async def record_outcome(

@@ -95,7 +95,7 @@ class _Guard:
             call = self._invocation.approved(request.action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
                 try:
-                    spent = await self._account.redeem(
+                    redemption = await self._account.redeem(
                         self._id, self._attempt, request.action, self._job_id
                     )
                 except Conflict:
@@ -103,7 +103,7 @@ class _Guard:
                     if request.redemption == RedemptionStatus.AVAILABLE:
                         raise
                 else:
-                    return await self._run(call, spent.idempotency_key)
+                    return await self._run(call, redemption.idempotency_key)
         return self._stored_outcome(request)
 
     async def _ask(self) -> RequestRecord:

@@ -12,7 +12,7 @@ _REMEMBERED_TOPICS = 20_000
 class LongPolls:
     def __init__(self) -> None:
         self.is_closed = False
-        # Counts wakeups. A waiter notes it before its look, so none between look and wait is lost.
+        # Counts wakeups. A waiter notes it before its check, so none after the check is lost.
         self.clock = 0
         self._woken_at: OrderedDict[str, int] = OrderedDict()
         self._forgotten_up_to = 0

@@ -17,7 +17,7 @@ _TICKS_A_HEARTBEAT = 20
 
 class _Server(uvicorn.Server):
     def __init__(self, link: SupervisorLink) -> None:
-        self._lifeline, self._gateway = link, Gateway()
+        self._link, self._gateway = link, Gateway()
         config = uvicorn.Config(
             self._gateway,
             lifespan="off",
@@ -37,7 +37,7 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_A_HEARTBEAT == 0:
-            self._lifeline.send_heartbeat()
+            self._link.send_heartbeat()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -49,7 +49,7 @@ class _Server(uvicorn.Server):
 def run(link: SupervisorLink, listener: int) -> None:
     _allow_many_sockets()
     get_resolver().reverse_dict  # noqa: B018 - imports every view before the first request
-    threading.Thread(target=link.hold, name="link", daemon=True).start()
+    threading.Thread(target=link.hold, name="supervisor-link", daemon=True).start()
     _Server(link).run([socket.socket(fileno=listener)])
 
 

@@ -1,5 +1,7 @@
 """Records come from what the protocol declares, and a key that is forgotten is noticed."""
 
+from datetime import UTC, datetime
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
@@ -7,6 +9,7 @@ from cases.models import Agent
 from supervaize.db.serializer import Serializer
 from supervaize.protocol.approvals import Ask, RequestRecord
 from supervaize.protocol.base import Document
+from supervaize.protocol.values import Cost, Time
 
 
 class Named(Document):
@@ -28,3 +31,14 @@ def test_a_source_needs_a_declared_key():
 
 def test_every_key_of_a_request_comes_back_in_its_record():
     assert set(Ask.model_fields) - set(RequestRecord.model_fields) == set()
+
+
+def test_a_time_or_a_decimal_is_formatted_unless_it_was_stored_as_text():
+    class Dated(Document):
+        created_at: Time
+        due_by: Time | None
+        budget: Cost | None
+
+    sources = {"due_by": lambda _: "2027-01-02T00:00:00Z", "budget": lambda _: "1.50"}
+    record = Serializer(Dated, Agent, sources)(Agent(created_at=datetime(2027, 1, 1, tzinfo=UTC)))
+    assert list(record.values()) == ["2027-01-01T00:00:00Z", "2027-01-02T00:00:00Z", "1.50"]

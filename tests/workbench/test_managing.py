@@ -38,14 +38,14 @@ def test_a_step_is_rescheduled_in_the_viewers_zone_and_retried(tenant, puller, b
     case = puller.new_case()
     assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
     row = tenant.workspace.cases.get()
-    steer = url("cases_case_steer", row.pk, 1)
+    control = url("cases_case_control", row.pk, 1)
     browser.cookies["zone"] = "Asia%2FTokyo"
-    page = browser.post(steer, {"do": "reschedule", "time_0": "2029-01-01T09:00"}, follow=True)
+    page = browser.post(control, {"do": "reschedule", "time_0": "2029-01-01T09:00"}, follow=True)
     assert puller.steps(case)[0]["scheduled_at"] == "2029-01-01T00:00:00Z"
     assert "1 Jan 2029, 09:00:00 JST" in words(page)
-    page = browser.post(steer, {"do": "reschedule", "time_0": "2019-01-01T09:00"}, follow=True)
+    page = browser.post(control, {"do": "reschedule", "time_0": "2019-01-01T09:00"}, follow=True)
     assert ("That time has passed" in words(page), tenant.claim()) == (True, None)
-    browser.post(steer, {"do": "execute"})
+    browser.post(control, {"do": "execute"})
     assert tenant.finish(tenant.claim(), error="Boom", traceback="Line 9").ok
     assert "Boom Traceback Line 9 Retry" in words(browser.get(url("cases_case_change", row.pk)))
     assert "1 delivery failed" in words(browser.get(url("overview")))

@@ -122,7 +122,7 @@ class RedeemApproval(APIView):
             "idempotency_key": records.idempotency_key(request),
             "action": request.action,
             "first": first,
-            "outcome": records.outcome_record(request.redeemed),
+            "outcome": records.outcome_record(request.redemption_or_none),
         }
 
 

@@ -26,7 +26,7 @@ from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
 
-_LONGEST_LOOK_SECONDS = 30
+_LONGEST_POLL_SECONDS = 30
 _ANSWER_TRIES = 3
 
 
@@ -65,7 +65,7 @@ class _Controller:
         sending.require_accepted(known)
         response = events.response_of(sending.json_of(known))
         if response.status == EntityStatus.IN_PROGRESS and events.RETURNED not in work.memo:
-            return Recheck(timedelta(seconds=min(work.attempts / 2, _LONGEST_LOOK_SECONDS)))
+            return Recheck(timedelta(seconds=min(work.attempts / 2, _LONGEST_POLL_SECONDS)))
         if response.status == EntityStatus.FAILED:
             response.error_message = "The job method failed. Only the controller's log says why."
         is_open = response.status in (EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)

@@ -25,7 +25,7 @@ from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
-_REFUSED = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
+_REJECTED_OR_SENT_BACK = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
 
 
 @transaction.atomic
@@ -82,7 +82,7 @@ def find_repeat(
         return None
     stored = rounds.filter(round=asked.round).first()
     if stored is None or stored.fingerprint != building.fingerprint(asked):
-        if latest.redeemed:
+        if latest.redemption_or_none:
             raise Conflict(
                 f"Request {request_id!r} was asked with other content, and has been redeemed. "
                 "Asking under another id could do it a second time."
@@ -120,12 +120,12 @@ def create_request(
     )
     request.approval_request_id = asked.approval_request_id or starting.new_id("req")
     request.title = request.title or case.name
-    was_refused = _follow_earlier_rounds(request)
+    was_rejected = _follow_earlier_rounds(request)
     people = requirements.people_of(job.workspace)
     found = matching.matches(
         request, job.workspace.policies.all(), actor.agent_slugs if actor.agent_is_guessed else ()
     )
-    deciding = _deciding_policy(request, asked, found, was_refused=was_refused)
+    deciding = _deciding_policy(request, asked, found, was_rejected=was_rejected)
     reviews = [] if deciding else routing.with_effect(found, Effect.REVIEW)
     _set_requirements(request, asked, people, reviews)
     hours = routing.expiry_hours(reviews)
@@ -158,7 +158,7 @@ def _is_same_place(stored: ApprovalRequest, job: Job | None, case: Case | None) 
 
 
 def _require_next_round(asked: Ask, latest: ApprovalRequest) -> None:
-    if latest.redeemed:
+    if latest.redemption_or_none:
         raise Conflict(f"{latest.approval_request_id!r} was redeemed.", code="already_redeemed")
     if asked.round != latest.round + 1:
         raise Conflict(f"The next round is {latest.round + 1}.", code="wrong_round")
@@ -168,22 +168,24 @@ def _require_next_round(asked: Ask, latest: ApprovalRequest) -> None:
 
 
 def _follow_earlier_rounds(request: ApprovalRequest) -> bool:
-    """Take over as the latest round. Returns whether an earlier one was turned down."""
+    """Take over as the latest round. Returns whether one before was rejected or revoked."""
     if request.round == 1:
         return False
     earlier = request.workspace.requests.filter(approval_request_id=request.approval_request_id)
     request.revision = earlier.get(is_latest=True).revision + 1
     earlier.update(is_latest=False)
-    return earlier.filter(Q(status__in=_REFUSED) | Q(revoked_at__isnull=False)).exists()
+    return earlier.filter(
+        Q(status__in=_REJECTED_OR_SENT_BACK) | Q(revoked_at__isnull=False)
+    ).exists()
 
 
 def _deciding_policy(
-    request: ApprovalRequest, asked: Ask, found: list[Match], *, was_refused: bool
+    request: ApprovalRequest, asked: Ask, found: list[Match], *, was_rejected: bool
 ) -> Match | None:
     if rejecting := routing.with_effect(found, Effect.REJECT):
         return rejecting[0]
     needs_a_person = (
-        was_refused
+        was_rejected
         or any((asked.reviewers, asked.quorum, asked.four_eyes, asked.owner))
         or any(spec.required or spec.must_be_true for spec in asked_fields(request))
         or routing.with_effect(found, Effect.REVIEW)

@@ -25,7 +25,7 @@ from supervaize.workspaces.audit import trail
 
 @transaction.atomic
 def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest:
-    """Record a member's vote, and end the request if that is a refusal or the last one needed."""
+    """Record a member's vote, and end the request if the vote is against it or the last needed."""
     if actor.membership is None:
         raise Forbidden("An agent's key can never decide. Use a member's own key.")
     job, request = requests.lock_request(actor, request_id)

@@ -42,7 +42,7 @@ def export(workspace: Workspace) -> Iterator[str]:
             record = records.request_record(request)
             record["decided_by"] = ", ".join(request.decided_by)
             record["policies"] = ", ".join(policy["name"] for policy in request.policies)
-            if request.redeemed and not record["outcome"]:
+            if request.redemption_or_none and not record["outcome"]:
                 record["outcome"] = "unknown"
             yield _line([_cell(record[column]) for column in _COLUMNS])
         last = chunk[-1].pk

@@ -31,12 +31,12 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
         refusal = _refusal(request, claim.attempt, action)
         # A stop holds the workspace's lock too, so it is seen here or comes after.
         acting = lookup.find_job(actor, claim.job_id) if claim.job_id else None
-        if acting and acting.stopped_at and not (refusal or request.redeemed):
+        if acting and acting.stopped_at and not (refusal or request.redemption_or_none):
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
             trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
-        elif request.redeemed:
+        elif request.redemption_or_none:
             return request, False
         else:
             request.redemption = Redemption.objects.create(
@@ -75,7 +75,7 @@ def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> App
 def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> Conflict | None:
     if request.status != RequestStatus.APPROVED:
         return Conflict(f"This request is {request.status}, not approved.", code="not_approved")
-    if request.redeemed and request.redeemed.attempt != attempt:
+    if request.redemption_or_none and request.redemption_or_none.attempt != attempt:
         return Conflict("Another attempt has redeemed this approval.", code="already_redeemed")
     if request.redemption_status == RedemptionStatus.REVOKED:
         return Conflict("This approval was revoked.", code="revoked")
@@ -91,9 +91,9 @@ def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> 
 
 
 def _redemption_of(request: ApprovalRequest) -> Redemption:
-    if request.redeemed is None:
+    if request.redemption_or_none is None:
         raise Conflict("This request has not been redeemed.", code="not_redeemed")
-    return request.redeemed
+    return request.redemption_or_none
 
 
 def _store(

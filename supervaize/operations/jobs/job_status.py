@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
@@ -37,7 +38,7 @@ def refresh_status(job: Job) -> None:
     reported = EntityStatus.FAILED if failure else job.reported_status
     if job.status in ENDED:
         _set_status(job, reported if reported in ENDED else job.status)
-    elif outstanding.has_question:
+    elif outstanding.has_pending_request:
         _set_status(job, EntityStatus.AWAITING)
     elif reported in ENDED and not outstanding.has_call:
         _set_status(job, reported)
@@ -74,7 +75,7 @@ def _set_status(job: Job, status: str) -> None:
     now = timezone.now()
     if status in ENDED and job.status not in ENDED:
         job.finished_at = now
-        if not job.implicit:
+        if settings.SUPERVAIZE_TRANSPORTS[job.agent.transport].get("waits_for_jobs"):
             wakeups.wake(wakeups.topic(Job, job.pk))
         job.cases.filter(closed_at=None).update(status=status, closed_at=now)
         if job.deadline:
@@ -100,7 +101,7 @@ def _outstanding(job: int) -> JobQuerySet:
         .only("pk")
         .annotate(
             has_failure=Exists(_failures(job)),
-            has_question=Exists(ApprovalRequest.objects.pending().filter(job=job)),
+            has_pending_request=Exists(ApprovalRequest.objects.pending().filter(job=job)),
             has_call=Exists(calls.exclude(method=MethodRole.JOB_STATUS)),
         )
     )

@@ -70,7 +70,7 @@ def begin(pk: int, attempt: int) -> Work | None:
     if not (_reason_not_to_run(work) or overdue or job.status == EntityStatus.QUEUED):
         return work
     with locked_work(work) as work:
-        if not owns_lease(work, attempt):
+        if not may_report(work, attempt):
             return None
         job = job_of(work)
         stopping.enforce_limits(job)
@@ -84,7 +84,7 @@ def begin(pk: int, attempt: int) -> Work | None:
         return work
 
 
-def owns_lease(work: Work, attempt: int) -> bool:
+def may_report(work: Work, attempt: int) -> bool:
     """Whether this attempt may still report. It may be late, if no later one has begun."""
     unfinished = work.status in (WorkStatus.EXECUTING, WorkStatus.PENDING)
     return unfinished and work.reported_attempt < attempt == work.attempts
@@ -95,7 +95,7 @@ def report(seen: Work, result: CallResult) -> Work:
         attempt = result.attempt or work.attempts
         if attempt and attempt == work.reported_attempt:
             return work
-        if not owns_lease(work, attempt):
+        if not may_report(work, attempt):
             raise Conflict(f"Attempt {attempt} no longer holds this call.", code="lease_lost")
         work.reported_attempt = attempt
         had_job_response = job_responses.has_job_response(work) and not work.worker
@@ -118,7 +118,7 @@ def report(seen: Work, result: CallResult) -> Work:
 def accept(seen: Work, within: timedelta) -> None:
     """Note that a remote agent has taken the call, and will report within the time given."""
     with locked_work(seen) as work:
-        if not owns_lease(work, seen.attempts):
+        if not may_report(work, seen.attempts):
             return
         if job_of(work).stopped_at:
             queue.finish(work, WorkStatus.COMPLETED)
@@ -131,8 +131,8 @@ def accept(seen: Work, within: timedelta) -> None:
 
 def recheck_after(seen: Work, after: timedelta) -> None:
     with locked_work(seen) as work:
-        if owns_lease(work, seen.attempts):
-            # News that came during this look is acted on at once.
+        if may_report(work, seen.attempts):
+            # News that came during this check is acted on at once.
             wait = after if work.memo == seen.memo else timedelta()
             work.failures, work.error = {}, ""
             _requeue(work, "The agent is working on it.", wait)
@@ -140,14 +140,14 @@ def recheck_after(seen: Work, after: timedelta) -> None:
 
 def complete(seen: Work, *, skipped: str | None = None) -> None:
     with locked_work(seen) as work:
-        if owns_lease(work, seen.attempts):
+        if may_report(work, seen.attempts):
             status = WorkStatus.CANCELLED if skipped else WorkStatus.COMPLETED
             queue.finish(work, status, error=skipped or "")
 
 
 def undelivered(seen: Work, fault: Undelivered) -> None:
     with locked_work(seen) as work:
-        if not owns_lease(work, seen.attempts):
+        if not may_report(work, seen.attempts):
             return
         reason = _redacted(work.job, str(fault))
         if fault.permanent:

@@ -58,7 +58,7 @@ def cancel(actor: Actor, address: StepAddress) -> Step:
 def cancel_all(actor: Actor, job_id: str, case_id: str) -> list[Step]:
     case = lookup.find_case(deadlines.lock_job(actor, job_id), case_id)
     pending = Work.objects.filter(job=case.job_id, step__case=case, status=WorkStatus.PENDING)
-    # Locked, so that no worker claims one between this look and its cancellation.
+    # Locked, so that no worker claims one between this query and its cancellation.
     locked = pending.select_for_update(no_key=True, of=("self",)).order_by("step__index")
     indexes = list(locked.values_list("step__index", flat=True))
     return [cancel(actor, StepAddress(job_id, case_id, index)) for index in indexes]

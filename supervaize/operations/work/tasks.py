@@ -125,7 +125,7 @@ def _run_timer(seen: Work) -> None:
     """
     job = lookup.lock_job(job_of(seen).pk)
     (work,) = attempts.lock_row(seen.pk)
-    if not attempts.owns_lease(work, seen.attempts):
+    if not attempts.may_report(work, seen.attempts):
         return
     queue.finish(work, WorkStatus.COMPLETED)
     deadlines.expire_overdue_in_job(job)

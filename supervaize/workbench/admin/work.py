@@ -144,7 +144,7 @@ class CaseAdmin(_Columns):
     routes = {
         "change": ("<int:pk>/change/", timeline.case_page),
         "step": ("<int:pk>/steps/<int:index>/", timeline.step_page),
-        "steer": ("<int:pk>/steps/<int:index>/steer/", controls.control_step),
+        "control": ("<int:pk>/steps/<int:index>/steer/", controls.control_step),
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:

@@ -1,4 +1,4 @@
-"""A manager's controls: starting, stopping and calling jobs, and steering scheduled steps."""
+"""A manager's controls: starting, stopping and calling jobs, and controlling scheduled steps."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
