@@ -6,6 +6,7 @@ SUPERVAIZER_VERSION := 1.8.0
 AGENTFIELD_VERSION := 0.1.144
 # The Supervaizer SDK needs Python 3.12 or later.
 COMPAT_PYTHON ?= python3.12
+NEWEST_PYTHON ?= python3.14
 
 # Each test process would otherwise compile, and pytest rewrite, the same code again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,7 +22,7 @@ test: .venv/installed-dev
 test-slow: .venv/installed-dev .cache/axe-$(AXE_VERSION)
 	@$(BIN)/python -m tests.both_databases slow
 
-test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION)
+test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cache/agentfield/$(AGENTFIELD_VERSION) .cache/newest/installed
 	$(BIN)/pytest -q -m compat --database=postgresql tests/compat
 
 test-faults: .venv/installed-dev
@@ -54,6 +55,11 @@ $(BIN)/python:
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
 	@touch $@ .venv/installed
+
+.cache/newest/installed: pyproject.toml constraints.txt
+	$(NEWEST_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
 
 # Without npm, the accessibility test is skipped and says so.
 .cache/axe-$(AXE_VERSION):

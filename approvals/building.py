@@ -5,7 +5,10 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.forms.answer import check_definition, read_answers
+from approvals.actions import edits, validation
+from approvals.actions.tree import Tree
+from approvals.forms.answer import check_definition, hold_to_schema, read_answers
+from approvals.forms.from_schema import form_of_schema
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import DEFAULT_EXPIRY_HOURS, DEFAULT_REDEEM_HOURS, Ask
@@ -31,13 +34,17 @@ def ask_of_step(update: CaseNodeUpdate) -> Ask:
         form = DialogSpec.read(payload[DIALOG_KEY], at=f"payload.{DIALOG_KEY}").as_form()
     if not isinstance(form, dict):
         raise Invalid.at(f"payload.{FORM_KEY}", "Expected a JSON object.")
-    asked = {
+    asked: dict[str, Any] = {
         "kind": update.kind,
         "description": update.message,
         "payload": payload or None,
         "form": {key: value for key, value in form.items() if key not in _OPTIONS_IN_FORM},
         **{key: value for key, value in form.items() if key in _OPTIONS_IN_FORM},
     }
+    if form.get("form_schema") is not None and asked["form"].keys() <= {"question", "kind"}:
+        beside = asked.pop("form")
+        asked["title"] = asked.get("title") or beside.get("question")
+        asked["kind"] = asked["kind"] or beside.get("kind")
     return Ask.read(asked, at=f"payload.{FORM_KEY}")
 
 
@@ -51,10 +58,15 @@ def build_request(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
     if ask.options is not None:
         choice = {"name": "value", "label": "Answer", "choices": ask.options, "required": True}
         form, form_path = {"answer": {"fields": [choice]}}, "options"
-    spec = FormSpec.read(form or {}, at=form_path)
-    check_definition(spec.answer.fields, at=f"{form_path}.answer.fields")
+    if ask.form_schema is None:
+        spec = FormSpec.read(form or {}, at=form_path)
+        check_definition(spec.answer.fields, at=f"{form_path}.answer.fields")
+    else:
+        spec = _form_from_schema(ask.form_schema)
     kind = _kind_of(ask, spec)
     arguments = ask.action.arguments if ask.action else None
+    if arguments is not None:
+        _check_action(ask, arguments)
     return ApprovalRequest(
         round=ask.round,
         fingerprint=fingerprint(ask),
@@ -62,7 +74,7 @@ def build_request(ask: Ask, *, form_path: str = "form") -> ApprovalRequest:
         title=ask.title or spec.question or (ask.action.name if ask.action else ""),
         description=ask.description or "",
         payload=ask.payload,
-        form=form or _free_answer(kind),
+        form=form or (_free_answer(kind) if ask.form_schema is None else None),
         as_asked=_as_asked(ask, spec, kind),
         owner_user_id=ask.owner.user_id if ask.owner else "",
         owner_tenant_id=(ask.owner.tenant_id or "") if ask.owner else "",
@@ -90,6 +102,30 @@ def check_horizon(moment: datetime, field: str) -> None:
         raise Invalid.at(field, "This time is more than 5 years away.")
 
 
+def _check_action(ask: Ask, arguments: dict[str, Any]) -> None:
+    if ask.arguments_schema is not None:
+        validation.check_schema(ask.arguments_schema, at="arguments_schema")
+    tree = Tree(arguments, ask.arguments_schema, ask.editable or ())
+    validation.validate(tree, at="action.arguments")
+    edits.check_editable(tree)
+
+
+def _form_from_schema(schema: dict[str, Any]) -> FormSpec:
+    validation.check_schema(schema, at="form_schema")
+    spec = form_of_schema(schema)
+    check_definition(spec.answer.fields, at="form_schema.properties")
+    root = Tree({}, schema).root
+    defaults = {
+        field.name: field.default for field in spec.answer.fields if field.default is not None
+    }
+    each_alone: dict[str, Any] = {
+        key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema
+    }
+    each_alone["properties"] = root.declared.get("properties", {})
+    validation.validate(Tree(defaults, each_alone), at="form_schema.default")
+    return spec
+
+
 def _kind_of(ask: Ask, spec: FormSpec) -> RequestKind:
     if ask.action:
         return RequestKind.APPROVAL
@@ -98,7 +134,7 @@ def _kind_of(ask: Ask, spec: FormSpec) -> RequestKind:
             cause = f"A form with the boolean {next(iter(buttons))!r} is an approval."
             raise Invalid.at("kind", f"{cause} Leave kind out, or rename the field.")
         return stated
-    has_form = ask.form is not None or ask.options is not None
+    has_form = any(given is not None for given in (ask.form, ask.form_schema, ask.options))
     asks_for_facts = has_form and not spec.decision_fields()
     return RequestKind.CLARIFICATION if asks_for_facts else RequestKind.APPROVAL
 
@@ -124,5 +160,6 @@ def _as_asked(ask: Ask, spec: FormSpec, kind: RequestKind) -> dict[str, Any]:
                 "default_fields", "Only a clarification has them: expiry never approves."
             )
         specs = spec.answer.fields or FormSpec.model_validate(_free_answer(kind)).answer.fields
-        as_asked["default_fields"] = read_answers(specs, ask.default_fields, at="default_fields")
+        answers = read_answers(specs, ask.default_fields, at="default_fields")
+        as_asked["default_fields"] = hold_to_schema(ask.form_schema, answers, at="default_fields")
     return as_asked

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.actions.edits import read_edits
-from approvals.forms.answer import read_answers
+from approvals.actions.edits import read_edits, validate_edits
+from approvals.forms.answer import hold_to_schema, read_answers
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision
@@ -61,14 +61,17 @@ def clean_decision(request: ApprovalRequest, decision: Decision) -> CleanedDecis
     specs = asked_fields(request)
     for spec in specs:
         if agrees and spec.name in request.editable:
-            given[spec.name] = edits.get(spec.name, request.arguments[spec.name])
+            given[spec.name] = edits.get(spec.name, request.arguments.get(spec.name))
     fields = read_answers(specs, given, enforce_required=agrees) | button_fields(request, status)
     # The form's field has the last word on spelling: 25/12/2027 is redeemed as 2027-12-25.
     for name in edits.keys() & fields.keys():
         if isinstance(edits[name], str) and isinstance(fields[name], str):
             edits[name] = fields[name]
-            if edits[name] == request.arguments[name]:
+            if edits[name] == request.arguments.get(name):
                 del edits[name]
+    validate_edits(request, edits)
+    if agrees:
+        fields = hold_to_schema(request.as_asked.get("form_schema"), fields)
     is_message = DIALOG_KEY in (request.payload or {}) and fields.get("action") == "message"
     if is_message and not str(fields.get("text") or "").strip():
         raise Invalid.at("text", "Write the message that you want to send.")

@@ -1,6 +1,8 @@
 """Requests, their votes and redemptions, and a workspace's policies and channels."""
 
-from functools import cached_property
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from django.conf import settings
@@ -9,11 +11,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from approvals.actions.tree import Tree
+from approvals.forms.from_schema import form_of_schema
 from approvals.requirements import Requirement
 from cases.models import Agent, Case, Job, Step
 from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.db.prepared import Prepared
-from supervaize.protocol import limits
+from supervaize.protocol import exact_json, limits
 from supervaize.protocol.forms import FormSpec
 from supervaize.protocol.policies import Effect, PolicyRule
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
@@ -52,7 +56,7 @@ class ApprovalRequest(models.Model):
     description = models.TextField(blank=True)
     payload = ExactJSONField(null=True)
     form = ExactJSONField(null=True)
-    # The keys of the request that have no column of their own.
+    # The keys of the request that have no column of their own. Attachments are files' records.
     as_asked = ExactJSONField(default=dict, db_column="terms")
     owner_user_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     owner_tenant_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
@@ -82,6 +86,8 @@ class ApprovalRequest(models.Model):
     decided_at = models.DateTimeField(null=True)
     redeem_by = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    # Why the agent could not run the action as it was edited.
+    edit_refusal = models.TextField(blank=True, default="")
 
     objects = RequestQuerySet.as_manager()
 
@@ -137,9 +143,22 @@ class ApprovalRequest(models.Model):
     def is_routed_by_policy(self) -> bool:
         return any(policy["effect"] == Effect.REVIEW for policy in self.policies)
 
-    @cached_property
+    @functools.cached_property
     def form_spec(self) -> FormSpec:
+        if (schema := self.as_asked.get("form_schema")) is not None:
+            return form_of_schema(schema)
         return FormSpec.model_validate(self.form or {})
+
+    def argument_tree(self, arguments: dict[str, Any] | None = None) -> Tree:
+        """The action's arguments as they stand, or the given ones, with their schema."""
+        values = (self.arguments or {}) if arguments is None else arguments
+        schema = self.as_asked.get("arguments_schema")
+        return Tree(values, schema, self.editable, self.proposed_arguments or {})
+
+    def arguments_at(self, revision: int, votes: "Sequence[Vote]") -> dict[str, Any]:
+        """The arguments as they stood at an earlier revision of this round."""
+        edits = (vote.arguments or {} for vote in votes if vote.revision <= revision)
+        return functools.reduce(operator.or_, edits, self.proposed_arguments or {})
 
     @property
     def decision_fields(self) -> dict[str, bool]:
@@ -156,6 +175,10 @@ class ApprovalRequest(models.Model):
     @property
     def proposed_action(self) -> dict[str, Any] | None:
         return {**action, "arguments": self.proposed_arguments} if (action := self.action) else None
+
+    @property
+    def is_edited(self) -> bool:
+        return not exact_json.same(self.proposed_arguments, self.arguments)
 
     @property
     def required(self) -> list[Requirement]:
@@ -179,6 +202,31 @@ class ApprovalRequest(models.Model):
             return RedemptionStatus.REVOKED
         in_time = timezone.now() < self.redeem_by
         return RedemptionStatus.AVAILABLE if in_time else RedemptionStatus.EXPIRED
+
+
+class File(models.Model):
+    """Something uploaded for reviewers to see. Its content never changes."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, "files", db_index=False)
+    file_id = models.CharField(max_length=40)
+    name = models.CharField(max_length=limits.FILE_NAME_LENGTH)
+    content_type = models.CharField(max_length=100)
+    size = models.PositiveIntegerField()
+    sha256 = models.CharField(max_length=64)
+    content = models.BinaryField()
+    # The agents whose keys may read and attach it.
+    agent_slugs = ExactJSONField(default=list)
+    # The last time that it was uploaded. One that no request names is pruned by this.
+    uploaded_at = models.DateTimeField(default=timezone.now)
+    requests = models.ManyToManyField(ApprovalRequest, related_name="files")
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=("workspace", "file_id"), name="file_id_once"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Addressee(models.Model):
@@ -214,6 +262,10 @@ class Vote(models.Model):
 
     def __str__(self) -> str:
         return f"{self.username}: {self.decision}"
+
+    def has_comment(self, comment: str) -> bool:
+        """Whether this is its comment, or one that was added to it."""
+        return f"\n\n{comment}\n\n" in f"\n\n{self.feedback}\n\n"
 
 
 @Prepared
@@ -264,7 +316,7 @@ class Policy(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    @cached_property
+    @functools.cached_property
     def rule(self) -> PolicyRule:
         return PolicyRule.model_validate(self.definition)
 

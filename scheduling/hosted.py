@@ -74,7 +74,13 @@ class _InProcess(httpx.BaseTransport):
         def application(environ, start_response):  # type: ignore[no-untyped-def]
             # httpx hands over the decoded path; WSGI wants its UTF-8 bytes read as Latin-1.
             path = environ["PATH_INFO"].encode().decode("latin-1")
-            environ.update({"PATH_INFO": path, ACTOR_KEY: self._actor})
+            environ.update(
+                {
+                    "PATH_INFO": path,
+                    "RAW_URI": request.url.raw_path.decode(),
+                    ACTOR_KEY: self._actor,
+                }
+            )
             return api_handler()(environ, start_response)
 
         response = httpx.WSGITransport(application).handle_request(request)

@@ -108,7 +108,7 @@ ROOT_URLCONF = "supervaize.urls"
 DATABASES = {"default": environment.database(SUPERVAIZE_HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 4 * limits.FIELD_CHOICES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 8 * limits.FIELD_CHOICES
 
 # A wheel carries the templates inside the package; a checkout keeps them at its top level.
 _package = Path(__file__).resolve().parent
@@ -131,6 +131,7 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
+CSRF_FAILURE_VIEW = "supervaize.workbench.drafts.csrf_failure"
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [

@@ -6,9 +6,10 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.utils import timezone
 
+from tests.support.pages import Page
 from tests.support.postgres import free_port
 from tests.support.receiver import Receiver
-from tests.support.tenant import ALL_METHODS, Tenant
+from tests.support.tenant import ALL_METHODS, Tenant, browser_of
 
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
 # Tests that use one of these go to one xdist worker, so that it is started once.
@@ -56,6 +57,16 @@ def reviewer(tenant):
 @pytest.fixture
 def manager(tenant):
     return tenant.manager
+
+
+@pytest.fixture
+def review(tenant, reviewer):
+    """Opens a request's page, as the reviewer unless another member is given."""
+
+    def open_page(request, member=reviewer):
+        return Page(browser_of(member), tenant.request_row(request).get_absolute_url())
+
+    return open_page
 
 
 @pytest.fixture

@@ -1,83 +1,178 @@
 """A reviewer's changes to an action's editable arguments."""
 
-from decimal import Decimal
 from typing import Any
 
-from approvals.forms.answer import read_answers
-from approvals.forms.fields import DigitsSpec
+from django.core.exceptions import ValidationError
+
+from approvals.actions import paths, validation
+from approvals.actions.money import as_number
+from approvals.actions.schema import allows, type_of, types_in
+from approvals.actions.tree import MISSING, Node, Tree
+from approvals.forms import parsing
+from approvals.forms.fields import SchemaField, field_for
+from approvals.forms.from_schema import field_spec
 from approvals.models import ApprovalRequest
-from approvals.policies.matching import ORDINARY_NUMBER
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
 
 
-def argument_specs(request: ApprovalRequest) -> list[FieldSpec]:
-    """An input for each editable argument, of the type that the agent proposed."""
-    twins = {spec.name: spec for spec in request.form_spec.answer.fields}
-    proposed, current = request.proposed_arguments, request.arguments
-    return [
-        _picker(twins.get(name), current[name]) or _spec_for(name, proposed[name], current[name])
-        for name in request.editable
-    ]
+def check_editable(tree: Tree) -> None:
+    """Refuse an editable path that names nothing, as a misspelt one would."""
+    for pattern in tree.patterns:
+        if not _can_exist(tree.root, pattern):
+            raise Invalid.at("editable", f"{paths.dotted(pattern)!r} is no argument of the action.")
 
 
 def read_edits(
     request: ApprovalRequest, arguments: dict[str, Any], fields: dict[str, Any]
 ) -> dict[str, Any]:
-    """The arguments that change. A form field of an argument's name stands for that argument."""
-    current = request.arguments or {}
-    for name, value in arguments.items():
-        unchanged = name in current and exact_json.same(current[name], value)
-        if name not in request.editable and not unchanged:
-            raise Invalid.at(f"arguments.{name}", "This argument is not editable.")
-    twins = {spec.name for spec in request.form_spec.answer.fields}
+    """The top-level arguments that change. Raises Invalid for a change that is not allowed.
+
+    A form field of an editable argument's name stands for that argument.
+    """
+    if not arguments and not request.editable:
+        return {}
+    tree = request.argument_tree()
+    form_fields = {
+        spec.name: spec for spec in request.form_spec.answer.fields if spec.name in request.editable
+    }
     edits = {}
-    for spec in argument_specs(request):
-        name = spec.name
-        offered = [_read(spec, arguments[name], "arguments")] if name in arguments else []
-        if name in twins and fields.get(name) is not None:
-            offered.append(_read(spec, fields[name], "fields"))
-        if len(offered) == 2 and not _same_value(spec, *offered):
+    for name in {**arguments, **form_fields}:
+        node, form_field = tree.root.child(name), form_fields.get(name)
+        offered = (
+            [_read(node, arguments[name], "arguments", form_field)] if name in arguments else []
+        )
+        if form_field and fields.get(name) is not None:
+            offered.append(_read(node, fields[name], "fields", form_field))
+        if len(offered) == 2 and not _is_same(node, *offered):
             raise Invalid.at(f"arguments.{name}", "The form's field of this name says otherwise.")
-        if offered and not _same_value(spec, offered[0], current[name]):
+        if offered and not exact_json.same(offered[0], node.value):
             edits[name] = offered[0]
     return edits
 
 
-def _read(spec: FieldSpec, value: Any, at: str) -> Any:
-    if exact_json.same(value, spec.default):
-        return value
-    answer = read_answers([spec], {spec.name: value}, at=at)[spec.name]
-    if answer is None and spec.type is not None:
-        raise Invalid.at(f"{at}.{spec.name}", "This argument cannot be emptied.")
-    return answer
+def validate_edits(request: ApprovalRequest, edits: dict[str, Any]) -> None:
+    """Hold the edited arguments, with those that were left alone, to the action's schema."""
+    if edits:
+        edited = {**request.arguments, **edits}
+        exact_json.check_item_size(edited, "The edited action")
+        validation.validate(request.argument_tree(edited), at="arguments")
 
 
-def _same_value(spec: FieldSpec, left: Any, right: Any) -> bool:
-    if spec.kind == FieldType.DECIMAL and "." in left + right:
-        return Decimal(left) == Decimal(right)
+def input_spec(node: Node, form_field: FieldSpec | None = None) -> SchemaField:
+    """The input for an editable value. A form's list of choices or date of that name serves it."""
+    spec = field_spec(node)
+    if form_field and form_field.kind in (FieldType.CHOICE, FieldType.DATE) and not node.unit:
+        try:
+            read = field_for(form_field, on_page=False, enforce_required=False).clean(node.value)
+        except ValidationError:
+            return spec
+        if exact_json.same(read, node.value):
+            keys = ("label", "description", "choices", "widget")
+            given = {key: value for key in keys if (value := getattr(form_field, key))}
+            return spec.model_copy(update={**given, "field_type": form_field.kind})
+    return spec
+
+
+def may_be_null(node: Node) -> bool:
+    types = types_in(node.keywords)
+    return not types or "null" in types
+
+
+def _can_exist(node: Node, pattern: paths.Pattern) -> bool:
+    if not pattern:
+        return True
+    part, rest = pattern[0], pattern[1:]
+    if isinstance(node.value, list):
+        rows = [row for row in node.children if paths.part_matches(part, row.path[-1])]
+        return any(_can_exist(row, rest) for row in rows) or (part == paths.EACH and not rows)
+    if isinstance(node.value, dict):
+        is_known = part in node.value or part in node.declared.get("properties", {})
+        return is_known and _can_exist(node.child(part), rest)
+    return node.value is None or not node.is_present
+
+
+def _read(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) -> Any:
+    """The value that `new` stands for at this node. Raises Invalid if it may not differ so."""
+    if exact_json.same(node.value, new):
+        return node.value
+    if node.is_editable and new is not MISSING:
+        read = _clean(node, new, at, form_field)
+        return node.value if _is_same(node, read, node.value) else read
+    if node.is_editable and types_in(node.declared):
+        return MISSING
+    if node.holds_editable and isinstance(node.value, dict) and isinstance(new, dict):
+        members = {
+            key: _read(node.child(key), new.get(key, MISSING), at) for key in {**node.value, **new}
+        }
+        return {key: value for key, value in members.items() if value is not MISSING}
+    if node.holds_editable and isinstance(node.value, list) and isinstance(new, list):
+        if len(new) != len(node.value):
+            raise _fault(node, at, "Rows cannot be added or removed here.")
+        return [_read(row, item, at) for row, item in zip(node.children, new, strict=True)]
+    raise _fault(
+        node,
+        at,
+        "This cannot be removed." if node.is_editable else "This argument is not editable.",
+    )
+
+
+def _clean(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) -> Any:
+    """An editable value in its own type, from any spelling that its input reads."""
+    if new is None:
+        if may_be_null(node):
+            return None
+        raise _fault(node, at, "This argument cannot be emptied.")
+    parent = node.parent
+    assert parent
+    is_numeric_text = isinstance(new, str) and as_number(node.value) is not None
+    if type_of(new) != type_of(node.value) and not is_numeric_text:
+        # The schema may offer another branch for a value of this type.
+        other = parent.child(node.path[-1], new)
+        node = other if allows(types_in(other.declared), new) else node
+    spec = input_spec(node, form_field)
+    try:
+        if (
+            spec.kind == FieldType.INTEGER
+            and isinstance(new, str)
+            and new.strip()
+            and not spec.unit
+        ):
+            parsing.read_typed_number(new, whole=True)
+        cleaned = field_for(spec, on_page=False, enforce_required=False).clean(new)
+    except ValidationError as error:
+        raise _fault(node, at, " ".join(error.messages)) from None
+    if cleaned is None:
+        return _clean(node, None, at)
+    if type(new) is int and cleaned == new and "number" in types_in(node.declared):
+        return new
+    return _with_declared_types(parent.child(node.path[-1], cleaned), at)
+
+
+def _with_declared_types(node: Node, at: str) -> Any:
+    """The value, with each part in its declared type. A part that has it is left as it is."""
+    if isinstance(node.value, dict):
+        return {child.path[-1]: _with_declared_types(child, at) for child in node.children}
+    if isinstance(node.value, list):
+        return [_with_declared_types(child, at) for child in node.children]
+    types = types_in(node.declared)
+    if not types or allows(types, node.value) or node.value is None:
+        return node.value
+    try:
+        return field_for(field_spec(node), on_page=False, enforce_required=False).clean(node.value)
+    except ValidationError as error:
+        raise _fault(node, at, " ".join(error.messages)) from None
+
+
+def _is_same(node: Node, left: Any, right: Any) -> bool:
+    """Whether two values are one, as "60.5" and "60.50" are in a decimal's place."""
+    if isinstance(left, str) and isinstance(right, str) and (number := as_number(left)) is not None:
+        spec = field_spec(node)
+        if spec.kind == FieldType.DECIMAL and ("." in left + right or not spec.is_digits):
+            return number == as_number(right)
     return exact_json.same(left, right)
 
 
-def _picker(twin: FieldSpec | None, current: Any) -> FieldSpec | None:
-    """The form's own input, where that is a list of choices or a calendar that holds the value."""
-    if twin is None or twin.kind not in (FieldType.CHOICE, FieldType.DATE):
-        return None
-    try:
-        read = read_answers([twin], {twin.name: current}, enforce_required=False)[twin.name]
-    except Invalid:
-        return None
-    held = {"default": current, "required": current is not None, "type": None}
-    fits = exact_json.same(read, current)
-    return twin.model_copy(update={**held, "field_type": twin.kind}) if fits else None
-
-
-def _spec_for(name: str, proposed: Any, current: Any) -> FieldSpec:
-    if proposed is None:
-        return FieldSpec.model_construct(name=name, field_type=FieldType.JSON, default=current)
-    kind = "float" if isinstance(proposed, Decimal) else type(proposed).__name__
-    if isinstance(proposed, str) and ORDINARY_NUMBER.fullmatch(proposed) and len(proposed) < 50:
-        number = FieldSpec if "." in proposed else DigitsSpec
-        return number.model_construct(name=name, type="decimal", required=True, default=current)
-    return FieldSpec.model_construct(name=name, type=kind, required=kind != "str", default=current)
+def _fault(node: Node, at: str, cause: str) -> Invalid:
+    return Invalid.at(paths.dotted((at, *node.path)), cause)

@@ -6,6 +6,8 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
+from approvals.actions import validation
+from approvals.actions.tree import Tree
 from approvals.forms.fields import AnswerField, field_for
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
@@ -40,6 +42,11 @@ class AnswerForm(forms.Form):
         return {name: self.cleaned_data[key] for name, key in self.inputs.items()}
 
 
+def as_typed(value: Any) -> str:
+    """An input's value as a browser would send it back, whatever its line endings."""
+    return "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_answers(
     specs: Sequence[FieldSpec],
     given: Mapping[str, Any],
@@ -60,6 +67,22 @@ def read_answers(
     if faults:
         raise Invalid.of({f"{at}.{name}" if at else name: why for name, why in faults.items()})
     return {name: answer for name, answer in form.answers().items() if name in values}
+
+
+def hold_to_schema(
+    schema: dict[str, Any] | None, answers: dict[str, Any], *, at: str = ""
+) -> dict[str, Any]:
+    """Validate answers against a `form_schema`, if there is one. Blank ones are then left out."""
+    if schema is None:
+        return answers
+    required = Tree({}, schema).root.declared.get("required", ())
+    given = {
+        name: answer
+        for name, answer in answers.items()
+        if name in required or answer not in (None, "", [])
+    }
+    validation.validate(Tree(given, schema), at=at)
+    return given
 
 
 def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:

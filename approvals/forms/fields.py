@@ -11,14 +11,25 @@ from django.forms.utils import from_current_timezone
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from approvals.actions.money import Unit, as_number
 from approvals.forms import parsing
+from approvals.forms.wording import bound_in_words, readable_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
-from supervaize.protocol.values import format_decimal, format_time
+from supervaize.protocol.values import format_decimal, format_number, format_time, is_of_usual_size
 
-_NUMBER_DIGITS = 100
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False}
+
+
+class SchemaField(FieldSpec):
+    """A field made from a JSON Schema, with what a `supervaizer_form` cannot say."""
+
+    unit: Unit | None = None
+    # The decimal places that its values usually have.
+    places: int | None = None
+    # It holds a string such as "1042", which may be an amount or an account's number.
+    is_digits: bool = False
 
 
 class AnswerField(forms.Field):
@@ -47,6 +58,10 @@ class AnswerField(forms.Field):
         """The value as something comparable."""
         raise NotImplementedError
 
+    def read_typed(self, text: Any) -> Any:
+        """`read` for what a person typed, which may mean less certainly what it says."""
+        return self.read(text)
+
     def as_json(self, value: Any) -> Any:
         return value
 
@@ -64,7 +79,7 @@ class AnswerField(forms.Field):
             return self.blank(value)
         if isinstance(value, str) and exact_json.UNSTORABLE.search(value):
             raise ValidationError(_("This text holds a character that cannot be stored."))
-        read = self.read(value)
+        read = self.read_typed(value) if self.on_page else self.read(value)
         self.check(read)
         return self.as_json(read)
 
@@ -74,9 +89,9 @@ class AnswerField(forms.Field):
     def check(self, value: Any) -> None:
         spec = self.spec
         if spec.min_value is not None and value < self.read(spec.min_value):
-            raise ValidationError(_("Enter %s or above.") % spec.min_value)
+            raise ValidationError(_("Enter %s or above.") % bound_in_words(spec.min_value))
         if spec.max_value is not None and value > self.read(spec.max_value):
-            raise ValidationError(_("Enter %s or below.") % spec.max_value)
+            raise ValidationError(_("Enter %s or below.") % bound_in_words(spec.max_value))
         if spec.min_length is not None:
             validators.MinLengthValidator(spec.min_length)(value)
         if spec.max_length is not None:
@@ -178,9 +193,15 @@ class NumberAnswer(AnswerField):
             number = Decimal(str(value))
         else:
             raise ValidationError(_("Expected a number."))
-        if max(number.adjusted(), -int(number.as_tuple().exponent)) > _NUMBER_DIGITS:
-            raise ValidationError(_("This number has too many digits."))
-        return number
+        return _of_usual_size(number)
+
+    def read_typed(self, text: Any) -> Decimal:
+        whole, places = self.spec.kind == FieldType.INTEGER, self.spec.decimal_places
+        if places is None and isinstance(self.spec, SchemaField):
+            places = self.spec.places
+        if places is None and (shown := as_number(self.spec.default)) is not None:
+            places = -int(shown.as_tuple().exponent)
+        return _of_usual_size(parsing.read_typed_number(text, whole=whole, places=places))
 
     def check(self, value: Decimal) -> None:
         places = len(format_decimal(value).partition(".")[2].rstrip("0"))
@@ -199,11 +220,41 @@ class NumberAnswer(AnswerField):
         return Decimal(text if "." in text else f"{text}.0")
 
     def as_input(self, answer: Any) -> Any:
-        return None if answer is None else format_decimal(Decimal(str(answer)))
+        return None if answer is None else format_number(Decimal(str(answer)))
 
 
-class DigitsSpec(FieldSpec):
-    """A field for a string of digits such as "1042", which may be an amount or an account."""
+class MoneyAnswer(NumberAnswer):
+    """An amount that a page shows and takes in major units. The API takes its stored value."""
+
+    def __init__(self, spec: SchemaField, *, on_page: bool, enforce_required: bool) -> None:
+        assert spec.unit
+        self.unit = spec.unit
+        super().__init__(spec, on_page=on_page, enforce_required=enforce_required)
+
+    def read_typed(self, text: Any) -> Decimal:
+        unit = self.unit
+        if not unit.is_known:
+            return super().read_typed(text)
+        whole = unit.places == 0 and unit.in_minor_units
+        text = parsing.without_currency(text, unit.currency)
+        major = parsing.read_typed_number(text, whole=whole, places=unit.places)
+        stored = unit.to_stored(_of_usual_size(major))
+        if unit.in_minor_units and stored != int(stored):
+            raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
+        return Decimal(int(stored)) if unit.in_minor_units else stored
+
+    def read(self, value: Any) -> Decimal:
+        number = super().read(value)
+        if (
+            self.unit.scale
+            and self.spec.kind == FieldType.INTEGER
+            and "." in format_decimal(number)
+        ):
+            raise ValidationError(_("Give the amount in minor units, with no decimal places."))
+        return number
+
+    def as_input(self, answer: Any) -> Any:
+        return None if answer is None else format_number(self.unit.to_major(Decimal(str(answer))))
 
 
 class DigitsAnswer(NumberAnswer):
@@ -216,7 +267,11 @@ class DigitsAnswer(NumberAnswer):
 
 class DateAnswer(AnswerField):
     def page_widget(self) -> forms.Widget:
-        return forms.TextInput({"type": "date"})
+        # Not type=date: a browser posts nothing for a date that is unfinished or does not exist.
+        return forms.TextInput({"placeholder": _("YYYY-MM-DD"), "autocomplete": "off"})
+
+    def read_typed(self, text: Any) -> date:
+        return parsing.with_full_year(self.read(text))
 
     def read(self, value: Any) -> date:
         return parsing.read_date(self.text_of(value))
@@ -238,9 +293,10 @@ class TimeAnswer(AnswerField):
 
 class MomentAnswer(AnswerField):
     def page_widget(self) -> forms.Widget:
-        # A browser's own picker would drop a first value's fraction of a second.
-        exact = "." in str(self.spec.default or "")
-        return forms.TextInput({} if exact else {"type": "datetime-local"})
+        return forms.TextInput({"placeholder": _("YYYY-MM-DD HH:MM"), "autocomplete": "off"})
+
+    def read_typed(self, text: Any) -> datetime:
+        return parsing.with_full_year(self.read(text))
 
     def read(self, value: Any) -> datetime:
         moment = parsing.read_moment(self.text_of(value))
@@ -255,7 +311,7 @@ class MomentAnswer(AnswerField):
         if answer is None:
             return None
         local = timezone.make_naive(self.read(answer))
-        return local.isoformat(timespec="auto" if local.second or local.microsecond else "minutes")
+        return local.isoformat(" ", "auto" if local.second or local.microsecond else "minutes")
 
 
 class ChoiceAnswer(AnswerField):
@@ -342,7 +398,7 @@ class JsonAnswer(AnswerField):
         return read
 
     def as_input(self, answer: Any) -> Any:
-        return None if answer is None else exact_json.dumps(answer, indent=2)
+        return None if answer is None else readable_json(answer)
 
 
 _FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
@@ -364,5 +420,15 @@ _FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
 
 
 def field_for(spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> AnswerField:
-    kind = DigitsAnswer if isinstance(spec, DigitsSpec) else _FIELD_CLASSES[spec.kind]
+    kind = _FIELD_CLASSES[spec.kind]
+    if isinstance(spec, SchemaField) and kind is NumberAnswer:
+        if spec.unit:
+            return MoneyAnswer(spec, on_page=on_page, enforce_required=enforce_required)
+        kind = DigitsAnswer if spec.is_digits else kind
     return kind(spec, on_page=on_page, enforce_required=enforce_required)
+
+
+def _of_usual_size(number: Decimal) -> Decimal:
+    if not is_of_usual_size(number):
+        raise ValidationError(_("This number has too many digits."))
+    return number

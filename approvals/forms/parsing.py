@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from typing import TypeVar
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
@@ -21,6 +22,8 @@ _GROUPED = (
     re.compile(r"([+-]?[1-9]\d{0,2}(?: \d{3})+)(?:[.,](\d*))?"),
     re.compile(r"([+-]?\d+),(\d+)"),
 )
+_CURRENCY_CODE = re.compile(r"^[A-Za-z]{3}(?![A-Za-z])|(?<![A-Za-z])[A-Za-z]{3}$")
+_Day = TypeVar("_Day", bound=date)
 _NOT_A_QUANTITY = re.compile(r"[+0]\d[\d ]*")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
@@ -29,18 +32,53 @@ _CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(\.\d{1,6})?)?)? ?(?:([ap])\.?m
 _DATE_AND_CLOCK = re.compile(r"(.+?),?[ T](\d\d?:\d\d.*?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?", re.I)
 
 
-def read_number(typed: str, *, whole: bool = False) -> Decimal:
+def read_typed_number(typed: str, *, whole: bool = False, places: int | None = None) -> Decimal:
+    """Read a number that a person typed into a field whose values have `places` decimal places.
+
+    Much of Europe writes fifty thousand as 50.000, so only a field with three places takes that.
+    """
     text = _plain(typed)
-    # A comma in a whole number can only group digits; in a fraction, a dot is the usual spelling.
-    if (found := _TWO_READINGS.fullmatch(text)) and found[1] == ("." if whole else ","):
+    if (found := _TWO_READINGS.fullmatch(text)) and not (
+        found[1] == "," if whole else places == 3 and found[1] == "."
+    ):
+        raise _two_readings(text, found[1], dot_is_clear=whole or places == 3)
+    number = read_number(text, whole=whole)
+    if whole and int(number.as_tuple().exponent) < 0:
         raise ValidationError(
-            _("%(typed)s could mean two things. Write %(large)s or %(small)s."),
-            params={
-                "typed": text,
-                "large": text.replace(found[1], ""),
-                "small": text.replace(found[1], ".").rstrip("0").rstrip("."),
-            },
+            _(
+                "Enter a whole number, with no decimal places. "
+                "This field counts whole units, which may be cents."
+            )
         )
+    return number
+
+
+def without_currency(typed: str, currency: str) -> str:
+    """An amount without its own currency's code, which may be typed before or after it."""
+    number, code = split_currency(typed)
+    if code and code != currency:
+        raise ValidationError(_("This amount is not in %s. Type only the number.") % code)
+    return number
+
+
+def split_currency(typed: str) -> tuple[str, str]:
+    """The number in a typed amount, and the currency's code in capitals if there is one."""
+    text = _plain(typed)
+    found = _CURRENCY_CODE.search(text)
+    return (text.replace(found[0], "", 1).strip(), found[0].upper()) if found else (text, "")
+
+
+def with_full_year(day: _Day) -> _Day:
+    if day.year < 1000:
+        raise ValidationError(_("Enter the year in full, such as 2027."))
+    return day
+
+
+def read_number(typed: str, *, whole: bool = False) -> Decimal:
+    """Read a number from text. As in JSON, a dot in a fraction is its decimal point."""
+    text = _plain(typed)
+    if (found := _TWO_READINGS.fullmatch(text)) and found[1] == ("." if whole else ","):
+        raise _two_readings(text, found[1], dot_is_clear=True)
     if PLAIN_NUMBER.fullmatch(text):
         return Decimal(text)
     for grouping in _GROUPED:
@@ -105,6 +143,16 @@ def read_digits(typed: str) -> str | None:
     if "e" in text.lower():
         raise ValidationError(_("Enter digits, with no letter, currency or unit."))
     return text.replace(" ", "") if _NOT_A_QUANTITY.fullmatch(text) else None
+
+
+def _two_readings(text: str, separator: str, *, dot_is_clear: bool) -> ValidationError:
+    small = text.replace(separator, ".").rstrip("0").rstrip(".")
+    if not dot_is_clear and _TWO_READINGS.fullmatch(small):
+        small += "0"
+    return ValidationError(
+        _("%(typed)s could mean two things. Write %(large)s or %(small)s."),
+        params={"typed": text, "large": text.replace(separator, ""), "small": small},
+    )
 
 
 def _plain(typed: str) -> str:

@@ -12,6 +12,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from approvals import eligibility
+from approvals.actions import summary
 from approvals.models import ApprovalRequest, Channel, ChannelKind
 from approvals.notifications import chat
 from approvals.requirements import Person
@@ -103,9 +104,11 @@ def _message(
     title, agent = _one_line(request.title), _one_line(request.agent.name)
     if for_chat:
         title, agent = chat.neutralize_markup(title), chat.neutralize_markup(agent)
+    amounts = [_one_line(amount) for amount in summary.amounts(request.argument_tree())]
+    amounts = [chat.neutralize_markup(amount) for amount in amounts] if for_chat else amounts
     body = _("%(agent)s asks: %(title)s\nIt expires on %(time)s UTC.\n\nReview it: %(url)s") % {
         "agent": agent,
-        "title": title,
+        "title": "\n".join([title, *amounts]),
         "time": f"{request.expires_at:%Y-%m-%d %H:%M}",
         "url": request.review_url,
     }

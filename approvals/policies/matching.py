@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from approvals.actions import paths
 from approvals.models import ApprovalRequest, Policy
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import Condition, Effect, Operator
-from supervaize.protocol.values import PLAIN_NUMBER
+from supervaize.protocol.values import ORDINARY_NUMBER, PLAIN_NUMBER
 
-# "007" and "1e3" may be account numbers, so for equality they are text.
-ORDINARY_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _ORDERINGS = {
     Operator.BELOW: operator.lt,
@@ -80,7 +79,7 @@ def _is_named(action: str, wanted: str, effect: Effect) -> bool:
 
 def _holds(condition: Condition, arguments: dict[str, Any]) -> bool | None:
     """Whether the condition holds; None when it cannot be evaluated."""
-    value = _look_up(arguments, condition.argument)
+    value = paths.look_up(arguments, condition.argument)
     if condition.orders:
         number = _as_number(value, PLAIN_NUMBER)
         if number is None:
@@ -124,14 +123,3 @@ def _as_number(value: Any, pattern: re.Pattern[str]) -> Decimal | None:
     if exact_json.is_number(value) or (isinstance(value, str) and pattern.fullmatch(value.strip())):
         return Decimal(str(value))
     return None
-
-
-def _look_up(arguments: Any, path: str) -> Any:
-    if not isinstance(arguments, dict):
-        return None
-    first, _, rest = path.partition(".")
-    nested = _look_up(arguments.get(first), rest) if rest else None
-    if path not in arguments:
-        return nested
-    # A key with a dot in it must not hide a nested value.
-    return arguments[path] if nested is None else None

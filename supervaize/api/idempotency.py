@@ -26,7 +26,7 @@ def once(
     key = replay_key or request.META.get("HTTP_IDEMPOTENCY_KEY")
     if not key:
         return write()
-    route = [request.method, request.path_info]
+    route = [request.method, request.path.removesuffix("/")]
     digest = exact_json.fingerprint([actor.workspace.slug, actor.label, key, replay_key and route])
     content = request.META.get("HTTP_REPLAY_VERSION") if replay_key else body
     fingerprint = exact_json.fingerprint([route, content])

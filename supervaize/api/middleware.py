@@ -7,6 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 
 from supervaize import logs
+from supervaize.api import addresses
 from supervaize.api.errors import json_error
 from supervaize.db import statements
 from supervaize.protocol.errors import NotFound
@@ -42,7 +43,7 @@ def request_middleware(get_response: _Handler) -> _Handler:
             return json_error(NotFound("No id holds NUL.")) if is_api else HttpResponseNotFound()
         if not is_api:
             return get_response(request)
-        request.path_info = request.path_info.removesuffix("/")
+        request.path_info = addresses.routable_path(request).removesuffix("/")
         response = get_response(request)
         response["X-Content-Type-Options"] = "nosniff"
         return response

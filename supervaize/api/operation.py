@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel
 from rest_framework.request import Request
@@ -41,6 +41,7 @@ def operation(
     body: Any = None,
     query: type[Message] | None = None,
     statuses: Sequence[int] = (200,),
+    media_type: str = "application/json",
     keyed: bool = True,
     needs_body: bool = False,
     before: Callable[[Actor, Any], None] | None = None,
@@ -57,7 +58,7 @@ def operation(
         writes = handler.__name__ != "get" and keyed
 
         @functools.wraps(handler)
-        def view(self: Any, request: Request, **arguments: Any) -> Response:
+        def view(self: Any, request: Request, **arguments: Any) -> HttpResponse:
             actor, http, raw = request.auth, request._request, None
             assert isinstance(actor, Actor)
             if query:
@@ -79,13 +80,13 @@ def operation(
             data, status = (
                 idempotency.once(http, actor, raw, job_id, handle) if writes else handle()
             )
-            return Response(data, status)
+            return data if isinstance(data, HttpResponse) else Response(data, status)
 
         return extend_schema(
             operation_id=name,
             request=body,
             parameters=[*_parameters(query), *([_KEY_HEADER] if writes else [])],
-            responses={**dict.fromkeys(statuses, returns), **_ERRORS},
+            responses={**{(status, media_type): returns for status in statuses}, **_ERRORS},
         )(view)
 
     return decorate
@@ -110,6 +111,11 @@ def _parameters(query: type[Message] | None) -> list[OpenApiParameter]:
         if "$ref" in kind:
             kind = schema["$defs"][kind["$ref"].rpartition("/")[2]]
         parameters.append(
-            OpenApiParameter(name, kind, description=described.get("description", ""))
+            OpenApiParameter(
+                name,
+                kind,
+                required=name in schema.get("required", ()),
+                description=described.get("description", ""),
+            )
         )
     return parameters

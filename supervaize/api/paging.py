@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 from django.db.models import Model, QuerySet
@@ -51,7 +51,9 @@ def page(
         cursor = str(getattr(found[query.limit - 1], column))
         parameters = request.query_params.copy()
         parameters["cursor"] = cursor
-        address = request.build_absolute_uri(f"?{parameters.urlencode()}")
+        address = request.build_absolute_uri(
+            f"{quote(request.path_info, safe='/%')}?{parameters.urlencode()}"
+        )
         public = urlsplit(settings.SUPERVAIZE_BASE_URL)
         if request.get_host() == public.netloc:
             # Behind a proxy, the request itself looks like plain http.

@@ -1,12 +1,17 @@
-from django.urls import path, re_path
+from django.urls import path, re_path, register_converter
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from supervaize.api.views import agents, approvals, cases, health, jobs, metrics, policies
+from supervaize.api.addresses import SegmentConverter
+from supervaize.api.views import agents, approvals, cases, files, health, jobs, metrics, policies
 
-_JOB = "v1/jobs/<str:job_id>"
-_CASE = f"{_JOB}/cases/<str:case_id>"
-_REQUEST = "v1/approvals/<str:request_id>"
-_SCHEDULED = "agents/<str:slug>/workbench/jobs/<str:job_id>/steps/<str:case_id>/<int:index>"
+register_converter(SegmentConverter, "segment")
+
+_JOB = "v1/jobs/<segment:job_id>"
+_CASE = f"{_JOB}/cases/<segment:case_id>"
+_REQUEST = "v1/approvals/<segment:request_id>"
+_SCHEDULED = (
+    "agents/<segment:slug>/workbench/jobs/<segment:job_id>/steps/<segment:case_id>/<int:index>"
+)
 
 # The busiest routes come first.
 _VIEWS = {
@@ -17,6 +22,9 @@ _VIEWS = {
     f"{_REQUEST}/cancel": approvals.Cancel,
     f"{_REQUEST}/redeem": approvals.RedeemApproval,
     f"{_REQUEST}/outcome": approvals.RecordOutcome,
+    f"{_REQUEST}/refuse-edit": approvals.ReportRefusedEdit,
+    "v1/files": files.Files,
+    "v1/files/<segment:file_id>": files.OneFile,
     "v1/approvals": approvals.Requests,
     "v1/jobs": jobs.Jobs,
     _JOB: jobs.OneJob,
@@ -24,7 +32,7 @@ _VIEWS = {
     f"{_JOB}/stop": jobs.Stop,
     f"{_JOB}/poll": jobs.Poll,
     f"{_JOB}/status": jobs.Status,
-    f"{_JOB}/methods/<str:name>": jobs.CustomMethod,
+    f"{_JOB}/methods/<segment:name>": jobs.CustomMethod,
     f"{_JOB}/cases": cases.Cases,
     _CASE: cases.OneCase,
     f"{_CASE}/close": cases.Close,
@@ -34,17 +42,17 @@ _VIEWS = {
     f"{_SCHEDULED}/cancel": cases.CancelStep,
     f"{_SCHEDULED}/schedule": cases.RescheduleStep,
     "v1/agents": agents.Agents,
-    "v1/agents/<str:slug>": agents.OneAgent,
-    "v1/agents/<str:slug>/jobs": jobs.AgentJobs,
-    "v1/agents/<str:slug>/webhook-secret": agents.AgentWebhookSecret,
+    "v1/agents/<segment:slug>": agents.OneAgent,
+    "v1/agents/<segment:slug>/jobs": jobs.AgentJobs,
+    "v1/agents/<segment:slug>/webhook-secret": agents.AgentWebhookSecret,
     "v1/calls": agents.Calls,
     "v1/calls/claim": agents.ClaimCall,
     "v1/calls/heartbeat": agents.CallHeartbeat,
-    "v1/calls/<str:call_id>": agents.OneCall,
-    "v1/calls/<str:call_id>/result": agents.ReportResult,
-    "v1/calls/<str:call_id>/retry": agents.RetryCall,
+    "v1/calls/<segment:call_id>": agents.OneCall,
+    "v1/calls/<segment:call_id>/result": agents.ReportResult,
+    "v1/calls/<segment:call_id>/retry": agents.RetryCall,
     "v1/policies": policies.Policies,
-    "v1/policies/<str:name>": policies.OnePolicy,
+    "v1/policies/<segment:name>": policies.OnePolicy,
 }
 
 urlpatterns = [

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
@@ -33,7 +34,8 @@ def route(method: str) -> Callable[[_View], _View]:
         @functools.wraps(view)
         def wrapped(request: HttpRequest, **arguments: Any) -> HttpResponse:
             try:
-                answer = view(request, **arguments)
+                # The routes' own text is released, so their segments are unescaped here.
+                answer = view(request, **{key: unquote(text) for key, text in arguments.items()})
             except Exception as raised:  # noqa: BLE001 - as_api_error logs what it does not know
                 error = as_api_error(raised)
                 return json_error(error, {"error": error.code, "message": error.message})

@@ -11,6 +11,7 @@ SAMPLE_JOBS: dict[str, tuple[str, dict[str, Any]]] = {
         "Flagged refunds",
         {"transactions": "Corner Bakery, 42.50\nHarbour Cycles, 1840.00\nSummit Freight, 62000.00"},
     ),
+    "supplier-invoices": ("Invoices due this week", {}),
     "order-cancellation": ("Cancel order 1042", {"order_id": "1042", "customer_id": "customer-7"}),
 }
 

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from supervaize.protocol import limits
 from supervaize.protocol.base import Document, Message
+from supervaize.protocol.files import FileRecord
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.protocol.values import Hours, HttpUrl, Id, JsonObject, Name, Ordinal, Slug, Time
 
@@ -52,6 +53,7 @@ class Ask(Message):
     description: str | None = Field(None, description="Markdown.")
     payload: JsonObject | None = None
     form: JsonObject | None = Field(None, description="A supervaizer_form.")
+    form_schema: JsonObject | None = Field(None, description="A form as a flat JSON Schema.")
     options: list[Any] | None = Field(None, min_length=1, max_length=limits.FIELD_CHOICES)
     approval_request_url: HttpUrl | None = None
     callback_url: HttpUrl | None = None
@@ -61,7 +63,15 @@ class Ask(Message):
     owner: Owner | None = None
     conversation_id: Name | None = None
     action: Action | None = None
-    editable: list[str] | None = Field(None, max_length=limits.FORM_FIELDS)
+    arguments_schema: JsonObject | None = Field(
+        None, description="A JSON Schema for the action's arguments."
+    )
+    editable: list[str] | None = Field(
+        None, max_length=limits.FORM_FIELDS, description="Paths, such as lines.*.quantity."
+    )
+    attachments: list[Id] | None = Field(
+        None, max_length=limits.ATTACHMENTS, description="Ids of uploaded files."
+    )
     redeem_within_hours: Hours | None = None
     reviewers: Reviewers | None = None
     quorum: Ordinal | None = None
@@ -74,17 +84,16 @@ class Ask(Message):
     def _check(self) -> Self:
         if self.case_id and not self.job_id:
             raise ValueError("case_id needs its job_id.")
-        if self.form is not None and self.options is not None:
-            raise ValueError("Give form or options, not both.")
+        if sum(given is not None for given in (self.form, self.form_schema, self.options)) > 1:
+            raise ValueError("Give only one of form, form_schema and options.")
         if self.expires_in_hours and self.expires_at:
             raise ValueError("Give expires_in_hours or expires_at, not both.")
         if self.owner and (self.reviewers or self.quorum or self.four_eyes):
             raise ValueError("owner cannot be combined with reviewers, quorum or four_eyes.")
         if self.action and self.kind == RequestKind.CLARIFICATION:
             raise ValueError("A request with an action is an approval, so kind cannot differ.")
-        for name in self.editable or []:
-            if not self.action or name not in self.action.arguments:
-                raise ValueError(f"editable names {name!r}, which is no argument of the action.")
+        if not self.action and (self.editable or self.arguments_schema is not None):
+            raise ValueError("editable and arguments_schema describe an action. Give one.")
         return self
 
 
@@ -126,6 +135,13 @@ class ReportOutcome(Message):
     attempt: Name
     status: Literal["succeeded", "failed"]
     result: Any = None
+
+
+class RefuseEdit(Message):
+    """An agent's word that it cannot run the action as it was edited."""
+
+    revision: Ordinal
+    reason: str = Field(min_length=1, max_length=2000)
 
 
 class Outcome(Document):
@@ -204,3 +220,7 @@ class RequestRecord(Document):
     decided_at: Time | None
     votes: list[VoteRecord]
     created_at: Time
+    arguments_schema: JsonObject | None = None
+    form_schema: JsonObject | None = None
+    attachments: list[FileRecord] = []
+    edit_refusal: str | None = Field(None, description="Why the agent could not use the edit.")

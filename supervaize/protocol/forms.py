@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AliasChoices, Field, field_validator, model
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.base import Message
 from supervaize.protocol.statuses import RequestKind
-from supervaize.protocol.values import Count
+from supervaize.protocol.values import Count, format_number
 
 
 class FieldType(StrEnum):
@@ -120,7 +120,9 @@ class FieldSpec(Message):
                 isinstance(x, str | bool) or exact_json.is_number(x) for x in (value, label)
             ):
                 raise ValueError("A choice is a text, a number or a [value, label] pair.")
-            pairs.append((value, str(label)))
+            pairs.append(
+                (value, format_number(label) if exact_json.is_number(label) else str(label))
+            )
         return pairs
 
 

@@ -9,6 +9,10 @@ BATCH_STEPS = 1000
 FORM_FIELDS = 200
 FIELD_CHOICES = 5000
 ID_LENGTH = 200
+ATTACHMENTS = 20
+FILE_NAME_LENGTH = 255
+# On each side of the decimal point, in a number that is typed or held to a schema.
+NUMBER_DIGITS = 100
 WAIT_SECONDS = 60
 # Leaves room for a 32-bit column to keep counting after the highest index a patch may name.
 STEP_INDEX = 1_000_000_000

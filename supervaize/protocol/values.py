@@ -19,6 +19,8 @@ COST_ARITHMETIC = Context(prec=100, traps=[Inexact, InvalidOperation])
 
 SLUG_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+# Not "007" or "1e3", which may be account numbers.
+ORDINARY_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _TIME_EXAMPLE = "such as 2027-03-04T09:30:00Z or 2027-03-04T10:30:00+01:00"
 
 
@@ -32,6 +34,19 @@ def format_optional_time(moment: datetime | None) -> str | None:
 
 def format_decimal(number: Decimal) -> str:
     return format(number, "f")
+
+
+def format_number(number: int | float | Decimal) -> str:
+    """A number for a person to read: in full, unless that would take hundreds of digits."""
+    exact = Decimal(str(number))
+    if is_of_usual_size(exact):
+        return format_decimal(exact)
+    digits, _, exponent = format(exact, "e").partition("e")
+    return f"{digits} \u00d7 10^{int(exponent)}"
+
+
+def is_of_usual_size(number: Decimal, digits: int = limits.NUMBER_DIGITS) -> bool:
+    return max(number.adjusted(), -int(number.as_tuple().exponent)) <= digits
 
 
 def read_time(value: Any) -> datetime:
@@ -66,8 +81,8 @@ def _number_as_text(value: Any) -> Any:
 
 
 def _check_id(value: str) -> str:
-    if "/" in value or any(unicodedata.category(char) == "Cc" for char in value):
-        raise ValueError("An id is printable text without '/'.")
+    if any(unicodedata.category(char) == "Cc" for char in value):
+        raise ValueError("An id is printable text.")
     return value
 
 

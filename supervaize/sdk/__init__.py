@@ -23,6 +23,7 @@ from supervaize.sdk.case import Case
 from supervaize.sdk.declaration import AgentMethod, AgentMethods
 from supervaize.sdk.guard import idempotency_key, requires_approval
 from supervaize.sdk.job import Job
+from supervaize.sdk.money import Money
 from supervaize.sdk.results import (
     ActionFailed,
     ApprovalCancelled,
@@ -30,6 +31,7 @@ from supervaize.sdk.results import (
     ApprovalRejected,
     ApprovalResult,
     ChangesRequested,
+    EditRefused,
     NotApproved,
     OutcomeUnknown,
 )
@@ -50,6 +52,7 @@ __all__ = [
     "CaseNodeUpdate",
     "ChangesRequested",
     "Conflict",
+    "EditRefused",
     "EntityStatus",
     "Forbidden",
     "Invalid",
@@ -59,6 +62,7 @@ __all__ = [
     "JobResponse",
     "JobStopped",
     "LimitReached",
+    "Money",
     "NotApproved",
     "NotFound",
     "OutcomeUnknown",

@@ -1,7 +1,9 @@
+import os
 from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
-from supervaize.sdk import asking
+from supervaize.protocol.files import FileRecord
+from supervaize.sdk import asking, files
 from supervaize.sdk.asking import request_path
 from supervaize.sdk.connection import idempotent
 from supervaize.sdk.link import Link
@@ -103,6 +105,22 @@ class Account:
         # Not through the link, which is silent once a call is interrupted: this must be known.
         return RequestRecord.model_validate(await self.link.connection.call("POST", path, outcome))
 
+    @must_be_awaited
+    async def refuse_edit(
+        self, approval_request_id: str, revision: int, reason: str
+    ) -> RequestRecord:
+        """Tell reviewers why the action cannot run as it was edited. Nothing is redeemed."""
+        return await self._post(
+            approval_request_id, "refuse-edit", {"revision": revision, "reason": reason}
+        )
+
+    @must_be_awaited
+    async def upload(self, path: str | os.PathLike[str], name: str | None = None) -> FileRecord:
+        """Upload a file of up to 8 MiB, for a request's `attachments`."""
+        return await files.upload(self.link, path, name)
+
+    upload_sync = sync_version(upload)
+    refuse_edit_sync = sync_version(refuse_edit)
     request_approval_sync = sync_version(request_approval)
     get_approval_status_sync = sync_version(get_approval_status)
     wait_for_resume_sync = sync_version(wait_for_resume)

@@ -12,7 +12,7 @@ from supervaize.protocol.agents import Suspension
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
 from supervaize.protocol.statuses import MethodRole, RequestStatus
-from supervaize.sdk import sync
+from supervaize.sdk import files, sync
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.running import RunningCall
@@ -30,6 +30,7 @@ def request_path(request_id: str, *rest: str) -> str:
 
 async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None) -> RequestRecord:
     body = {key: value for key, value in keys.items() if value is not None}
+    body = await files.with_uploads(link, body)
     if link.running and "job_id" not in body:
         body["job_id"] = link.running.job_id
     by_order = None

@@ -8,7 +8,7 @@ from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.jobs import CaseRecord
 from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate, Step
-from supervaize.sdk import asking, sync
+from supervaize.sdk import asking, files, sync
 from supervaize.sdk.account import Account, link_of
 from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
@@ -82,12 +82,12 @@ class Case:
     @must_be_awaited
     async def update(self, update: Update) -> Step:
         """Add a step, and return it as stored."""
-        return self._keep([await self._add(self._keyed(update))])[0]
+        return self._keep([await self._add(await self._prepared(update))])[0]
 
     @must_be_awaited
     async def update_many(self, updates: Iterable[Update]) -> list[Step]:
         """Add up to 1,000 steps: all of them, or none."""
-        steps = [self._keyed(update) for update in updates]
+        steps = [await self._prepared(update) for update in updates]
         return self._keep(await self._add(steps)) if steps else []
 
     @must_be_awaited
@@ -174,11 +174,18 @@ class Case:
     def _path(self, *rest: object) -> str:
         return path_of("v1", "jobs", self.job_id, "cases", self.case_id, *rest)
 
-    def _keyed(self, update: Update) -> dict[str, Any]:
+    async def _prepared(self, update: Update) -> dict[str, Any]:
+        """A step as it is sent: with a replay key, and with its attachments uploaded."""
         step = _checked(update)
         kind = "question" if step.asks else "scheduled" if step.scheduled_at else "step"
         key = self._link.replay_key(kind, self.job_id, self.case_id, step.step_id or "")
-        return {"replay_key": key or uuid.uuid4().hex, **step.as_json()}
+        body = {"replay_key": key or uuid.uuid4().hex, **step.as_json()}
+        if isinstance(form := (step.payload or {}).get(FORM_KEY), dict):
+            body["payload"] = {
+                **body["payload"],
+                FORM_KEY: await files.with_uploads(self._link, form),
+            }
+        return body
 
     async def _add(self, body: Any) -> Any:
         steps = body if isinstance(body, list) else [body]

@@ -26,8 +26,8 @@ _LONGEST_GAP = 2.0
 def path_of(*segments: object) -> str:
     """Join ids into a URL path. Dots are escaped too, or ".." would be read as a step up."""
     for segment in segments:
-        if not str(segment) or "/" in str(segment):
-            raise Invalid(f"{segment!r} is no id: an id is printable text without '/'.")
+        if not str(segment):
+            raise Invalid("An id cannot be empty.")
     return "".join("/" + quote(str(part), safe="").replace(".", "%2E") for part in segments)
 
 
@@ -78,7 +78,7 @@ class Connection:
             method,
             self.url + path,
             params={**query, "wait": f"{wait:.3f}"} if wait else query,
-            content=None if body is None else write_json(body),
+            content=body if isinstance(body, bytes | None) else write_json(body),
             headers={**self._headers, "Content-Type": "application/json", **(headers or {})},
             timeout=httpx.Timeout(_ANSWER_SECONDS + wait, connect=10),
         )

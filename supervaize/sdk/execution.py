@@ -18,6 +18,7 @@ from supervaize.protocol.statuses import MethodRole
 from supervaize.sdk import sync
 from supervaize.sdk.declaration import Declaration, Function
 from supervaize.sdk.running import RunningCall, running_call
+from supervaize.sdk.signatures import signature_of
 from supervaize.sdk.wire import plain, write_json
 
 
@@ -56,7 +57,7 @@ def _arguments_for(function: Function, call: Call) -> dict[str, Any]:
     if call.method == MethodRole.SCHEDULED:
         return call.arguments
     offered = {**call.arguments, "agent_parameters": call.agent_parameters}
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
         return offered
     return {name: value for name, value in offered.items() if name in parameters}

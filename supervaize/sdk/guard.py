@@ -11,14 +11,17 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask, RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, NotFound, TooLarge
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
-from supervaize.sdk import asking, results, sync
+from supervaize.sdk import asking, guarded_schema, results, sync
 from supervaize.sdk.account import Account
 from supervaize.sdk.guarded_arguments import Invocation
-from supervaize.sdk.results import ActionFailed, ApprovalResult, OutcomeUnknown
+from supervaize.sdk.results import ActionFailed, ApprovalResult, EditRefused, OutcomeUnknown
 from supervaize.sdk.running import skipped_on_replay
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _key: ContextVar[str] = ContextVar("idempotency_key")
+_ARGUMENTS = "action.arguments."
+# The server names 20 misfits at a time.
+_RELAXATIONS = 10
 _REFUSALS: dict[str | None, type[results.NotApproved]] = {
     RequestStatus.REJECTED: results.ApprovalRejected,
     RequestStatus.REQUEST_CHANGES: results.ChangesRequested,
@@ -66,8 +69,6 @@ def requires_approval(
                 for key, value in {"approval_request_id": id, **request}.items()
             }
             keys["action"] = {"name": name or function.__name__, "arguments": invocation.shown}
-            if keys.get("editable") and not keys.get("form"):
-                keys["form"] = invocation.form(keys["editable"])
             return await _Guard(account or Account(), invocation, keys).run(timeout)
 
         @functools.wraps(function)
@@ -92,7 +93,7 @@ class _Guard:
         asked = await self._ask()
         request = await asking.wait(self._link, self._id, timeout, asked.round)
         if request.redemption == RedemptionStatus.AVAILABLE and request.action:
-            call = self._invocation.approved(request.action.arguments)
+            call = await self._approved_call(request, request.action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
                 try:
                     redemption = await self._account.redeem(
@@ -115,16 +116,47 @@ class _Guard:
             latest = None
         round = latest.round + self._opens_next_round(latest) if latest else 1
         try:
-            asked = await asking.ask(
-                self._link, {**self._keys, "round": round}, replay_key=replay_key
-            )
-        except Conflict:
+            asked = await self._ask_with_schema({**self._keys, "round": round}, replay_key)
+        # An attachment may be gone by the time of a later call, which needs it no more.
+        except (Conflict, FileNotFoundError):
             if latest is None or round > latest.round or not self._stands(latest):
                 raise
             return latest
         if not self._is_about(asked):
             raise Conflict(f"An earlier run asked {self._id!r} with other arguments.")
         return asked
+
+    async def _ask_with_schema(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
+        """Ask with the signature's schema, relaxed wherever the call's own values do not fit it."""
+        if keys.get("arguments_schema") is not None:
+            return await asking.ask(self._link, keys, replay_key=replay_key)
+        schema = self._invocation.schema()
+        for _ in range(_RELAXATIONS):
+            try:
+                return await asking.ask(
+                    self._link, {**keys, "arguments_schema": schema}, replay_key=replay_key
+                )
+            except Invalid as error:
+                misfits = [
+                    path.removeprefix(_ARGUMENTS)
+                    for path in error.fields
+                    if path.startswith(_ARGUMENTS)
+                ]
+                if not guarded_schema.relax(schema, misfits):
+                    raise
+        return await asking.ask(
+            self._link, {**keys, "arguments_schema": schema}, replay_key=replay_key
+        )
+
+    async def _approved_call(
+        self, request: RequestRecord, arguments: dict[str, Any]
+    ) -> Callable[[str], Any]:
+        try:
+            return self._invocation.approved(arguments)
+        except EditRefused as refusal:
+            reason = exact_json.escape_unstorable(refusal.message[:300])
+            await self._account.refuse_edit(self._id, request.revision, reason)
+            raise
 
     def _is_about(self, request: RequestRecord) -> bool:
         actions = (request.proposed_action, request.action)

@@ -1,15 +1,17 @@
 """A guarded function's arguments: as a reviewer sees them, and back in their own types."""
 
-import inspect
-import typing
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
-from supervaize.sdk import guarded_types
+from supervaize.sdk import guarded_schema, guarded_types, signatures
+from supervaize.sdk.guarded_parameters import NO_DEFAULT, Parameter
+from supervaize.sdk.results import EditRefused
 from supervaize.sdk.wire import plain
 
 KEY_PARAMETER = "idempotency_key"
@@ -17,6 +19,11 @@ _NEVER_SHOWN = ("self", "cls", KEY_PARAMETER)
 
 
 class Invocation:
+    """One call of a guarded function.
+
+    `shown` is what the function's body would get with no guard, whoever validates its arguments.
+    """
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -25,40 +32,54 @@ class Invocation:
         exclude: Collection[str],
     ) -> None:
         self._function = function
-        self._signature = inspect.signature(function)
-        bound = self._signature.bind_partial(*args, **kwargs)
-        if KEY_PARAMETER in self._signature.parameters:
-            bound.arguments.setdefault(KEY_PARAMETER, None)
-        self._bound = self._signature.bind(*bound.args, **bound.kwargs)
-        self._bound.apply_defaults()
-        parameters = self._signature.parameters.values()
-        self._rest = next((item.name for item in parameters if item.kind == item.VAR_KEYWORD), "")
+        self._signature = signatures.signature_of(function)
+        # Under pydantic's `validate_call`, the function validates what we pass it.
+        self._validates_itself = hasattr(function, "raw_function")
+        declared = self._signature.parameters
+        self._rest = next(
+            (item.name for item in declared.values() if item.kind == item.VAR_KEYWORD), ""
+        )
+        self._bound = self._signature.bind_partial(*args, **kwargs)
+        self._defaulted = [name for name in declared if name not in self._bound.arguments]
+        self._apply_defaults()
         self.given = dict(self._bound.arguments)
         self.given.update(self.given.pop(self._rest, {}))
         self.given.pop(KEY_PARAMETER, None)
-        # Typed before they are shown, so that an unedited argument runs as the very object seen.
-        self._typed = {
-            name: self._as_annotated(name, value)
+        self._parameters = {
+            name: self._parameter(name).for_value(value)
             for name, value in self.given.items()
             if name not in _NEVER_SHOWN and name not in exclude
         }
+        self._typed = {name: self._as_the_body_gets(name) for name in self._parameters}
         self.shown = {name: _show(name, value) for name, value in self._typed.items()}
 
-    def form(self, editable: Collection[str]) -> dict[str, Any] | None:
-        """Holds a reviewer's edits to the annotations."""
-        fields = [
-            guarded_types.form_field(name, value, self._annotation(name))
-            for name, value in self._typed.items()
-            if name in editable
-        ]
-        return {"answer": {"fields": [*filter(None, fields)]}} if any(fields) else None
+    def schema(self) -> dict[str, Any]:
+        defaults: dict[str, Any] = {}
+        for name in self._parameters.keys() & self._signature.parameters.keys():
+            # A default that is no JSON value is left unstated.
+            with suppress(Invalid):
+                default = self.shown[name] if name in self._defaulted else self._default_of(name)
+                defaults |= {} if default is NO_DEFAULT else {name: plain(default)}
+        return guarded_schema.arguments_schema(self._parameters, defaults)
 
     def approved(self, arguments: dict[str, Any]) -> Callable[[str], Any]:
-        """The call that was approved, waiting only for its idempotency key."""
+        """The call that was approved, waiting only for its idempotency key.
+
+        Raises EditRefused if the function cannot be given exactly those arguments.
+        """
+        if unknown := arguments.keys() - self._parameters.keys():
+            raise EditRefused.at(min(unknown), "The function was not called with this argument.")
         for name, approved in arguments.items():
             is_named = name in self._signature.parameters and name != self._rest
             place = self._bound.arguments if is_named else self._bound.arguments[self._rest]
             place[name] = self._restore(name, approved)
+            if (
+                self._validates_itself
+                and name in self._defaulted
+                and place[name] is self.given[name]
+            ):
+                # It validates no default of its own, but would validate one that we passed.
+                del place[name]
 
         def call(key: str) -> Any:
             if KEY_PARAMETER in self._signature.parameters:
@@ -69,41 +90,62 @@ class Invocation:
 
     def recorded(self, result: Any) -> Any:
         """A stored result in the function's return type, where it fits that."""
+        annotation = signatures.resolve(self._signature.return_annotation, self._function)
         try:
-            return TypeAdapter(self._annotation("return") or Any).validate_python(result)
+            return TypeAdapter(annotation).validate_python(result)
         except (ValidationError, PydanticUserError):
             return result
 
-    def _as_annotated(self, name: str, value: Any) -> Any:
+    def _apply_defaults(self) -> None:
+        arguments = self._bound.arguments
+        for name in self._defaulted:
+            declared = self._signature.parameters[name]
+            default = None if name == KEY_PARAMETER else self._default_of(name)
+            if default is not NO_DEFAULT:
+                arguments[name] = default
+            elif declared.kind not in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+                raise TypeError(f"missing a required argument: {name!r}")
+        self._bound.apply_defaults()
+
+    def _default_of(self, name: str) -> Any:
+        default = self._signature.parameters[name].default
+        if default is not NO_DEFAULT and not isinstance(default, FieldInfo):
+            return default
+        field = self._parameter(name).default_field
+        return (
+            field.get_default(call_default_factory=True, validated_data={}) if field else NO_DEFAULT
+        )
+
+    def _parameter(self, name: str) -> Parameter:
+        declared = self._signature.parameters
+        return Parameter.of(
+            self._function, declared[name if name in declared else self._rest], name
+        )
+
+    def _as_the_body_gets(self, name: str) -> Any:
+        value, parameter = self.given[name], self._parameters[name]
         try:
-            return guarded_types.as_annotated(value, self._annotation(name))
+            if not self._validates_itself:
+                return guarded_types.as_annotated(value, parameter)
+            return value if name in self._defaulted else guarded_types.validated(value, parameter)
         except ValueError as error:
             raise Invalid.at(name, f"{error}.") from None
 
     def _restore(self, name: str, approved: Any) -> Any:
-        original = self._typed[name]
-        # Looked at again, since the caller may have changed it during the wait.
+        # Worked out again, since the caller may have changed the value during the wait.
+        original = self._as_the_body_gets(name) if self._validates_itself else self._typed[name]
         if exact_json.same(plain(original), approved):
-            return original
+            return self.given[name] if self._validates_itself else original
+        parameter = self._parameters[name]
         try:
-            return guarded_types.edited(original, approved, self._annotation(name))
+            value = guarded_types.edited(original, approved, parameter)
+            if self._validates_itself and not guarded_types.holds(
+                guarded_types.validated(value, parameter), approved
+            ):
+                raise ValueError("Validated again, it would become another value")
         except ValueError as error:
-            raise Invalid.at(name, f"The approved value does not fit: {error}.") from None
-
-    def _annotation(self, name: str) -> Any:
-        parameter = self._signature.parameters.get(name)
-        if name != "return" and (parameter is None or parameter.kind == parameter.VAR_POSITIONAL):
-            return None
-        written = parameter.annotation if parameter else self._signature.return_annotation
-        if written is inspect.Signature.empty:
-            return None
-        # One at a time, since another may name a type that exists only for type checkers.
-        holder = type("Holder", (), {"__annotations__": {name: written}})
-        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
-        try:
-            return typing.get_type_hints(holder, scope, scope, include_extras=True)[name]
-        except NameError:
-            return None
+            raise EditRefused.at(name, f"The approved value does not fit: {error}.") from error
+        return value
 
 
 def _show(name: str, value: Any) -> Any:

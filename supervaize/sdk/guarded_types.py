@@ -1,98 +1,136 @@
 """Between a guarded function's Python values and the JSON that a reviewer approves."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
-from datetime import date, datetime, time
+from datetime import datetime
 from decimal import Decimal
-from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from enum import Enum
+from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
-from supervaize.protocol import exact_json, limits
+from supervaize.protocol import exact_json
 from supervaize.protocol.values import PLAIN_NUMBER
-from supervaize.sdk.wire import plain
+from supervaize.sdk.guarded_parameters import Parameter
+from supervaize.sdk.wire import plain, simpler
 
-_FIELD_TYPES = {"date": "DateField", "time": "TimeField", "date-time": "DateTimeField"}
-_BOUNDS = {
-    "minimum": "min_value",
-    "exclusiveMinimum": "min_value",
-    "maximum": "max_value",
-    "exclusiveMaximum": "max_value",
-}
+# Pydantic's errors for a value of the right type that breaks a constraint.
+_CONSTRAINT_ERRORS = (
+    *("greater_than", "less_than", "multiple_of", "too_", "string_too_", "string_pattern_"),
+    *("decimal_max_", "decimal_whole_", "literal_error", "enum"),
+)
+_ANOTHER_VALUE = "would turn it into another value"
 
 
-def as_annotated(value: Any, annotation: Any) -> Any:
-    """100 for a Decimal becomes Decimal(100), which a reviewer may then make 60.50."""
+def as_annotated(value: Any, parameter: Parameter) -> Any:
+    """The value in its annotated type, if that is the same value. Otherwise it stays as given.
+
+    So 100 for a Decimal becomes Decimal(100), which a reviewer may then make 60.50. Raises
+    ValueError if it breaks a constraint, or a policy could approve what no person can.
+    """
     if isinstance(value, Iterator):
         raise ValueError("It can be read only once. Pass a list, or name it in exclude")
+    if value is None or _is_model(value) or parameter.typing_only is None:
+        return value
     try:
-        typed = TypeAdapter(annotation or Any).validate_python(value)
+        # A copy, since a model's validator may change the model that it is given.
+        (typed,) = parameter.typing_only.validate_python((copy.deepcopy(value),))
     except ValidationError as error:
-        # Or a policy could approve what no person can.
-        if (fault := error.errors()[0])["type"].startswith(("greater_than", "less_than")):
-            raise ValueError(fault["msg"]) from None
+        faults = [fault for fault in error.errors() if fault["type"].startswith(_CONSTRAINT_ERRORS)]
+        if faults and faults[0]["input"] is not None:
+            raise ValueError(_described(faults[0])) from None
         return value
-    except PydanticUserError:
-        return value
-    if isinstance(typed, Iterator):
+    except Exception:  # noqa: BLE001 - unguarded, the call would have met no validator here
         return value
     is_as_given = type(typed) is type(value) and repr(typed) == repr(value)
-    return value if is_as_given else typed
+    if is_as_given or isinstance(typed, Iterator) or not _keeps(value, typed):
+        return value
+    return typed
 
 
-def edited(original: Any, approved: Any, annotation: Any) -> Any:
-    """The approved value in the argument's type. Raises ValueError if it has no such form."""
-    value = _typed_like(original, approved)
+def validated(value: Any, parameter: Parameter) -> Any:
+    """What the author's validators make of a value. Raises ValueError that names a broken rule."""
+    if parameter.validating is None:
+        return value
     try:
-        wanted = annotation or (Any if original is None else type(original))
-        value = TypeAdapter(wanted).validate_python(value)
+        (typed,) = parameter.validating.validate_python((copy.deepcopy(value),))
     except ValidationError as error:
-        raise ValueError(error.errors()[0]["msg"]) from None
-    except PydanticUserError:
-        raise ValueError("Its type cannot be built from JSON") from None
-    value = list(value) if isinstance(value, Iterator) else value
-    if not _means(plain(value), approved):
-        raise ValueError("Its type would turn it into another value")
+        raise ValueError(_described(error.errors()[0])) from None
+    except Exception as error:
+        raise ValueError(f"{_raised_in(error)}: {type(error).__name__}: {error}") from error
+    return list(typed) if isinstance(typed, Iterator) else typed
+
+
+def edited(original: Any, approved: Any, parameter: Parameter) -> Any:
+    """The approved value in the argument's type. Raises ValueError if it has no such form."""
+    try:
+        value = _typed_like(original, approved)
+    except ValueError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{_raised_in(error)}: {type(error).__name__}: {error}") from error
+    value = validated(value, parameter)
+    if not holds(value, approved):
+        names = ", ".join(parameter.validator_names)
+        raise ValueError(f"{f'The validator {names}' if names else 'Its type'} {_ANOTHER_VALUE}")
     return value
 
 
-def form_field(name: str, value: Any, annotation: Any) -> dict[str, Any] | None:
-    """What the annotation demands beyond JSON's types, so that a wrong edit is never approved."""
-    rule, shown = _rule_of(annotation or type(value)), plain(value)
-    choices = [choice for choice in rule.get("enum", []) if choice is not None]
-    if 0 < len(choices) <= limits.FIELD_CHOICES and shown in (None, *choices):
-        are_plain = all(isinstance(choice, str | int) for choice in choices)
-        return {"name": name, "choices": choices} if are_plain else None
-    if field_type := _FIELD_TYPES.get(rule.get("format", "")):
-        # A form takes a moment only with an offset, and a time of day only without.
-        is_aware = getattr(value, "tzinfo", None) is not None
-        fits = type(value) in (date, time, datetime) and is_aware == isinstance(value, datetime)
-        fits = fits and isinstance(value, datetime) == (field_type == "DateTimeField")
-        return {"name": name, "field_type": field_type} if fits or value is None else None
-    bounds = {ours: rule[theirs] for theirs, ours in _BOUNDS.items() if theirs in rule}
-    if bounds and isinstance(value, int | float | Decimal | None):
-        return {"name": name, "field_type": "DecimalField", **bounds}
-    return None
+def holds(value: Any, approved: Any) -> bool:
+    """Whether a Python value is exactly what some JSON says. Only its type's format may differ."""
+    value = value.value if isinstance(value, Enum) else value
+    value = simpler(value) if _is_model(value) else value
+    if isinstance(value, Mapping) and isinstance(approved, dict):
+        members = {str(plain(key)): item for key, item in value.items()}
+        same_keys = members.keys() == approved.keys()
+        return same_keys and all(holds(members[key], approved[key]) for key in approved)
+    if isinstance(value, set | frozenset) and isinstance(approved, list):
+        is_whole = len(value) == len(approved)
+        return is_whole and all(any(holds(one, item) for one in value) for item in approved)
+    if isinstance(value, list | tuple) and isinstance(approved, list):
+        return len(value) == len(approved) and all(map(holds, value, approved))
+    if isinstance(value, str | bool) or isinstance(approved, bool):
+        return exact_json.same(value, approved) and isinstance(value, bool) == isinstance(
+            approved, bool
+        )
+    return bool(_value_of(plain(value)) == _value_of(approved))
 
 
-def _rule_of(annotation: Any) -> dict[str, Any]:
-    """The JSON schema of an annotation that names one type, with or without None."""
-    if get_origin(annotation) in (Union, UnionType):
-        others = [kind for kind in get_args(annotation) if kind is not type(None)]
-        return _rule_of(others[0]) if len(others) == 1 else {}
-    try:
-        schema = TypeAdapter(annotation).json_schema()
-    except PydanticUserError:
-        return {}
-    # A Decimal's is a number or a string, and the number has the bounds.
-    rule: dict[str, Any] = schema.get("anyOf", [schema])[0]
-    return rule if "anyOf" not in schema or rule.get("type") in ("number", "integer") else {}
+def _is_model(value: Any) -> bool:
+    return isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type))
+
+
+def _keeps(given: Any, typed: Any) -> bool:
+    """Whether typing a value left it the same. A model made from a dict is its first validation."""
+    if isinstance(given, Mapping) and isinstance(typed, Mapping):
+        old, new = ({str(plain(key)): side[key] for key in side} for side in (given, typed))
+        return old.keys() == new.keys() and all(_keeps(old[key], new[key]) for key in old)
+    if isinstance(given, list | tuple) and isinstance(typed, list | tuple):
+        return len(given) == len(typed) and all(map(_keeps, given, typed))
+    return (isinstance(given, Mapping) and _is_model(typed)) or holds(typed, plain(given))
+
+
+def _described(fault: Any) -> str:
+    """A pydantic error, with its place and the validator that raised it."""
+    place = ".".join(map(str, fault["loc"][1:]))
+    raised = fault.get("ctx", {}).get("error")
+    rule = _raised_in(raised) if isinstance(raised, BaseException) else ""
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return ": ".join(filter(None, (place, rule, cause)))
+
+
+def _raised_in(error: BaseException) -> str:
+    """The name of the author's function that an error came out of."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__name__", "").startswith(("pydantic", __name__)):
+        trace = trace.tb_next
+    return trace.tb_frame.f_code.co_name if trace else ""
 
 
 def _typed_like(original: Any, approved: Any) -> Any:
-    """JSON forgets types that an annotation such as `dict` or a base class cannot bring back."""
+    """The approved JSON in the original's types, which `dict` or a base class would not restore."""
     if exact_json.same(plain(original), approved):
         return original
     if isinstance(original, Mapping) and isinstance(approved, dict):
@@ -104,44 +142,33 @@ def _typed_like(original: Any, approved: Any) -> Any:
     if isinstance(original, list | tuple) and original and isinstance(approved, list):
         last = len(original) - 1
         return [_typed_like(original[min(at, last)], item) for at, item in enumerate(approved)]
-    if isinstance(original, BaseModel) or is_dataclass(original):
+    if _is_model(original):
         _require_round_trip(original)
     if type(original) not in (str, int, float, bool, type(None)):
         with suppress(ValidationError, PydanticUserError):
             typed = TypeAdapter(type(original)).validate_python(approved)
             if isinstance(typed, datetime) and typed.tzinfo and original.tzinfo:
                 return typed.astimezone(original.tzinfo)
-            return typed if _means(plain(typed), approved) else approved
+            return typed if holds(typed, approved) else approved
     return approved
 
 
 def _require_round_trip(original: Any) -> None:
-    """An edited object is built anew, which would lose a secret or a field that is not shown."""
+    """Refuse to build an object anew if that would lose a secret or a field that is not shown."""
     with suppress(ValidationError, PydanticUserError):
         if TypeAdapter(type(original)).validate_python(plain(original)) == original:
             return
     raise ValueError("Built again from what was shown, it would become another value")
 
 
-def _means(shown: Any, approved: Any) -> bool:
-    """Whether this is what was approved, however it is spelled."""
-    if isinstance(shown, dict) and isinstance(approved, dict):
-        return shown.keys() == approved.keys() and all(_means(shown[k], approved[k]) for k in shown)
-    if isinstance(shown, list) and isinstance(approved, list):
-        # A set comes back in its own order.
-        orders = (approved, sorted(approved, key=exact_json.dumps))
-        return len(shown) == len(approved) and any(all(map(_means, shown, one)) for one in orders)
-    return bool(_value_of(shown) == _value_of(approved))
-
-
-def _value_of(spelled: Any) -> Any:
-    if exact_json.is_number(spelled) or (
-        isinstance(spelled, str) and PLAIN_NUMBER.fullmatch(spelled)
+def _value_of(formatted: Any) -> Any:
+    if exact_json.is_number(formatted) or (
+        isinstance(formatted, str) and PLAIN_NUMBER.fullmatch(formatted)
     ):
-        return Decimal(str(spelled))
-    if not isinstance(spelled, str):
-        return spelled
+        return Decimal(str(formatted))
+    if not isinstance(formatted, str):
+        return formatted
     try:
-        return datetime.fromisoformat(spelled)
+        return datetime.fromisoformat(formatted)
     except ValueError:
-        return spelled.casefold()
+        return formatted.casefold()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
 
 from supervaize.protocol.approvals import RequestRecord
-from supervaize.protocol.errors import SupervaizeError
+from supervaize.protocol.errors import Invalid, SupervaizeError
 from supervaize.protocol.statuses import RequestStatus
 
 
@@ -74,6 +74,12 @@ class ApprovalExpired(NotApproved):
 
 class ApprovalCancelled(NotApproved):
     what = "was cancelled or revoked"
+
+
+class EditRefused(Invalid):
+    """A reviewer's edit breaks a rule of the function's own, so nothing ran or was redeemed."""
+
+    code = "edit_refused"
 
 
 class OutcomeUnknown(SupervaizeError):

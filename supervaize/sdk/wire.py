@@ -52,10 +52,11 @@ def plain(value: Any, depth: int = 0) -> Any:
         return converted
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
-    return plain(_simpler(value), depth)
+    return plain(simpler(value), depth)
 
 
-def _simpler(value: Any) -> Any:
+def simpler(value: Any) -> Any:
+    """A value one step nearer to JSON, such as a model's fields as a dict."""
     if isinstance(value, Message):
         return value.as_json()
     if isinstance(value, type) or get_origin(value):

@@ -20,6 +20,7 @@ from django.db.models import Model
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import Conninfo
 
+from approvals.models import File
 from supervaize.db import encryption
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.workspaces.commands import prepare_database
@@ -138,8 +139,9 @@ def _copy_rows() -> None:
     """Copy every row from the backup. Order is free: foreign keys are checked at the commit."""
     models = copied_models()
     for model in models:
-        rows = model._base_manager.using(_SOURCE).order_by("pk").iterator(_CHUNK)
-        while chunk := list(islice(rows, _CHUNK)):
+        size = 1 if model is File else _CHUNK
+        rows = model._base_manager.using(_SOURCE).order_by("pk").iterator(size)
+        while chunk := list(islice(rows, size)):
             model._base_manager.using("default").bulk_create(chunk)
     with connection.cursor() as cursor:
         for statement in connection.ops.sequence_reset_sql(no_style(), models):

@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from supervaize.protocol.errors import SupervaizeError
+from supervaize.workbench import drafts
 
 # The browser's script writes the first; a person's own choice, the second, wins.
 DETECTED_ZONE_COOKIE = "zone"
@@ -32,8 +33,12 @@ class PageMiddleware:
             return HttpResponseBadRequest(_("A search cannot hold a NUL character."))
         with timezone.override(_zone_of(request)):
             response = self._get_response(request)
-        response["Content-Security-Policy"] = _POLICY
+        response.setdefault("Content-Security-Policy", _POLICY)
         return response
+
+    def process_view(self, request: HttpRequest, *_view: object) -> HttpResponse | None:
+        has_lapsed = request.path_info.startswith("/admin/") and not request.user.is_authenticated
+        return drafts.rescue(request) if has_lapsed else None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError | InterfaceError):

@@ -4,12 +4,13 @@ from django.contrib.admin import AdminSite
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
 from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from supervaize.workbench import viewer
+from supervaize.workbench import drafts, viewer
 from supervaize.workbench.pages import account, bulk, inbox, joining, overview
 from supervaize.workspaces.models import Membership, Role
 
@@ -53,6 +54,17 @@ class WorkbenchSite(AdminSite):
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return inbox.show(request)
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        draft = request.POST.get(drafts.DRAFT_FIELD)
+        response = super().login(request, {"draft": draft, **(extra_context or {})})
+        if draft and request.user.is_authenticated:
+            drafts.keep(request, request.POST.get("next", ""), draft)
+        return response
+
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
+        # Django builds this page's context before it logs the user out.
+        return super().logout(request, {"membership": None, **(extra_context or {})})
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         return []

@@ -26,7 +26,7 @@ def steps(bot):
         (b'{"cost": 1e999999999}', "cost"),
         (b'{"cost": "1,5"}', "cost"),
         (b'{"payload": {"n": ' + b"9" * 5000 + b"}}", "too long"),
-        (b'{"step_id": "a/b"}', "step_id"),
+        (b'{"step_id": "a\\nb"}', "step_id"),
         (b'{"scheduled_at": "2027-01-01T00:00:00", "scheduled_method": "a.b"}', "offset"),
     ],
     ids=lambda value: repr(value[:24]),

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.clients import form_of, refund
-from tests.support.tenant import browser_of
 
 
 @pytest.mark.parametrize(
@@ -15,13 +14,10 @@ from tests.support.tenant import browser_of
     ],
 )
 @pytest.mark.parametrize("on_page", [False, True])
-def test_digits_keep_their_zeros_and_their_plus(tenant, bot, reviewer, typed, approved, on_page):
+def test_digits_keep_their_zeros_and_their_plus(bot, reviewer, review, typed, approved, on_page):
     request = bot.ask(action=refund(account="12345678"), editable=["account"])
     if on_page:
-        address = tenant.request_row(request).get_absolute_url()
-        browser_of(reviewer).post(
-            address, {"decision": "approved", "revision": 1, "argument_0": typed}
-        )
+        review(request).approve({"account": typed})
     else:
         reviewer.decide(request, "approved", arguments={"account": typed})
     assert bot.redeem(request, refund(account=approved))["first"]
@@ -41,14 +37,13 @@ def test_a_form_field_spells_its_argument(bot, reviewer, kind, proposed, typed, 
     assert decided["action"]["arguments"]["on"] == decided["fields"]["on"] == approved
 
 
-def test_a_form_fields_choices_serve_its_argument_on_the_page(tenant, bot, reviewer):
+def test_a_form_fields_choices_serve_its_argument_on_the_page(bot, review):
     form = form_of({"name": "to", "choices": [["card", "The\u202e card"], "credit"]})
     request = bot.ask(action=refund(to="card"), editable=["to"], form=form)
-    browser, address = browser_of(reviewer), tenant.request_row(request).get_absolute_url()
-    page = browser.get(address).content.decode()
-    assert 'type="radio" name="argument_0" value="credit"' in page
+    page = review(request)
+    assert 'type="radio" name="argument_0" value="credit"' in page.markup
     assert "The⟦U+202E⟧ card" in page
-    browser.post(address, {"decision": "approved", "revision": 1, "argument_0": "credit"})
+    page.approve({"argument_0": "credit"})
     assert bot.get(request)["action"] == refund(to="credit")
 
 

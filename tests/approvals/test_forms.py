@@ -78,7 +78,7 @@ def test_the_page_and_the_api_read_text_alike(field_type, typed, meant):
     [
         ({"type": "int", "min_value": 3}, "3", "2"),
         ({"type": "Decimal", "max_value": "9.99"}, "9.99", "9.991"),
-        ({"type": "Decimal", "decimal_places": 2}, "1.500", "1.505"),
+        ({"type": "Decimal", "decimal_places": 2}, "1.5000", "1.5005"),
         ({"type": "date", "min_value": "2027-01-01"}, "2027-01-01", "2026-12-31"),
         ({"min_length": 2, "max_length": 3}, "ab", "abcd"),
         ({"required": True}, "a", " "),

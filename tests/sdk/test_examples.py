@@ -7,6 +7,7 @@ from supervaize.examples import (
     SAMPLE_POLICIES,
     order_cancellation,
     outbound_calls,
+    supplier_invoices,
     transaction_review,
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
@@ -65,3 +66,12 @@ def test_the_sandbox_fails_a_script_that_does_not_fit():
     refused = pytest.raises(AssertionError, match="clarification")
     with refused, Sandbox(order_cancellation.agent, answers=[approve()]) as box:
         box.start({"order_id": "7", "customer_id": "u"})
+
+
+def test_supplier_invoices():
+    with Sandbox(supplier_invoices.agent) as box:
+        job = box.start()
+        (request,) = box.pending()
+        assert request.attachments[0].content_type == "application/pdf"
+        box.reply(approve(arguments={"amount": 61230}))
+        assert box.job(job.job_id).message == "Paid 612.30 EUR."

@@ -18,6 +18,8 @@ MEBIBYTE = b" " * 2**20
 @pytest.mark.slow
 def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
     case, backup, acknowledged = live.bot.new_case(), tmp_path / "backup", []
+    content, binary = bytes(range(256)), {"Content-Type": "application/octet-stream"}
+    file = "/v1/files/" + live.bot.post("/v1/files?name=a", content, headers=binary)["file_id"]
     with ThreadPoolExecutor(1) as pool:
         acknowledged += live.bot.post(f"{case}/steps", [{"cost": 1}] * 3).ok
         backing_up = pool.submit(site.run, "backup", backup)
@@ -39,12 +41,33 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
         steps = bot.steps(case)
         assert (steps, len(steps) % 3) == (acknowledged[: max(len(steps), 3)], 0)
         assert bot.get(case)["total_cost"] == str(len(steps))
+        assert (
+            restored.send("GET", file, None, {"Authorization": f"Bearer {bot.key}"}).content
+            == content
+        )
         assert bot.post(f"{case}/steps", {})["index"] == len(steps) + 1
     finally:
         restored.close()
 
 
 @pytest.mark.once
+@pytest.mark.slow
+def test_files_move_out_of_sqlite(own_site, tmp_path_factory):
+    source, content = Installation(tmp_path_factory.mktemp("source")), bytes(range(256))
+    try:
+        source.run("migrate")
+        headers = {"Authorization": f"Bearer {source.workspace().bot.key}"}
+        source.serve("--no-workers")
+        file = source.send("POST", "/v1/files?name=a", content, headers).json()
+        source.command("backup", source.home / "backup")
+    finally:
+        source.close()
+    own_site.environment["SUPERVAIZE_SECRET_KEY"] = (source.home / "secret_key").read_text()
+    own_site.command("restore", source.home / "backup")
+    own_site.serve("--no-workers")
+    assert own_site.send("GET", f"/v1/files/{file['file_id']}", None, headers).content == content
+
+
 def test_a_restore_under_another_secret_key_says_so(own_site, tmp_path_factory):
     own_site.command("audit", "key")
     own_site.command("backup", own_site.home / "backup")

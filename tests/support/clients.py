@@ -145,3 +145,29 @@ ALL_FIELD_TYPES = [
         for name in ("Char", "Text", "Integer", "Float", "Decimal", "Date", "Time", "Email")
     ),
 ]
+
+CENTS = {"type": "integer", "x-money": {"currency_from": "currency", "minor_units": True}}
+
+
+def payment(properties=None, editable=None, **arguments):
+    """The keys of a request for an action, in which all is editable unless told otherwise."""
+    keys = {"action": {"name": "pay", "arguments": arguments}}
+    keys["editable"] = list(arguments) if editable is None else editable
+    return keys | ({"arguments_schema": {"properties": properties}} if properties else {})
+
+
+def invoice(editable, count=3):
+    line = {
+        "type": "object",
+        "properties": {
+            "item": {"type": "string", "title": "Item"},
+            "quantity": {"type": "integer", "title": "Quantity", "exclusiveMinimum": 0},
+            "price": {**CENTS, "title": "Price"},
+        },
+        "required": ["item", "quantity", "price"],
+    }
+    lines = [{"item": f"Part {n}", "quantity": n, "price": 1250} for n in range(1, count + 1)]
+    properties = {"lines": {"type": "array", "title": "Lines", "items": line, "minItems": 1}}
+    return payment(
+        properties, editable, currency="EUR", payee={"name": "Ada", "iban": "DE01"}, lines=lines
+    )

@@ -29,6 +29,7 @@ _INSTALLED_BY = {
     "axe-core": "apt-get install npm && make test-slow",
     "PostgreSQL": "apt-get install postgresql",
     "curl": "apt-get install curl",
+    "nginx": "apt-get install nginx-light",
     "node": "apt-get install nodejs",
 }
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+from html.parser import HTMLParser
 from urllib.parse import quote
 
 from django.urls import reverse
@@ -19,6 +20,92 @@ def url(name, *args):
 def words(response):
     markup = re.sub(r"<[^>]*>", " ", response.content.decode())
     return " ".join(html.unescape(markup).split())
+
+
+class _Inputs(HTMLParser):
+    """What a browser would post from the form that holds a decision, with each input's label."""
+
+    def __init__(self, markup):
+        super().__init__()
+        self.sent, self.names, self.buttons = {}, {}, {}
+        self._open = self._select = None
+        self.feed(markup[markup.index('id="content"') :])
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        name, value = given.get("name"), given.get("value")
+        if tag in ("label", "button", "textarea"):
+            self._open = (tag, given, [])
+        if given.get("type") == "submit":
+            self.buttons[value] = {}
+            return
+        if "aria-label" in given and name:
+            self.names[given["aria-label"]] = name
+        if tag == "select":
+            self._select = name
+            self.sent[name] = [""] if "multiple" not in given else []
+        elif tag == "option" and "selected" in given:
+            self.sent[self._select] = [value]
+        elif tag == "input" and (
+            given.get("type") not in ("radio", "checkbox") or "checked" in given
+        ):
+            unstated = "on" if given.get("type") == "checkbox" else ""
+            self.sent.setdefault(name, []).append(unstated if value is None else value)
+
+    def handle_data(self, data):
+        if self._open:
+            self._open[2].append(data)
+
+    def handle_endtag(self, tag):
+        if self._open and self._open[0] == tag:
+            _, given, parts = self._open
+            text, self._open = "".join(parts), None
+            if tag == "textarea":
+                self.sent[given["name"]] = [text.removeprefix("\n")]
+            elif tag == "button":
+                self.buttons[text.strip()] = {given.get("name"): given.get("value") or ""}
+            elif "for" in given:
+                self.names[text.split(" (")[0].strip()] = given["for"].removeprefix("id_")
+
+
+class Page:
+    """An open page, which posts its own inputs as a browser with no JavaScript would."""
+
+    def __init__(self, browser, address, response=None):
+        self.browser, self.response = browser, response or browser.get(address)
+        redirects = getattr(self.response, "redirect_chain", None)
+        self.address = redirects[-1][0] if redirects else address
+        self.markup, self.words = self.response.content.decode(), words(self.response)
+        self._inputs = _Inputs(self.markup)
+
+    def __contains__(self, text):
+        return text in self.words
+
+    def __repr__(self):
+        return self.words
+
+    def __getitem__(self, label):
+        return self._inputs.sent[self._inputs.names[label]][0]
+
+    @property
+    def labels(self):
+        return list(self._inputs.names)
+
+    def fill(self, typed):
+        """Types by label, or by name where an input has no label of its own."""
+        for label, text in typed.items():
+            self._inputs.sent[self._inputs.names.get(label, label)] = text
+        return self
+
+    def press(self, button):
+        sent = {**self._inputs.sent, **self._inputs.buttons[button]}
+        sent.pop(None, None)
+        return Page(self.browser, self.address, self.browser.post(self.address, sent, follow=True))
+
+    def approve(self, typed=None):
+        """Approves, and confirms if asked to."""
+        page = self.fill(typed or {}).press("Approve")
+        return page.press("Confirm and approve") if "until you confirm" in page else page
 
 
 def populate(tenant, text):

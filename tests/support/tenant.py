@@ -30,7 +30,9 @@ _API_CLIENT = Client()
 def in_process(method, path, content, headers):
     headers = dict(headers)
     kind = headers.pop("Content-Type")
-    return _API_CLIENT.generic(method, path, content, content_type=kind, headers=headers)
+    return _API_CLIENT.generic(
+        method, path, content, content_type=kind, headers=headers, RAW_URI=path
+    )
 
 
 class Tenant:

@@ -13,7 +13,7 @@ from supervaize.protocol import exact_json
 from supervaize.server.backups import copied_models
 from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
-from tests.support.clients import APPROVED, form_step, refund, scheduled
+from tests.support.clients import APPROVED, form_step, invoice, refund, scheduled
 from tests.support.tenant import ALL_METHODS, Tenant, command
 from tests.upgrade import RECEIVER, surface
 
@@ -46,6 +46,10 @@ def populate():
     assert ana.decide(f"/v1/approvals/{asked['approval_request_id']}", "approved").ok
     assert bot.post(f"{job}/respond", {"status": "completed"}).ok
 
+    file = bot.post("/v1/files?name=invoice.pdf", b"%PDF-1.4 \x00\xff")["file_id"]
+    bot.ask(
+        approval_request_id="INV/1", attachments=[file], expires_in_hours=3, **invoice(["lines"])
+    )
     half = bot.ask(approval_request_id="half", action=refund("2000"), editable=["amount"])
     assert ana.decide(half, "approved", arguments={"amount": "1500"}).ok
     for name in ("redeemable", "spent"):

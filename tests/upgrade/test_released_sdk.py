@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.live import eventually, kill_tree, stop
+from tests.support.live import ROOT, eventually, kill_tree, stop
 
 pytestmark = pytest.mark.once
 
@@ -19,10 +19,10 @@ def run(request, live):
     """Starts one part of the client, with the released SDK ahead of ours on its path."""
     started = []
 
-    def start(part):
-        variables = {**live.bot.variables, "PYTHONPATH": str(request.param)}
+    def start(part, sdk=request.param):
+        variables = {**live.bot.variables, "PYTHONPATH": str(sdk)}
         started.append(live.site.spawn(CLIENT, part, variables=variables, stdout=-1, text=True))
-        assert started[-1].stdout.readline().startswith(str(request.param))
+        assert started[-1].stdout.readline().startswith(str(sdk))
         return started[-1]
 
     yield start
@@ -59,6 +59,15 @@ def test_a_guarded_function_with_an_edit_a_quorum_and_a_replay(run, approve_an_e
     assert first.stdout.read() == "paid Decimal('60.50')\nreturned Decimal('60.50')\n"
     assert run("guarded").stdout.read() == "returned Decimal('60.50')\n"
     assert run("listing").stdout.read() == "approved\n"
+
+
+def test_an_agent_that_is_upgraded_while_it_waits_finds_its_request(live, run, approve_an_edit):
+    waiting = run("guarded")
+    live.pending()
+    kill_tree(waiting)
+    upgraded = run("guarded", sdk=ROOT)
+    approve_an_edit()
+    assert upgraded.stdout.read() == "paid Decimal('60.50')\nreturned Decimal('60.50')\n"
 
 
 def test_a_pull_agent_that_is_retried_pays_once(live, run, approve_an_edit):

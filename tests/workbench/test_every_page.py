@@ -9,7 +9,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from supervaize.workbench import text
+from supervaize.workbench import markdown, text
 from supervaize.workspaces import members
 from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.pages import LISTS, populate, url, words
@@ -59,7 +59,7 @@ def test_another_workspace_finds_nothing(tenant):
 def test_a_reviewer_sees_and_reaches_no_management(tenant, reviewer):
     populate(tenant, "Text")
     browser = browser_of(reviewer)
-    assert "Inbox Requests Jobs Cases Agents Audit Inbox" in words(browser.get("/admin/"))
+    assert "Inbox Requests Jobs Cases Agents Audit This page has" in words(browser.get("/admin/"))
     managed = ("overview", "policy", "channel", "work/", "apikey", "membership")
     for address in LISTS:
         expected = 403 if any(part in address for part in managed) else 200
@@ -161,7 +161,7 @@ def test_invisible_characters_get_a_marker(given, shown):
 
 
 def test_markdown_cannot_smuggle_one_as_an_entity():
-    assert "⟦U+202E⟧" in text.markdown("pay &#x202E; now")
+    assert "pay &amp;#x202E; now" in markdown.render("pay &#x202E; now")
 
 
 def test_every_link_leads_to_a_page(tenant, manager):

@@ -18,6 +18,7 @@ from supervaize.protocol.approvals import (
     Decision,
     Redeem,
     Redeemed,
+    RefuseEdit,
     ReportOutcome,
     RequestRecord,
     Resolution,
@@ -124,6 +125,13 @@ class RedeemApproval(APIView):
             "first": first,
             "outcome": records.outcome_record(request.redemption_or_none),
         }
+
+
+class ReportRefusedEdit(APIView):
+    @operation("refuse_edit", body=RefuseEdit, returns=RequestRecord)
+    def post(self, actor: Actor, request_id: str, body: RefuseEdit) -> Any:
+        """Tell reviewers that the action cannot run as it was edited. Nothing is redeemed."""
+        return records.request_record(redeeming.refuse_edit(actor, request_id, body))
 
 
 class RecordOutcome(APIView):

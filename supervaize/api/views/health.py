@@ -26,4 +26,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
-    return json_error(NotFound("There is no such route. /v1/docs lists them."))
+    advice = (
+        "/v1/docs lists them. A / in an id is written %2F, which a proxy must pass on as it is."
+    )
+    return json_error(NotFound(f"There is no such route. {advice}"))

@@ -28,7 +28,8 @@ def deliver(work: Work, call: Call) -> CallResult:
         return _call_back(work)
     if call.method == MethodRole.JOB_STOP:
         # The node knows it by the escaped id that it was dispatched under.
-        url = f"{remote.url}/_internal/executions/{quote(quote(call.job_id), safe='')}/cancel"
+        their_id = quote(call.job_id, safe="")
+        url = f"{remote.url}/_internal/executions/{quote(their_id, safe='')}/cancel"
         sending.require_accepted(sending.send("POST", url, {}, {}))
         return CallResult()
     return _dispatch(remote, work)
@@ -59,7 +60,7 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
             # Its 202 was lost, but it has been heard from since.
             return CallResult()
     url = f"{remote.url}/reasoners/{quote(job.fields['reasoner'], safe='')}"
-    headers = {"X-Execution-ID": quote(job.job_id), "X-Run-ID": quote(execution.run_id)}
+    headers = {"X-Execution-ID": quote(job.job_id, safe=""), "X-Run-ID": quote(execution.run_id)}
     given = job.fields.get("input") or {}
     reply = sending.send_at_most_once(work, lambda: sending.send("POST", url, headers, given))
     if reply.status == 202:

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F
 
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, RequestQuerySet
 from cases import lookup
 from scheduling import queue
 from scheduling.models import OUTSTANDING
@@ -99,15 +99,15 @@ def response_of(request: ApprovalRequest) -> dict[str, Any]:
 
 def _our_id(actor: Actor, node: str, their_id: str) -> str:
     """The request id for a node's own, which need be unique only within that node."""
-    request_id = lenient_json.id_of(their_id, "approval_request_id")
-    taken = actor.workspace.requests.filter(approval_request_id=request_id).exclude(
-        agent__slug=node
-    )
-    return (
-        lenient_json.id_of(f"{node}:{their_id}", "approval_request_id")
-        if taken.exists()
-        else request_id
-    )
+
+    def rounds(request_id: str) -> RequestQuerySet:
+        return actor.workspace.requests.filter(approval_request_id=request_id)
+
+    def ours(text: str) -> str:
+        return lenient_json.id_of(text, "approval_request_id", lambda name: rounds(name).exists())
+
+    is_taken = rounds(ours(their_id)).exclude(agent__slug=node).exists()
+    return ours(f"{node}:{their_id}" if is_taken else their_id)
 
 
 def _free_request_id(actor: Actor, request_id: str, execution_id: str) -> None:

@@ -154,6 +154,8 @@ class _Controller:
         return self._send("POST", "agents", self._call.agent, *segments, body=body)
 
     def _send(self, method: str, *segments: str, body: Any = None) -> outbound.Reply:
+        if "/" in self._job.job_id or any("/" in segment for segment in segments):
+            raise outbound.NotSent("A controller's routes take no id with a slash.", permanent=True)
         path = "/".join(quote(segment, safe="").replace(".", "%2E") for segment in segments)
         headers = {"X-API-Key": encryption.decrypt(self._remote.encrypted_api_key)}
         return sending.send(method, f"{self._remote.url}/api/supervaizer/{path}", headers, body)

@@ -31,7 +31,9 @@ def question_payload(payload: dict[str, Any]) -> dict[str, Any]:
         payload.pop(FORM_KEY, None)
         payload[DIALOG_KEY] = _dialog(dialog)
     elif isinstance(form := payload.get(FORM_KEY), dict):
-        is_flat = "answer" not in form and all(isinstance(item, dict) for item in form.values())
+        is_flat = form.keys().isdisjoint(("answer", "form_schema")) and all(
+            isinstance(item, dict) for item in form.values()
+        )
         form = _from_flat(form) if is_flat else dict(form)
         for key in [key for key in form if key not in ("question", "answer", *Ask.model_fields)]:
             payload.setdefault(key, form.pop(key))

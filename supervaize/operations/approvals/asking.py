@@ -3,9 +3,9 @@
 from django.db import transaction
 from django.db.models import Q
 
-from approvals import building, eligibility, requirements
+from approvals import building, eligibility, files, requirements
 from approvals.decisions import asked_fields, button_fields
-from approvals.models import ApprovalRequest, Redemption
+from approvals.models import ApprovalRequest, File, Redemption
 from approvals.notifications import notifying
 from approvals.policies import matching, routing
 from approvals.policies.matching import Match
@@ -17,7 +17,7 @@ from scheduling.models import WorkKind
 from supervaize.operations.approvals import ending, reminders
 from supervaize.operations.jobs import cases, deadlines, job_status, starting
 from supervaize.protocol.approvals import Ask
-from supervaize.protocol.errors import Conflict
+from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import EntityStatus, RedemptionStatus, RequestStatus
@@ -136,7 +136,12 @@ def create_request(
     step.step_type, step.name = StepType.QUESTION, step.name or request.title
     ledger.add_steps(job, case, [step])
     request.step = step
+    attached = _attachments(actor, asked)
+    if attached:
+        request.as_asked["attachments"] = [files.file_record(file) for file in attached]
     request.save()
+    if attached:
+        request.files.add(*attached)
     _audit_asking(actor, request)
     if deciding:
         _decide_by_policy(job, request, deciding)
@@ -149,6 +154,13 @@ def create_request(
     reminders.plan(request, reviews, first_requirement=0)
     notifying.notify(request, people, notifying.Occasion.ASKED)
     job_status.refresh_status(job)
+
+
+def _attachments(actor: Actor, asked: Ask) -> list[File]:
+    try:
+        return files.find_files(actor, asked.attachments) if asked.attachments else []
+    except NotFound as error:
+        raise Invalid.at("attachments", f"{error.message} Upload it to /v1/files first.") from None
 
 
 def _is_same_place(stored: ApprovalRequest, job: Job | None, case: Case | None) -> bool:
@@ -231,6 +243,7 @@ def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
         kind=request.kind,
         title=request.title,
         action=request.action,
+        attachments=request.as_asked.get("attachments", []),
         content_sha256=request.fingerprint,
         requested_by=request.as_asked.get("requested_by"),
         requirements=request.requirements,

@@ -17,6 +17,7 @@ from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared
 from supervaize.operations.approvals import ending, reminders, requests
+from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
 from supervaize.workspaces.access import Actor
@@ -42,9 +43,12 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if revised:
         _revise(actor, request, cleaned, people)
         votes = []
-    if not any(
-        vote.username == voter.username and vote.decision == cleaned.status for vote in votes
-    ):
+    same = [
+        vote for vote in votes if (vote.username, vote.decision) == (voter.username, cleaned.status)
+    ]
+    if same:
+        _add_comment(actor, request, same[0], cleaned.feedback)
+    else:
         votes.append(_record_vote(actor, request, voter.username, cleaned))
     if not cleaned.agrees:
         _end(actor, job, request, cleaned, [voter.username], cleaned.feedback)
@@ -55,6 +59,14 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         _end(actor, job, request, cleaned, [person.username for person in voters], feedback)
     elif revised:
         notifying.notify(request, people, notifying.Occasion.EDITED)
+    return request
+
+
+@transaction.atomic
+def preview(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest:
+    """The request as `decide` would leave it, or the error that it would raise. Stores nothing."""
+    request = decide(actor, request_id, decision)
+    transaction.set_rollback(True)
     return request
 
 
@@ -153,6 +165,18 @@ def _record_vote(
     vote = Vote(request=request, username=username, **said)
     prepared.insert(vote)
     return vote
+
+
+def _add_comment(actor: Actor, request: ApprovalRequest, vote: Vote, comment: str) -> None:
+    """Add to the comment of a vote that is cast again. A repeat of it adds nothing."""
+    if comment.strip() and not vote.has_comment(comment):
+        vote.feedback = f"{vote.feedback}\n\n{comment}" if vote.feedback else comment
+        exact_json.check_item_size(vote.feedback, "This vote's comment")
+        vote.save(update_fields=["feedback"])
+        said = {"round": request.round, "revision": vote.revision, "feedback": comment}
+        trail.record_under_lock(
+            actor, "request.vote_commented", request.approval_request_id, **said
+        )
 
 
 def _end(

@@ -10,7 +10,7 @@ from cases import ledger, lookup
 from cases.models import Job, Step, StepType
 from supervaize.operations.approvals import requests
 from supervaize.protocol import exact_json
-from supervaize.protocol.approvals import Redeem, ReportOutcome
+from supervaize.protocol.approvals import Redeem, RefuseEdit, ReportOutcome
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
@@ -69,6 +69,26 @@ def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> App
     if status not in ("succeeded", "failed"):
         raise Invalid.at("status", "Say whether it succeeded or failed.")
     _store(actor, job, request, status, None, note=note)
+    return request
+
+
+@transaction.atomic
+def refuse_edit(actor: Actor, request_id: str, refusal: RefuseEdit) -> ApprovalRequest:
+    """Note for reviewers that the agent cannot run the edited action. The approval is unspent."""
+    _, request = requests.lock_request(actor, request_id)
+    actor.require_agent("refuse an edit")
+    if request.revision != refusal.revision:
+        raise Conflict(f"This request is now at revision {request.revision}.", code="stale")
+    if request.redemption_or_none:
+        raise Conflict("This approval has been redeemed.", code="already_redeemed")
+    if request.status != RequestStatus.APPROVED:
+        raise Conflict(f"This request is {request.status}, not approved.", code="not_approved")
+    if request.edit_refusal != refusal.reason:
+        request.edit_refusal = refusal.reason
+        request.save(update_fields=["edit_refusal"])
+        trail.record(
+            actor, "request.edit_refused", request_id, round=request.round, **dict(refusal)
+        )
     return request
 
 

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, File
 from cases import lookup
 from cases.models import Job, JobQuerySet
 from scheduling.models import OUTSTANDING, Work
@@ -53,8 +53,23 @@ def prune(cutoff: datetime) -> int:
     # One with no answer stands for a signed message, which could be sent again at any time.
     Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(body="").delete()
     Work.objects.filter(job=None, finished_at__lt=cutoff).delete()
+    _prune_files(old)
     Session.objects.filter(expire_date__lt=timezone.now()).delete()
     return pruned
+
+
+def _prune_files(cutoff: datetime) -> None:
+    """Delete the files that no request names, and that were last uploaded before `cutoff`."""
+    unused = File.objects.filter(requests=None, uploaded_at__lt=cutoff).defer("content")
+    for file in unused.select_related("workspace"):
+        with transaction.atomic():
+            # An upload locks the file and then its workspace; attaching holds the workspace's lock.
+            File.objects.filter(pk=file.pk).select_for_update(no_key=True).exists()
+            file.workspace.lock()
+            if unused.filter(pk=file.pk).exists():
+                actor = Actor.operator(file.workspace)
+                trail.record(actor, "file.pruned", file.file_id, sha256=file.sha256)
+                file.delete()
 
 
 @transaction.atomic

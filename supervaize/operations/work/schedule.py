@@ -119,7 +119,7 @@ def _locked_step(
     with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.PENDING:
             raise Conflict(f"This step is {work.step_status}, not pending.", code="not_pending")
-        subject = "/".join(map(str, address))
+        subject = "/".join(str(part).replace("/", "%2F") for part in address)
         trail.record(actor, event, subject, was=format_time(work.scheduled_at), **details)
         step.schedule = work
         yield step, work

@@ -15,7 +15,7 @@ from supervaize.protocol.policies import Effect, PolicyRule
 from supervaize.protocol.statuses import RequestKind
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages.policy_form import EFFECTS, OPERATORS, PolicyForm
+from supervaize.workbench.pages.policy_form import EFFECTS, PolicyForm, conditions_in_words
 from supervaize.workbench.responses import form_page, page, posted
 from supervaize.workspaces.access import Actor
 
@@ -85,6 +85,7 @@ class PolicyAdmin(ScopedAdmin):
     for_managers = True
     intro = _("When several match, reject beats review, and review beats approve.")
     list_display = ("name", "when", "then")
+    list_select_related = ("workspace",)
     ordering = ("name",)
     buttons = ((_("New policy"), "add"),)
     routes = {"change": ("<int:pk>/change/", policy_page), "add": ("add/", policy_page)}
@@ -93,8 +94,8 @@ class PolicyAdmin(ScopedAdmin):
     def when(self, policy: Policy) -> str:
         rule = policy.rule
         parts = [rule.agent, rule.action or str(_("any approval"))]
-        parts += [f"{c.argument} {OPERATORS[c.operator]} {c.value}" for c in rule.conditions]
-        return excerpt(" · ".join(filter(None, parts)), 160)
+        parts += conditions_in_words(policy.workspace, rule)
+        return excerpt(" · ".join(filter(None, parts)), 240)
 
     @admin.display(description=_("Then"))
     def then(self, policy: Policy) -> str:

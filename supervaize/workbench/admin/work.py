@@ -15,7 +15,7 @@ from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt
-from supervaize.workbench.pages import controls, inbox, review, timeline
+from supervaize.workbench.pages import controls, inbox, request_controls, review, timeline
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
 
@@ -99,8 +99,9 @@ class RequestAdmin(_Columns):
     )
     routes = {
         "change": ("<int:pk>/change/", review.show),
-        "cancel": ("<int:pk>/cancel/", review.cancel),
-        "settle": ("<int:pk>/settle/", review.settle),
+        "cancel": ("<int:pk>/cancel/", request_controls.cancel),
+        "settle": ("<int:pk>/settle/", request_controls.settle),
+        "file": ("<int:pk>/files/<str:file_id>/", review.attachment),
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:

@@ -19,7 +19,7 @@ from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.values import read_time
 from supervaize.workbench import viewer
-from supervaize.workbench.pages.review import ReasonForm
+from supervaize.workbench.pages.request_controls import ReasonForm
 from supervaize.workbench.responses import back, form_page, posted, reporting
 
 _LIMITS = [

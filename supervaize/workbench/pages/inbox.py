@@ -1,10 +1,10 @@
 """The admin's home: what waits for me, soonest deadline first."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django import forms
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -13,7 +13,7 @@ from approvals import eligibility
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.requirements import Person, people_of
 from supervaize.protocol.statuses import RequestKind
-from supervaize.workbench import viewer
+from supervaize.workbench import search, viewer
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workspaces.access import Actor
 
@@ -21,19 +21,34 @@ KINDS = [
     (RequestKind.APPROVAL.value, _("Approvals")),
     (RequestKind.CLARIFICATION.value, _("Questions")),
 ]
+_SEARCHED = (
+    "title",
+    "approval_request_id",
+    "action_name",
+    "description",
+    "arguments",
+    "payload",
+    "agent__name",
+)
 _PAGE = 50
 _MOST_COUNTED = 999
 _URGENT = timedelta(hours=1)
 
 
 class Filters(forms.Form):
-    q = forms.CharField(label=_("Search"), required=False, widget=forms.SearchInput)
+    q = forms.CharField(label=_("Search"), required=False, max_length=200, widget=forms.SearchInput)
     kind = forms.ChoiceField(
         label=_("Kind"), required=False, choices=[("", _("All kinds")), *KINDS]
     )
     agent = forms.ChoiceField(label=_("Agent"), required=False)
     everyone = forms.BooleanField(required=False, widget=forms.HiddenInput)
     page = forms.IntegerField(required=False, min_value=1, max_value=100_000)
+
+    def clean_q(self) -> str:
+        query: str = self.cleaned_data["q"]
+        if len(query.split()) > search.MOST_WORDS:
+            raise forms.ValidationError(_("Search for at most %d words.") % search.MOST_WORDS)
+        return query
 
 
 @dataclass(frozen=True)
@@ -67,23 +82,21 @@ def show(request: HttpRequest) -> HttpResponse:
     listed = open_requests(actor) if everyone else mine
     if filters.errors:
         listed = listed.none()
-    if words := wanted.get("q"):
-        listed = listed.filter(
-            Q(title__icontains=words)
-            | Q(approval_request_id__icontains=words)
-            | Q(description__icontains=words)
-            | Q(arguments__icontains=words)
-        )
+    listed = listed.filter(search.matching(wanted.get("q", ""), _SEARCHED))
     if wanted.get("kind"):
         listed = listed.filter(kind=wanted["kind"])
     if wanted.get("agent"):
         listed = listed.filter(agent__slug=wanted["agent"])
     number = wanted.get("page") or 1
+    most = max(_MOST_COUNTED, number * _PAGE)
+    total = listed[: most + 1].count()
+    # A last page that has emptied gives way to the one before.
+    number = max(min(number, math.ceil(total / _PAGE)), 1)
+    is_filtered = filters.errors or any(wanted.get(name) for name in ("q", "kind", "agent"))
+    count = mine[: _MOST_COUNTED + 1].count() if everyone or is_filtered else total
     listed = listed.select_related("agent").prefetch_related("votes")
-    listed = listed.defer("payload", "description", "form", "proposed_arguments")
-    found = list(listed[(number - 1) * _PAGE : number * _PAGE + 1])
-    count = mine[: _MOST_COUNTED + 1].count()
-    rows = [_row(item, me, people) for item in found[:_PAGE]]
+    found = listed.defer("payload", "description", "form")[(number - 1) * _PAGE : number * _PAGE]
+    rows = [_row(item, me, people) for item in found]
     return page(
         request,
         "inbox_list" if is_poll(request) else "inbox",
@@ -93,11 +106,14 @@ def show(request: HttpRequest) -> HttpResponse:
         can_bulk=any(row.may_decide and row.request.is_approval for row in rows),
         filters=filters,
         everyone=everyone,
-        is_filtered=filters.errors or any(wanted.get(name) for name in ("q", "kind", "agent")),
+        is_filtered=is_filtered,
+        first=(number - 1) * _PAGE + 1,
+        last=(number - 1) * _PAGE + len(rows),
+        total=f"{most}+" if total > most else total,
         others_wait=not everyone and open_requests(actor).exists(),
         is_new=not any(agents) or not actor.workspace.jobs.exists(),
         previous_page=number - 1,
-        next_page=number + 1 if len(found) > _PAGE else 0,
+        next_page=number + 1 if total > number * _PAGE else 0,
     )
 
 

@@ -8,9 +8,10 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals.forms import parsing
 from approvals.models import Policy
+from approvals.policies.amounts import Amounts
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Operator, PolicyRule
-from supervaize.protocol.values import format_decimal
+from supervaize.protocol.values import format_decimal, format_number
 from supervaize.workspaces.models import Role, Workspace
 
 OPERATORS = {
@@ -38,8 +39,21 @@ def _ticks(label: Any, help_text: Any = "") -> forms.MultipleChoiceField:
     )
 
 
-def _hours(label: Any) -> forms.FloatField:
-    return forms.FloatField(label=label, required=False, min_value=0.0001)
+class _NumberField(forms.CharField):
+    """A number in a text input. With type=number, a browser posts nothing for "1,5" or "2h"."""
+
+    def __init__(self, label: Any, *, whole: bool = False) -> None:
+        self._whole = whole
+        widget = forms.TextInput({"inputmode": "decimal"})
+        super().__init__(label=label, required=False, widget=widget)
+
+    def clean(self, value: Any) -> Any:
+        if not (text := super().clean(value)):
+            return None
+        number = parsing.read_typed_number(text, whole=self._whole)
+        if not 0 < number < 10**9:
+            raise ValidationError(_("Enter a number above 0."))
+        return int(number) if self._whole else float(number)
 
 
 class PolicyForm(forms.Form):
@@ -57,16 +71,17 @@ class PolicyForm(forms.Form):
     )
     teams = _ticks(_("Teams"), _("With no team and no member ticked, any reviewer may decide."))
     users = _ticks(_("Members"))
-    quorum = forms.IntegerField(label=_("How many must approve"), required=False, min_value=1)
+    quorum = _NumberField(_("How many must approve"), whole=True)
     four_eyes = forms.BooleanField(label=_("Not the requester (four-eyes)"), required=False)
-    expires_in_hours = _hours(_("Expire after (hours)"))
-    remind_after_hours = _hours(_("Remind after (hours)"))
-    after_hours = _hours(_("Escalate after (hours)"))
+    expires_in_hours = _NumberField(_("Expire after (hours)"))
+    remind_after_hours = _NumberField(_("Remind after (hours)"))
+    after_hours = _NumberField(_("Escalate after (hours)"))
     escalate_to = _ticks(_("Escalate to"))
 
     def __init__(self, workspace: Workspace, data: Any, policy: Policy | None) -> None:
-        initial = _initial_of(policy) if policy else {}
+        initial = _initial_of(workspace, policy) if policy else {}
         super().__init__(data, initial=initial)
+        self._workspace, self._policy = workspace, policy
         self.fields["name"].disabled = policy is not None
         teams = list(workspace.teams.values_list("name", flat=True))
         users = list(
@@ -84,7 +99,10 @@ class PolicyForm(forms.Form):
             self.fields[f"operator_{row}"] = forms.ChoiceField(
                 label=_("Comparison"), choices=OPERATORS, required=False
             )
-            self.fields[f"value_{row}"] = forms.CharField(label=_("Value"), required=False)
+            self.fields[f"value_{row}"] = forms.CharField(
+                label=_("Value"), required=False, help_text=initial.get(f"note_{row}", "")
+            )
+            self.fields[f"drawn_{row}"] = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def group(self, *names: str) -> list[forms.BoundField]:
         return [self[name] for name in names]
@@ -95,7 +113,7 @@ class PolicyForm(forms.Form):
             "naming": self.group("name", "enabled"),
             "scope": self.group("agent", "action"),
             "conditions": [
-                self.group(f"argument_{row}", f"operator_{row}", f"value_{row}")
+                self.group(f"argument_{row}", f"operator_{row}", f"value_{row}", f"drawn_{row}")
                 for row in self._rows
             ],
             "effect": self.group("effect"),
@@ -104,7 +122,9 @@ class PolicyForm(forms.Form):
 
     def clean(self) -> None:
         typed = self.cleaned_data
-        conditions = [found for row in self._rows if (found := self._condition(row))]
+        values = [typed.get(f"value_{row}", "") for row in self._rows]
+        amounts = Amounts(self._workspace, typed.get("action"), values)
+        conditions = [found for row in self._rows if (found := self._condition(row, amounts))]
         if bool(typed.get("after_hours")) != bool(typed.get("escalate_to")):
             self.add_error("after_hours", _("To escalate, give both the hours and a team."))
         if self.errors:
@@ -120,26 +140,57 @@ class PolicyForm(forms.Form):
         except Invalid as error:
             raise ValidationError(error.message.removeprefix("body: ")) from None
 
-    def _condition(self, row: int) -> dict[str, str] | None:
+    def _condition(self, row: int, amounts: Amounts) -> dict[str, str] | None:
         keys = ("argument", "operator", "value")
         condition = {key: self.cleaned_data.get(f"{key}_{row}", "") for key in keys}
-        if not condition["argument"]:
-            if condition["value"]:
+        argument, typed = condition["argument"], condition["value"]
+        if not argument:
+            if typed:
                 self.add_error(f"argument_{row}", _("Name the argument to compare."))
             return None
-        if condition["operator"] not in (Operator.IS, Operator.IS_NOT):
-            try:
-                condition["value"] = format_decimal(parsing.read_number(condition["value"]))
-            except ValidationError as error:
-                self.add_error(f"value_{row}", error)
+        # A value that was left as it was drawn keeps what is stored.
+        stored = self._policy.rule.conditions[row : row + 1] if self._policy else []
+        if (
+            stored
+            and stored[0].argument == argument
+            and typed == self.cleaned_data[f"drawn_{row}"] != ""
+        ):
+            return {**condition, "value": stored[0].value}
+        try:
+            if amounts.units(argument):
+                condition["value"] = amounts.read(argument, typed)
+            elif condition["operator"] not in (Operator.IS, Operator.IS_NOT):
+                condition["value"] = format_decimal(parsing.read_typed_number(typed))
+        except ValidationError as error:
+            self.add_error(f"value_{row}", error)
         return condition
 
 
-def _initial_of(policy: Policy) -> dict[str, Any]:
-    rule = policy.rule
+def conditions_in_words(workspace: Workspace, rule: PolicyRule) -> list[str]:
+    amounts = _amounts_of(workspace, rule)
+    return [
+        f"{item.argument} {OPERATORS[item.operator]} {amounts.describe(item.argument, item.value)}"
+        for item in rule.conditions
+    ]
+
+
+def _amounts_of(workspace: Workspace, rule: PolicyRule) -> Amounts:
+    return Amounts(workspace, rule.action, [item.value for item in rule.conditions])
+
+
+def _initial_of(workspace: Workspace, policy: Policy) -> dict[str, Any]:
+    rule, amounts = policy.rule, _amounts_of(workspace, policy.rule)
     initial = {"name": policy.name, **dict(rule), **dict(rule.reviewers or ())}
     if rule.escalate:
         initial |= {"after_hours": rule.escalate.after_hours, "escalate_to": rule.escalate.teams}
+    for key in (key for key in (*_TIMES, "after_hours") if initial.get(key)):
+        # As 1.1250, so that it does not read as a thousand and more when it comes back.
+        text = format_number(initial[key]).removesuffix(".0")
+        initial[key] = f"{text}0" if len(text.partition(".")[2]) == 3 else text
     for row, condition in enumerate(rule.conditions):
         initial |= {f"{key}_{row}": value for key, value in condition}
+        shown = amounts.as_input(condition.argument, condition.value)
+        initial |= {f"value_{row}": shown, f"drawn_{row}": shown}
+        if shown != condition.value:
+            initial[f"note_{row}"] = _("Stored as %s") % condition.value
     return initial

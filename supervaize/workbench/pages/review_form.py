@@ -1,19 +1,21 @@
 """The inputs of the review page."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
-from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
-from approvals.actions import edits
-from approvals.decisions import fields_to_fill_in
-from approvals.forms.answer import AnswerForm
-from approvals.models import ApprovalRequest
+from approvals.decisions import fields_to_fill_in, same_answers
+from approvals.forms.answer import AnswerForm, as_typed
+from approvals.forms.arguments import ArgumentsForm
+from approvals.models import ApprovalRequest, Vote
+from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.workbench.responses import show_on
 
 _AGREEING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
 
@@ -24,70 +26,141 @@ class DecisionForm(forms.Form):
     )
     revision = forms.IntegerField(min_value=1, max_value=10**9)
     feedback = forms.CharField(
-        label=_("Comment"),
+        label=gettext_lazy("Comment"),
         required=False,
         widget=forms.Textarea({"rows": 2, "data-focus-key": "c"}),
     )
 
 
 class ReviewForm:
-    """The decision, the agent's own form and the editable arguments, as one."""
+    """The decision, the agent's own form and the editable arguments, as one.
 
-    def __init__(self, request: ApprovalRequest, data: QueryDict | None) -> None:
-        self._agrees = data is None or data.get("decision") in _AGREEING
+    What was posted is read against the request as that page showed it, which may not be as it is.
+    """
+
+    def __init__(
+        self, request: ApprovalRequest, votes: Sequence[Vote], data: QueryDict | None
+    ) -> None:
+        self._data = data
+        self.seen_revision = _number(data, "revision", request.revision)
+        self.agrees = data is None or data.get("decision") in _AGREEING
         self.decision_form = DecisionForm(data)
-        specs = fields_to_fill_in(request)
-        votes = [vote for vote in request.votes.all() if vote.revision == request.revision]
-        earlier = votes[-1].fields if votes else None
-        self.answers = AnswerForm(specs, data, enforce_required=self._agrees, shown=earlier)
-        self._edited: set[str] = set()
-        specs = edits.argument_specs(request)
-        blank = AnswerForm(specs, stem="argument")
-        self.as_drawn = {key: _as_text(field.initial) for key, field in blank.fields.items()}
-        self.arguments = blank
-        if data is not None:
-            self.arguments = AnswerForm(specs, self._with_edits_only(data), stem="argument")
-            if not self._agrees:
-                self.arguments.errors.clear()
+        self._specs = fields_to_fill_in(request)
+        seen_votes = votes[: _number(data, "votes", len(votes))]
+        self._seen_answers = answers_so_far(seen_votes, self.seen_revision)
+        self.answers = self._answer_form(data, self._seen_answers)
+        self.seen_arguments = request.argument_tree(request.arguments_at(self.seen_revision, votes))
+        named = {spec.name: spec for spec in request.form_spec.answer.fields}
+        self.arguments = ArgumentsForm(self.seen_arguments, data, named)
+        # What was typed into a row that a colleague has since changed.
+        self.displaced: list[str] = []
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(
+            self.answers.errors or self.arguments.errors or self.decision_form["feedback"].errors
+        )
 
     def is_valid(self) -> bool:
-        checked = [self.decision_form, self.answers, *([self.arguments] if self._agrees else [])]
+        """Whether it can be decided on. Only an approval or an answer needs every input right."""
+        checked = [self.decision_form, *((self.answers, self.arguments) if self.agrees else ())]
         return all([form.is_valid() for form in checked])  # noqa: C419 - each must show its errors
 
+    def decision(self) -> Decision:
+        said = dict(self.decision_form.cleaned_data)
+        if self.agrees:
+            return Decision(fields=self.answers.answers(), arguments=self.arguments.edits, **said)
+        self.answers.is_valid()
+        fields = {
+            name: answer
+            for name, key in self.answers.inputs.items()
+            if (answer := self.answers.cleaned_data.get(key)) not in (None, "", [])
+        }
+        if said["decision"] == RequestStatus.REQUEST_CHANGES and (typed := self.unsent()):
+            said["feedback"] = "\n".join([said["feedback"], _("Suggested:"), *typed]).strip()
+        return Decision(fields=fields, **said)
+
+    def unsent(self) -> list[str]:
+        """What was typed that a rejection or a request for changes has no place for."""
+        unread = [
+            f"{field.label}: {as_typed(field.data)}" for field in self.answers if field.errors
+        ]
+        return [*self.arguments.typed(), *unread]
+
+    def repeats(self, request: ApprovalRequest, vote: Vote) -> bool:
+        """Whether this says just what the vote did, as after a double click or a reload."""
+        decision = self.decision()
+        answers = {
+            name: value
+            for name, value in vote.fields.items()
+            if name not in request.decision_fields
+        }
+        return (
+            vote.decision == decision.decision
+            and vote.revision == request.revision
+            and vote.revision - self.seen_revision in (0, 1)
+            and (not decision.feedback or vote.has_comment(decision.feedback))
+            and same_answers(request, answers, decision.fields or {})
+            and exact_json.same(
+                request.arguments or {}, self.seen_arguments.root.value | (decision.arguments or {})
+            )
+        )
+
+    def bring_up_to_date(self, request: ApprovalRequest, votes: Sequence[Vote]) -> None:
+        """Keep what was typed, and have every other input follow the request as it is now."""
+        if self._data is None:
+            return
+        if request.revision != self.seen_revision:
+            self.arguments, self.displaced = self.arguments.carried_to(request.argument_tree())
+        current = answers_so_far(votes, request.revision)
+        if not exact_json.same(current, self._seen_answers):
+            data, fresh = self._data.copy(), self._answer_form(None, current)
+            for field in self.answers:
+                sent, drawn = _as_sent(field.data), _as_sent(field.initial)
+                # A box that is not ticked reads as false.
+                if sent == drawn or (
+                    sent == ["false"]
+                    and not drawn
+                    and isinstance(field.field.widget, forms.CheckboxInput)
+                ):
+                    data.setlist(field.name, _as_sent(fresh[field.name].initial))
+            self.answers = self._answer_form(data, current)
+        if not self.agrees:
+            self.answers.errors.clear()
+            self.arguments.errors.clear()
+
     def forget_errors(self) -> None:
-        """For drawing the page again with what was typed, when nothing was submitted."""
+        """Clear every error, to draw the page again when nothing was submitted."""
         for form in (self.decision_form, self.answers, self.arguments):
             form.errors.clear()
 
-    def decision(self) -> Decision:
-        fields, arguments = self.answers.answers(), {}
-        if self._agrees:
-            typed, inputs = self.arguments.answers(), self.arguments.inputs
-            arguments = {name: typed[name] for name in typed if inputs[name] in self._edited}
-        else:
-            fields = {name: value for name, value in fields.items() if value not in (None, "", [])}
-        return Decision(fields=fields, arguments=arguments, **self.decision_form.cleaned_data)
-
     def show(self, error: SupervaizeError) -> None:
+        """Put each of an error's causes beside its input, or else at the top."""
         for path, causes in error.fields.items():
-            name = path.removeprefix("arguments.")
-            for form in (self.answers, self.arguments):
-                if name in form.inputs:
-                    form.add_error(form.inputs[name], " ".join(causes))
-                    return
-        show_on(self.decision_form, error)
-
-    def _with_edits_only(self, data: QueryDict) -> QueryDict:
-        """An input left as it was drawn follows the request, so it cannot undo another's edit."""
-        merged = data.copy()
-        for key, current in self.as_drawn.items():
-            typed = _as_text(data.get(key))
-            if key in data and typed != _as_text(data.get(f"drawn_{key}", current)):
-                self._edited.add(key)
+            cause, (first, _dot, rest) = " ".join(causes), path.partition(".")
+            if name := self.answers.inputs.get(path) or self.answers.inputs.get(first):
+                self.answers.add_error(name, cause)
+            elif first == "arguments" or (path,) in self.arguments.inputs:
+                self.arguments.show_fault(rest if first == "arguments" else path, cause)
             else:
-                merged[key] = current
-        return merged
+                self.decision_form.add_error(path if path == "feedback" else None, cause)
+        if not error.fields:
+            self.decision_form.add_error(None, error.message)
+
+    def _answer_form(self, data: QueryDict | None, shown: dict[str, Any] | None) -> AnswerForm:
+        return AnswerForm(self._specs, data, enforce_required=self.agrees, shown=shown)
 
 
-def _as_text(value: Any) -> str:
-    return "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
+def answers_so_far(votes: Sequence[Vote], revision: int) -> dict[str, Any] | None:
+    """The answers that those who voted on a revision agreed on, if any have."""
+    return next((vote.fields for vote in reversed(votes) if vote.revision == revision), None)
+
+
+def _number(data: QueryDict | None, name: str, default: int) -> int:
+    text = str(data.get(name, "")) if data else ""
+    return int(text) if text.isdecimal() and len(text) < 10 else default
+
+
+def _as_sent(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    return [text for text in map(as_typed, values) if text]

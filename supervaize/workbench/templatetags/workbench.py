@@ -9,19 +9,20 @@ from django.forms.widgets import ChoiceWidget
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from django.utils.text import Truncator
 from django.utils.timesince import timesince, timeuntil
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from approvals.actions.summary import summary
 from supervaize.protocol.values import format_decimal, format_time, read_time
-from supervaize.workbench import charts, text
+from supervaize.workbench import charts, markdown, tables, text
 
 register = template.Library()
 register.filter("shown", text.shown)
+register.filter("summary", summary)
 register.filter("duration", charts.duration)
-register.filter("markdown", text.markdown)
-register.filter("data_table", text.data_table)
+register.filter("markdown", markdown.render)
+register.filter("data_table", tables.data_table)
 
 # A tone for the colour, and a sign, so that no state is told by colour alone.
 _BADGES = {
@@ -70,15 +71,6 @@ def revealing_choices(field: BoundField) -> BoundField:
     if isinstance(widget, ChoiceWidget):
         widget.choices = [(value, revealed(label)) for value, label in widget.choices]
     return field
-
-
-@register.filter
-def summary(arguments: dict[str, Any]) -> str:
-    """An action's first plain arguments, on one line."""
-    plain = [
-        (name, value) for name, value in arguments.items() if not isinstance(value, dict | list)
-    ]
-    return " · ".join(Truncator(f"{name}: {value}"[:100]).chars(50) for name, value in plain[:4])
 
 
 @register.filter

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.clients import ALL_FIELD_TYPES, form_of, refund, scheduled
+from tests.support.clients import ALL_FIELD_TYPES, form_of, invoice, refund, scheduled
 from tests.support.live import ROOT, skip_without
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -41,6 +41,7 @@ def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
     edited = bot.ask(case, quorum=2, expires_in_hours=0.5, **keys)
     assert colleague.decide(edited, "approved", arguments={"amount": "1"}).ok
     form = bot.ask(case, form=form_of(*ALL_FIELD_TYPES))
+    lines = bot.ask(case, **invoice(["lines", "payee.iban"]))
     page = visit(live.manager, color_scheme=scheme, viewport={"width": width, "height": 800})
     faults = []
 
@@ -53,13 +54,23 @@ def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
             faults.append((page.url, "wider than the screen"))
 
     for address in [f"/admin/{name}" for name in PAGES] + [
-        bot.get(r)["review_url"] for r in (edited, form)
+        bot.get(r)["review_url"] for r in (edited, lines, form)
     ]:
         page.goto(address)
         check()
     page.get_by_role("button", name="Answer").click()
     check()
     page.get_by_role("link", name="Watched").click()
+    check()
+    page.goto(bot.get(lines)["review_url"])
+    page.locator("tbody input[type=text]").first.fill("Another part")
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Confirm").wait_for()
+    check()
+    page.goto("/admin/")
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Approve").click()
+    page.wait_for_url("**/bulk/")
     check()
     page.context.clear_cookies()
     page.goto("/admin/")

@@ -67,6 +67,8 @@ def test_no_single_key_approves_but_the_chord_does(visit, live):
     expect(page.get_by_label("Comment")).to_be_focused()
     assert live.bot.status(request) == "pending"
     page.keyboard.press("Control+Enter")
+    button(page, "Confirm and approve").click(trial=True)
+    page.keyboard.press("Control+Enter")
     expect(page).to_have_title(re.compile("^Inbox"))
     assert live.bot.get(request)["action"] == refund("60")
 

@@ -19,7 +19,7 @@ from supervaize.workspaces.models import Role
 
 _WORKSPACE = "demo"
 _LOGINS = {"demo": Role.MANAGER, "demo-finance": Role.REVIEWER}
-_EXAMPLES = ("outbound_calls", "transaction_review", "order_cancellation")
+_EXAMPLES = ("outbound_calls", "transaction_review", "supplier_invoices", "order_cancellation")
 
 
 class Command(SupervaizeCommand):

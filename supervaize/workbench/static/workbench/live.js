@@ -74,7 +74,16 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   if (event.detail.xhr.responseURL.includes("/login/")) event.preventDefault();
 });
 
+function sayIfStalled({ status, responseURL }) {
+  const isAnswered = status === 200 || status === 204;
+  const cause = responseURL.includes("/login/") ? "logged-out" : isAnswered ? "" : "away";
+  const notice = document.getElementById("stalled");
+  notice.hidden = !cause;
+  for (const line of notice.children) line.hidden = line.dataset.cause !== cause;
+}
+
 document.addEventListener("htmx:afterRequest", (event) => {
+  sayIfStalled(event.detail.xhr);
   if (!event.target.dataset.live || event.detail.xhr.status !== 200) return;
   const parsed = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html");
   const fresh = parsed.getElementById("live");

@@ -18,7 +18,9 @@ function onKey(event) {
   if (event.repeat) return;
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
     // On a link or a button, that chord already means something else.
-    if (!event.target.closest("a, button")) document.querySelector("[data-chord]")?.click();
+    const button = event.target.closest("a, button") ? null : document.querySelector("[data-chord]");
+    // Like a click, it does nothing while a page that has just arrived holds its buttons back.
+    if (button && getComputedStyle(button).pointerEvents !== "none") button.click();
     return;
   }
   if (event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,0 +1,95 @@
+"""What differs between two versions of an action's arguments, cell by cell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from approvals.actions.tree import Node, Tree
+from supervaize.protocol import exact_json
+
+# Aligning more rows than this would take too long, so they are compared by position.
+_ALIGNED_ROWS = 1000
+_Pair = tuple[Node | None, Node | None]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A value that changed, or that is on one side only."""
+
+    before: Node | None
+    after: Node | None
+
+    @property
+    def label(self) -> str:
+        return label_of(self.after or self.before)
+
+
+def changes(before: Tree, after: Tree) -> list[Change]:
+    return list(_compare(before.root, after.root))
+
+
+def label_of(node: Node | None) -> str:
+    """Where a value is, in a reviewer's words, such as "Lines, row 3, Quantity"."""
+    parts = []
+    while node and node.path:
+        key = node.path[-1]
+        parts.append(_("row %d") % (key + 1) if isinstance(key, int) else node.label)
+        node = node.parent
+    return ", ".join(reversed(parts))
+
+
+def _compare(before: Node | None, after: Node | None) -> Iterator[Change]:
+    if before is None or after is None:
+        yield Change(before, after)
+    elif isinstance(before.value, dict) and isinstance(after.value, dict):
+        for key in {**before.value, **after.value}:
+            old, new = (node.child(key) if key in node.value else None for node in (before, after))
+            yield from _compare(old, new)
+    elif isinstance(before.value, list) and isinstance(after.value, list):
+        for pair in _aligned(before.children, after.children):
+            yield from _compare(*pair)
+    # The same stored amount in another currency is another sum.
+    elif not exact_json.same(before.value, after.value) or before.unit != after.unit:
+        yield Change(before, after)
+
+
+def _aligned(old: list[Node], new: list[Node]) -> Iterator[_Pair]:
+    """Pairs each row with what it became, so that removing one does not change all below it."""
+    if max(len(old), len(new)) > _ALIGNED_ROWS:
+        yield from zip_longest(old, new)
+        return
+    old_keys, new_keys = (
+        [exact_json.fingerprint(row.value) for row in rows] for rows in (old, new)
+    )
+    if len(old) == len(new) and sum(a != b for a, b in zip(old_keys, new_keys, strict=True)) < 2:
+        yield from zip(old, new, strict=True)
+        return
+    for _tag, a, b, c, d in SequenceMatcher(None, old_keys, new_keys, autojunk=False).get_opcodes():
+        yield from _paired(old[a:b], new[c:d])
+
+
+def _paired(old: list[Node], new: list[Node]) -> Iterator[_Pair]:
+    """Within a run of changed rows, each on the shorter side takes its likest row on the other."""
+    if len(old) == len(new):
+        yield from zip(old, new, strict=True)
+    elif len(old) < len(new):
+        yield from ((before, after) for after, before in _paired(new, old))
+    else:
+        start = 0
+        for place, row in enumerate(new):
+            candidates = range(start, len(old) - len(new) + place + 1)
+            best = max(candidates, key=lambda index: _shared_cells(old[index].value, row.value))
+            yield from ((removed, None) for removed in old[start:best])
+            yield old[best], row
+            start = best + 1
+        yield from ((removed, None) for removed in old[start:])
+
+
+def _shared_cells(left: Any, right: Any) -> int:
+    if not (isinstance(left, dict) and isinstance(right, dict)):
+        return 0
+    return sum(key in right and right[key] == value for key, value in left.items())

@@ -1,0 +1,97 @@
+"""Which of an action's arguments are money, so that a policy's form can speak in major units."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from approvals.actions import paths
+from approvals.actions.money import Unit, as_number
+from approvals.actions.tree import Node
+from approvals.forms import parsing
+from supervaize.protocol.money import MONEY_KEYWORD
+from supervaize.protocol.values import format_decimal
+from supervaize.workspaces.models import Workspace
+
+_RECENT = 20
+_RECENT_OF_ANY_ACTION = 100
+
+
+@dataclass
+class Amounts:
+    """What the recent requests of one action, or of any, say of their money."""
+
+    workspace: Workspace
+    action: str | None
+    # The values of the policy's conditions. One that names a currency settles which is meant.
+    values: Iterable[str] = ()
+
+    def units(self, argument: str) -> list[Unit]:
+        """What the argument has been counted in, latest first."""
+        nodes = self._nodes.get(argument, [])
+        named = (self._in_currency(nodes, value) for value in self.values if len(value) == 3)
+        stated = next(filter(None, named), None)
+        return stated or list(dict.fromkeys(node.unit for node in nodes if node.unit))
+
+    def as_input(self, argument: str, stored: str) -> str:
+        units, number = self.units(argument), as_number(stored)
+        return units[0].amount(number) if units and number is not None else stored
+
+    def describe(self, argument: str, stored: str) -> str:
+        units, number = self.units(argument), as_number(stored)
+        return (
+            " / ".join(unit.describe(number) for unit in units[:3])
+            if units and number is not None
+            else stored
+        )
+
+    def read(self, argument: str, typed: str) -> str:
+        """The stored value of an amount that was typed in major units."""
+        text, code = parsing.split_currency(typed)
+        units = self._in_currency(self._nodes[argument], code) if code else self.units(argument)
+        if not units:
+            raise ValidationError(_("This amount is not counted in %s.") % code)
+        if len({unit.scale for unit in units}) > 1:
+            raise ValidationError(
+                _(
+                    "Recent requests count this in different units. "
+                    "Add its currency, as in 100 %s, and name the action."
+                )
+                % units[0].currency
+            )
+        unit = units[0]
+        stored = unit.to_stored(parsing.read_typed_number(text, places=unit.places))
+        if unit.in_minor_units and stored != stored.to_integral_value():
+            raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
+        return format_decimal(stored.to_integral_value() if unit.in_minor_units else stored)
+
+    @staticmethod
+    def _in_currency(nodes: list[Node], code: str) -> list[Unit]:
+        stated = (node.declared[MONEY_KEYWORD] for node in nodes)
+        units = (
+            Unit.of(code, money.get("minor_units"))
+            for money in stated
+            if (money.get("currency") or code).upper() == code.upper()
+        )
+        return list(dict.fromkeys(unit for unit in units if unit.is_known))
+
+    @cached_property
+    def _nodes(self) -> dict[str, list[Node]]:
+        requests = self.workspace.requests.only(
+            "workspace", "as_asked", "arguments", "proposed_arguments"
+        )
+        if self.action:
+            recent = requests.filter(action_name=self.action).order_by("-pk")[:_RECENT]
+        else:
+            recent = requests.order_by("-pk")[:_RECENT_OF_ANY_ACTION]
+        found: dict[str, list[Node]] = {}
+        left = [item.argument_tree().root for item in recent if "arguments_schema" in item.as_asked]
+        # The list grows. A condition cannot look inside a list, so only objects are opened.
+        for node in left:
+            if isinstance(node.value, dict):
+                left += node.children
+            elif node.unit and node.unit.is_known:
+                found.setdefault(paths.dotted(node.path), []).append(node)
+        return found

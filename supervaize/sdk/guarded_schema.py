@@ -1,0 +1,135 @@
+"""The `arguments_schema` of a guarded function, made from its signature."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from supervaize.protocol.money import MONEY_KEYWORD
+from supervaize.protocol.values import PLAIN_NUMBER
+from supervaize.sdk.guarded_parameters import Parameter
+from supervaize.sdk.wire import ExactNumber
+
+_BOUNDS = {
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+}
+_CONSTRAINTS = (*_BOUNDS, "decimal_places", "max_digits")
+_DESCRIBING = ("title", "description", MONEY_KEYWORD, "properties", "items")
+_Schema = dict[str, Any]
+
+
+def arguments_schema(parameters: Mapping[str, Parameter], defaults: Mapping[str, Any]) -> _Schema:
+    """A schema for the arguments as they are sent, in which a Decimal is a string."""
+    adapters: list[Any] = [
+        (name, "serialization", adapter)
+        for name, parameter in parameters.items()
+        if (adapter := parameter.typing_only) is not None
+    ]
+    made, shared = TypeAdapter.json_schemas(adapters, schema_generator=_Generator)
+    properties: _Schema = {name: {} for name in parameters}
+    properties |= {name: schema["prefixItems"][0] for (name, _), schema in made.items()}
+    for name, default in defaults.items():
+        properties[name]["default"] = default
+    for name, definition in shared.get("$defs", {}).items():
+        # A class's name would replace the label of each argument of that class.
+        if name.endswith(definition.get("title", "")) or "[" in definition["title"]:
+            definition.pop("title", None)
+    required = [name for name in parameters if name not in defaults]
+    return {"type": "object", "properties": properties, "required": required, **shared}
+
+
+def relax(schema: _Schema, paths: Iterable[str]) -> bool:
+    """Drop the type and rules at each path, keeping its title and its currency.
+
+    Python does not hold a call to its annotations, so `note: str = None` and a naive datetime are
+    ordinary. Returns whether there was anything to drop.
+    """
+    dropped = False
+    for path in paths:
+        for part in list(_schemas_at(schema, schema, path)):
+            for keyword in [keyword for keyword in part if keyword not in _DESCRIBING]:
+                dropped = True
+                del part[keyword]
+    return dropped
+
+
+def _schemas_at(root: _Schema, schema: Any, path: str) -> Iterator[_Schema]:
+    if not isinstance(schema, dict):
+        return
+    if not path:
+        yield schema
+        return
+    inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
+    if "$ref" in schema:
+        inner.append(root["$defs"][schema["$ref"].rpartition("/")[2]])
+    for part in inner:
+        yield from _schemas_at(root, part, path)
+    members = {**schema.get("properties", {}), **dict(enumerate(schema.get("prefixItems", ())))}
+    named = [key for key in members if f"{path}.".startswith(f"{key}.")]
+    for key in named:
+        yield from _schemas_at(root, members[key], path[len(str(key)) + 1 :])
+    first, _, rest = path.partition(".")
+    if not named:
+        yield from _schemas_at(root, schema.get("items", schema.get("additionalProperties")), rest)
+    if not rest and (
+        first in schema.get("required", ()) or schema.get("additionalProperties") is False
+    ):
+        # The fault may be that this member is missing, or is not expected.
+        schema["required"] = [name for name in schema.get("required", ()) if name != first]
+        yield schema.setdefault("properties", {}).setdefault(first, {"type": "null"})
+
+
+class _Generator(GenerateJsonSchema):
+    """Pydantic's schema, with the bounds that it leaves out for decimals, dates and times."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        try:
+            made = super().generate_inner(schema)
+        except PydanticUserError:
+            return {}
+        # For a constraint that follows a validator, pydantic writes its own name and no keyword.
+        made |= _keywords_for({name: made.pop(name) for name in _CONSTRAINTS if name in made})
+        return made
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"type": "string", "format": "decimal", **_keywords_for(schema)}
+
+    def date_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().date_schema(schema) | _keywords_for(schema)
+
+    def time_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().time_schema(schema) | _keywords_for(schema)
+
+    def datetime_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().datetime_schema(schema) | _keywords_for(schema)
+
+
+def _keywords_for(constraints: Mapping[str, Any]) -> _Schema:
+    keywords: _Schema = {}
+    if (places := constraints.get("decimal_places")) is not None:
+        keywords["multipleOf"] = ExactNumber(f"1E-{places}")
+    if (digits := constraints.get("max_digits")) is not None:
+        limit = 10 ** (digits - (places or 0))
+        keywords |= {"exclusiveMinimum": -limit, "exclusiveMaximum": limit}
+    for name, keyword in _BOUNDS.items():
+        bound = constraints.get(name)
+        if isinstance(bound, date | time):
+            keywords[f"format{keyword[0].upper()}{keyword[1:]}"] = bound.isoformat()
+        elif isinstance(bound, int | float | Decimal | str) and PLAIN_NUMBER.fullmatch(str(bound)):
+            keywords[keyword] = ExactNumber(str(bound))
+    return keywords

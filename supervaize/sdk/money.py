@@ -1,0 +1,27 @@
+"""Marking an argument as an amount of money."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import GetJsonSchemaHandler
+
+from supervaize.protocol.money import MONEY_KEYWORD, MoneySpec
+
+
+@dataclass(frozen=True)
+class Money:
+    """In `Annotated`, has reviewers see and type the amount in major units, with its currency.
+
+    `currency_from` names a sibling field or an argument. `minor_units=True` means that the value
+    counts the currency's smallest unit, such as cents; a number gives the exponent outright.
+    """
+
+    currency: str | None = None
+    currency_from: str | None = None
+    minor_units: bool | int | None = None
+
+    def __post_init__(self) -> None:
+        MoneySpec.read(asdict(self), at="Money")
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return {**handler(schema), MONEY_KEYWORD: MoneySpec.read(asdict(self)).as_json()}
