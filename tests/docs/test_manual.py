@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.support.clients import refund
-from tests.support.live import ROOT, eventually, kill_tree, only_case, skip_without
+from tests.support.live import ROOT, eventually, kill_tree, listens, only_case, skip_without
 from tests.support.postgres import free_port
 
 pytestmark = pytest.mark.once
@@ -95,6 +95,38 @@ def test_the_guard(live, run):
     script = run("guard.py")
     assert live.manager.decide(live.pending()[0], "approved", arguments={"amount": "60"}).ok
     assert output_of(script) == "Paying 60\n"
+
+
+def test_the_invoice(live, run, tmp_path):
+    (tmp_path / "invoice.pdf").write_bytes(b"%PDF-1.4")
+    script = run("invoice.py")
+    lines = [{"item": "Delivery", "price": 4500}]
+    eventually(lambda: live.manager.get("/v1/approvals")["results"])
+    request = "/v1/approvals/INV%2F2027%2F0042"
+    assert live.manager.decide(request, "approved", arguments={"lines": lines})["attachments"]
+    assert output_of(script) == "Paying 4500 cents\n"
+
+
+@pytest.mark.slow
+def test_the_proxy_passes_a_slash_and_the_largest_file(live, run, tmp_path):
+    port, (location,) = free_port(), blocks("docs/deployment.md", "nginx")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {} http { access_log off; "
+        + "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
+        + f"server {{ listen 127.0.0.1:{port}; "
+        + location.replace("http://127.0.0.1:8000", live.site.url)
+        + "} }"
+    )
+    nginx = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or skip_without("nginx")
+    proxy = run("-p", tmp_path, "-c", "nginx.conf", "-e", "stderr", program=nginx)
+    eventually(lambda: listens(proxy, f"http://127.0.0.1:{port}/healthz"))
+    (tmp_path / "invoice.pdf").write_bytes(b"%PDF-".ljust(8 * 2**20))
+    variables = {**live.bot.variables, "SUPERVAIZE_URL": f"http://127.0.0.1:{port}"}
+    script = live.site.spawn("invoice.py", variables=variables, cwd=tmp_path, stdout=-1)
+    eventually(lambda: live.manager.get("/v1/approvals")["results"])
+    assert live.manager.decide("/v1/approvals/INV%2F2027%2F0042", "approved").ok
+    assert output_of(script) == "Paying 8990 cents\n"
 
 
 def test_the_form(live, run):
