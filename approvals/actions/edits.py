@@ -9,7 +9,8 @@ from approvals.actions.money import as_number
 from approvals.actions.schema import allows, type_of, types_in
 from approvals.actions.tree import MISSING, Node, Tree
 from approvals.forms import parsing
-from approvals.forms.fields import SchemaField, field_for
+from approvals.forms.answer_field import SchemaField
+from approvals.forms.fields import field_for
 from approvals.forms.from_schema import field_spec
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json

@@ -8,7 +8,8 @@ from django.core.exceptions import ValidationError
 
 from approvals.actions import validation
 from approvals.actions.tree import Tree
-from approvals.forms.fields import AnswerField, field_for
+from approvals.forms.answer_field import AnswerField
+from approvals.forms.fields import field_for
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
 

@@ -17,7 +17,8 @@ from approvals.actions.paths import Path
 from approvals.actions.schema import types_in
 from approvals.actions.tree import MISSING, Node, Tree, size_of
 from approvals.forms.answer import as_typed
-from approvals.forms.fields import AnswerField, field_for
+from approvals.forms.answer_field import AnswerField
+from approvals.forms.fields import field_for
 from supervaize.protocol import exact_json
 from supervaize.protocol.forms import FieldSpec, FieldType
 

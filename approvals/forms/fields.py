@@ -1,8 +1,7 @@
 """One form field per field type. Each cleans to the JSON value that the agent receives."""
 
 from datetime import date, datetime, time
-from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any
 
 from django import forms
 from django.core import validators
@@ -11,96 +10,16 @@ from django.forms.utils import from_current_timezone
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from approvals.actions.money import Unit, as_number
 from approvals.forms import parsing
-from approvals.forms.wording import bound_in_words, readable_json
+from approvals.forms.answer_field import AnswerField, SchemaField
+from approvals.forms.number_fields import DigitsAnswer, MoneyAnswer, NumberAnswer
+from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
-from supervaize.protocol.values import format_decimal, format_number, format_time, is_of_usual_size
+from supervaize.protocol.values import format_time
 
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False}
-
-
-class SchemaField(FieldSpec):
-    """A field made from a JSON Schema, with what a `supervaizer_form` cannot say."""
-
-    unit: Unit | None = None
-    # The decimal places that its values usually have.
-    places: int | None = None
-    # It holds a string such as "1042", which may be an amount or an account's number.
-    is_digits: bool = False
-
-
-class AnswerField(forms.Field):
-    """An input that cleans to JSON.
-
-    From a page every value arrives as text; from the API it keeps its JSON type.
-    """
-
-    blank_answer: ClassVar[Any] = None
-
-    def __init__(self, spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> None:
-        self.spec, self.on_page, self.enforce_required = spec, on_page, enforce_required
-        super().__init__(
-            required=enforce_required and (spec.required or bool(spec.must_be_true)),
-            label=spec.label or spec.name,
-            # The form's template escapes this; Django's own would not.
-            help_text=spec.description or "",
-            # A hidden input hands a value over untouched.
-            widget=self.page_widget() if on_page else forms.HiddenInput,
-        )
-
-    def page_widget(self) -> forms.Widget:
-        return forms.TextInput()
-
-    def read(self, value: Any) -> Any:
-        """The value as something comparable."""
-        raise NotImplementedError
-
-    def read_typed(self, text: Any) -> Any:
-        """`read` for what a person typed, which may mean less certainly what it says."""
-        return self.read(text)
-
-    def as_json(self, value: Any) -> Any:
-        return value
-
-    def as_input(self, answer: Any) -> Any:
-        """An answer as the page's input holds it."""
-        return answer
-
-    def is_blank(self, value: Any) -> bool:
-        return value is None or (isinstance(value, str) and not value.strip())
-
-    def clean(self, value: Any) -> Any:
-        if self.is_blank(value):
-            if self.required:
-                raise ValidationError(self.error_messages["required"], code="required")
-            return self.blank(value)
-        if isinstance(value, str) and exact_json.UNSTORABLE.search(value):
-            raise ValidationError(_("This text holds a character that cannot be stored."))
-        read = self.read_typed(value) if self.on_page else self.read(value)
-        self.check(read)
-        return self.as_json(read)
-
-    def blank(self, value: Any) -> Any:
-        return None if value is None and not self.on_page else self.blank_answer
-
-    def check(self, value: Any) -> None:
-        spec = self.spec
-        if spec.min_value is not None and value < self.read(spec.min_value):
-            raise ValidationError(_("Enter %s or above.") % bound_in_words(spec.min_value))
-        if spec.max_value is not None and value > self.read(spec.max_value):
-            raise ValidationError(_("Enter %s or below.") % bound_in_words(spec.max_value))
-        if spec.min_length is not None:
-            validators.MinLengthValidator(spec.min_length)(value)
-        if spec.max_length is not None:
-            validators.MaxLengthValidator(spec.max_length)(value)
-
-    def text_of(self, value: Any) -> str:
-        if not isinstance(value, str):
-            raise ValidationError(_("Expected text."))
-        return value
 
 
 class BooleanAnswer(AnswerField):
@@ -179,90 +98,6 @@ class UrlAnswer(AnswerField):
         message = _("Enter a full address, such as https://example.com/page.")
         validators.URLValidator(["http", "https"], message=message)(address)
         return address
-
-
-class NumberAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        # Not type=number: browsers read its commas by their own locale, silently.
-        return forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
-
-    def read(self, value: Any) -> Decimal:
-        if isinstance(value, str):
-            number = parsing.read_number(value, whole=self.spec.kind == FieldType.INTEGER)
-        elif exact_json.is_number(value):
-            number = Decimal(str(value))
-        else:
-            raise ValidationError(_("Expected a number."))
-        return _of_usual_size(number)
-
-    def read_typed(self, text: Any) -> Decimal:
-        whole, places = self.spec.kind == FieldType.INTEGER, self.spec.decimal_places
-        if places is None and isinstance(self.spec, SchemaField):
-            places = self.spec.places
-        if places is None and (shown := as_number(self.spec.default)) is not None:
-            places = -int(shown.as_tuple().exponent)
-        return _of_usual_size(parsing.read_typed_number(text, whole=whole, places=places))
-
-    def check(self, value: Decimal) -> None:
-        places = len(format_decimal(value).partition(".")[2].rstrip("0"))
-        if self.spec.kind == FieldType.INTEGER and places:
-            raise ValidationError(_("Enter a whole number."))
-        if self.spec.decimal_places is not None and places > self.spec.decimal_places:
-            raise ValidationError(_("Use at most %d decimal places.") % self.spec.decimal_places)
-        super().check(value)
-
-    def as_json(self, value: Decimal) -> Any:
-        if self.spec.kind == FieldType.INTEGER:
-            return int(value)
-        text = format_decimal(value)
-        if self.spec.kind == FieldType.DECIMAL:
-            return text
-        return Decimal(text if "." in text else f"{text}.0")
-
-    def as_input(self, answer: Any) -> Any:
-        return None if answer is None else format_number(Decimal(str(answer)))
-
-
-class MoneyAnswer(NumberAnswer):
-    """An amount that a page shows and takes in major units. The API takes its stored value."""
-
-    def __init__(self, spec: SchemaField, *, on_page: bool, enforce_required: bool) -> None:
-        assert spec.unit
-        self.unit = spec.unit
-        super().__init__(spec, on_page=on_page, enforce_required=enforce_required)
-
-    def read_typed(self, text: Any) -> Decimal:
-        unit = self.unit
-        if not unit.is_known:
-            return super().read_typed(text)
-        whole = unit.places == 0 and unit.in_minor_units
-        text = parsing.without_currency(text, unit.currency)
-        major = parsing.read_typed_number(text, whole=whole, places=unit.places)
-        stored = unit.to_stored(_of_usual_size(major))
-        if unit.in_minor_units and stored != int(stored):
-            raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
-        return Decimal(int(stored)) if unit.in_minor_units else stored
-
-    def read(self, value: Any) -> Decimal:
-        number = super().read(value)
-        if (
-            self.unit.scale
-            and self.spec.kind == FieldType.INTEGER
-            and "." in format_decimal(number)
-        ):
-            raise ValidationError(_("Give the amount in minor units, with no decimal places."))
-        return number
-
-    def as_input(self, answer: Any) -> Any:
-        return None if answer is None else format_number(self.unit.to_major(Decimal(str(answer))))
-
-
-class DigitsAnswer(NumberAnswer):
-    def clean(self, value: Any) -> Any:
-        return (isinstance(value, str) and parsing.read_digits(value)) or super().clean(value)
-
-    def as_input(self, answer: Any) -> Any:
-        return answer
 
 
 class DateAnswer(AnswerField):
@@ -426,9 +261,3 @@ def field_for(spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> Answ
             return MoneyAnswer(spec, on_page=on_page, enforce_required=enforce_required)
         kind = DigitsAnswer if spec.is_digits else kind
     return kind(spec, on_page=on_page, enforce_required=enforce_required)
-
-
-def _of_usual_size(number: Decimal) -> Decimal:
-    if not is_of_usual_size(number):
-        raise ValidationError(_("This number has too many digits."))
-    return number

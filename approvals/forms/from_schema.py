@@ -5,7 +5,7 @@ from typing import Any
 from approvals.actions.money import as_number
 from approvals.actions.schema import DIGITS, NUMERIC, allows, choices_in, types_in
 from approvals.actions.tree import Node, Tree
-from approvals.forms.fields import SchemaField
+from approvals.forms.answer_field import SchemaField
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import AnswerSpec, FieldType, FormSpec
