@@ -110,7 +110,7 @@ def _held_by(worker: str) -> WorkQuerySet:
 
 
 def _servable(name: Queue) -> WorkQuerySet:
-    rows = Work.objects.filter(queue=name)
+    rows = Work.objects.filter(queue=name).not_held()
     if name == Queue.QUICK:
         return rows
     pushed = [
@@ -123,4 +123,4 @@ def _servable(name: Queue) -> WorkQuerySet:
         reachable |= Q(
             agent__transport=Transport.HOSTED, agent__slug=slug, workspace__slug=workspace
         )
-    return rows.not_held().filter(reachable)
+    return rows.filter(reachable)

@@ -1,14 +1,18 @@
-"""Queued work, and the rows by which processes signal each other."""
+"""Queued work, recurring jobs, and the rows by which processes signal each other."""
 
 import secrets
+from datetime import datetime
 
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from cases.models import Agent, Job, Step
+from scheduling.cron import Cron
 from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.protocol import limits
+from supervaize.protocol.recurrences import OccurrenceStatus, RecurrenceRule
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
@@ -32,6 +36,7 @@ class WorkKind(models.TextChoices):
     REMIND = "remind", _("Reminder")
     ESCALATE = "escalate", _("Escalation")
     JOB_DEADLINE = "job_deadline", _("Job deadline")
+    RECUR = "recur", _("Recurring job")
 
 
 SLOW_KINDS = (WorkKind.CALL, WorkKind.CALLBACK, WorkKind.NOTIFY)
@@ -147,6 +152,69 @@ class Work(models.Model):
     @property
     def lateness_seconds(self) -> float | None:
         return (self.started_at - self.scheduled_at).total_seconds() if self.started_at else None
+
+
+class Recurrence(models.Model):
+    """A rule by which an agent's job is started again and again. Its row is the lock for that."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="recurrences")
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="recurrences", db_index=False)
+    name = models.CharField(max_length=limits.ID_LENGTH)
+    definition = ExactJSONField()
+    revision = models.PositiveIntegerField(default=1)
+    # The member who chose its fields, and so counts as having started each job.
+    started_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    # Scheduled for the next occurrence. None while the recurrence is switched off.
+    timer = models.OneToOneField(Work, models.SET_NULL, null=True, related_name="recurrence")
+
+    class Meta:
+        ordering = ("name",)
+        constraints = (
+            models.UniqueConstraint(fields=("agent", "name"), name="recurrence_name_once"),
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:cases_agent_recurrence", args=[self.agent_id, self.name])
+
+    @property
+    def rule(self) -> RecurrenceRule:
+        return RecurrenceRule.model_validate(self.definition)
+
+    @property
+    def cron(self) -> Cron:
+        return Cron(self.definition["cron"], self.definition["time_zone"])
+
+    @property
+    def next_runs(self) -> list[datetime]:
+        return self.cron.next_runs(timezone.now(), 5) if self.rule.enabled else []
+
+    @property
+    def last_run(self) -> "Occurrence | None":
+        return self.occurrences.select_related("job").first()
+
+
+class Occurrence(models.Model):
+    """One time at which a recurrence fell due, and what came of it."""
+
+    recurrence = models.ForeignKey(
+        Recurrence, models.CASCADE, related_name="occurrences", db_index=False
+    )
+    due_at = models.DateTimeField()
+    status = models.CharField(max_length=20, choices=choices_of(OccurrenceStatus))
+    reason = models.TextField(blank=True)
+    job = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="occurrence")
+
+    class Meta:
+        ordering = ("-due_at",)
+        constraints = (
+            models.UniqueConstraint(fields=("recurrence", "due_at"), name="occurrence_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.recurrence} at {self.due_at}"
 
 
 class Wakeup(models.Model):

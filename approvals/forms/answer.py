@@ -70,6 +70,17 @@ def read_answers(
     return {name: answer for name, answer in form.answers().items() if name in values}
 
 
+def fitting(specs: Sequence[FieldSpec], answers: Mapping[str, Any]) -> dict[str, Any]:
+    """Earlier answers as a form can show them. One that no longer fits its field is blank."""
+    shown = {}
+    for spec in (spec for spec in specs if spec.name in answers):
+        try:
+            shown[spec.name] = _lenient(spec).clean(answers[spec.name])
+        except ValidationError:
+            shown[spec.name] = None
+    return shown
+
+
 def hold_to_schema(
     schema: dict[str, Any] | None, answers: dict[str, Any], *, at: str = ""
 ) -> dict[str, Any]:

@@ -2,7 +2,17 @@ from django.urls import path, re_path, register_converter
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from supervaize.api.addresses import SegmentConverter
-from supervaize.api.views import agents, approvals, cases, files, health, jobs, metrics, policies
+from supervaize.api.views import (
+    agents,
+    approvals,
+    cases,
+    files,
+    health,
+    jobs,
+    metrics,
+    policies,
+    recurrences,
+)
 
 register_converter(SegmentConverter, "segment")
 
@@ -45,6 +55,8 @@ _VIEWS = {
     "v1/agents/<segment:slug>": agents.OneAgent,
     "v1/agents/<segment:slug>/jobs": jobs.AgentJobs,
     "v1/agents/<segment:slug>/webhook-secret": agents.AgentWebhookSecret,
+    "v1/agents/<segment:slug>/recurrences": recurrences.Recurrences,
+    "v1/agents/<segment:slug>/recurrences/<segment:name>": recurrences.OneRecurrence,
     "v1/calls": agents.Calls,
     "v1/calls/claim": agents.ClaimCall,
     "v1/calls/heartbeat": agents.CallHeartbeat,

@@ -18,3 +18,4 @@ WAIT_SECONDS = 60
 STEP_INDEX = 1_000_000_000
 # Five calendar years, whichever leap days they hold.
 HORIZON = timedelta(days=5 * 365 + 2)
+RECURRENCES = 100

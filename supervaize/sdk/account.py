@@ -3,9 +3,10 @@ from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.files import FileRecord
+from supervaize.protocol.recurrences import RecurrenceRecord
 from supervaize.sdk import asking, files
 from supervaize.sdk.asking import request_path
-from supervaize.sdk.connection import idempotent
+from supervaize.sdk.connection import idempotent, path_of
 from supervaize.sdk.link import Link
 from supervaize.sdk.results import ApprovalResult
 from supervaize.sdk.sync import must_be_awaited, sync_version
@@ -119,6 +120,36 @@ class Account:
         """Upload a file of up to 8 MiB, for a request's `attachments`."""
         return await files.upload(self.link, path, name)
 
+    @must_be_awaited
+    async def save_recurrence(
+        self, agent: str, name: str, *, cron: str, time_zone: str, **rule: Any
+    ) -> RecurrenceRecord:
+        """Have an agent's job started by a cron rule. Saving the same rule again changes nothing.
+
+        Also takes fields, job_instructions, overlap and enabled.
+        """
+        body = {"cron": cron, "time_zone": time_zone, **rule}
+        saved = await self.link.call("PUT", _recurrences_path(agent, name), body)
+        return RecurrenceRecord.model_validate(saved)
+
+    @must_be_awaited
+    async def get_recurrence(self, agent: str, name: str) -> RecurrenceRecord:
+        found = await self.link.call("GET", _recurrences_path(agent, name))
+        return RecurrenceRecord.model_validate(found)
+
+    @must_be_awaited
+    async def list_recurrences(self, agent: str) -> list[RecurrenceRecord]:
+        found = await self.link.list_all(_recurrences_path(agent))
+        return [RecurrenceRecord.model_validate(recurrence) for recurrence in found]
+
+    @must_be_awaited
+    async def delete_recurrence(self, agent: str, name: str) -> None:
+        await self.link.write_once("DELETE", _recurrences_path(agent, name), None)
+
+    save_recurrence_sync = sync_version(save_recurrence)
+    get_recurrence_sync = sync_version(get_recurrence)
+    list_recurrences_sync = sync_version(list_recurrences)
+    delete_recurrence_sync = sync_version(delete_recurrence)
     upload_sync = sync_version(upload)
     refuse_edit_sync = sync_version(refuse_edit)
     request_approval_sync = sync_version(request_approval)
@@ -136,6 +167,10 @@ class Account:
         path = request_path(request_id, verb)
         answer = await self.link.call("POST", path, body, headers=idempotent())
         return RequestRecord.model_validate(answer)
+
+
+def _recurrences_path(agent: str, *name: str) -> str:
+    return path_of("v1", "agents", agent, "recurrences", *name)
 
 
 def link_of(account: Account | None) -> Link:

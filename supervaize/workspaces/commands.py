@@ -97,8 +97,8 @@ class CommandGroup(SupervaizeCommand):
             parser.add_argument(positional, metavar=positional.upper())
         return parser
 
-    def listing(self, run: Callable[..., None]) -> ArgumentParser:
-        parser = self.verb("list", run)
+    def listing(self, run: Callable[..., None], name: str = "list") -> ArgumentParser:
+        parser = self.verb(name, run)
         parser.add_argument("slug", metavar="SLUG", nargs="?", help="default: every workspace")
         parser.add_argument("--json", action="store_true", dest="as_json")
         return parser

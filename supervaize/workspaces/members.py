@@ -20,7 +20,9 @@ from supervaize.workspaces.models import Membership, Role, Team, Workspace
 def check_slug(slug: str, what: str) -> None:
     if not re.fullmatch(SLUG_PATTERN, slug):
         raise Invalid.at(
-            what, f"{slug!r} is no slug: use up to 100 letters, digits, '-', '_', '.'."
+            what,
+            f"{slug!r} cannot be used. Use up to 100 of A-Z, a-z, 0-9, '-', '_' and '.', "
+            "with no spaces, and begin with a letter or a digit.",
         )
 
 

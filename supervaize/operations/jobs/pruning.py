@@ -10,7 +10,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, File
 from cases import lookup
 from cases.models import Job, JobQuerySet
-from scheduling.models import OUTSTANDING, Work
+from scheduling.models import OUTSTANDING, Occurrence, Work
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import Actor
@@ -53,6 +53,7 @@ def prune(cutoff: datetime) -> int:
     # One with no answer stands for a signed message, which could be sent again at any time.
     Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(body="").delete()
     Work.objects.filter(job=None, finished_at__lt=cutoff).delete()
+    Occurrence.objects.filter(job=None, due_at__lt=cutoff).delete()
     _prune_files(old)
     Session.objects.filter(expire_date__lt=timezone.now()).delete()
     return pruned

@@ -1,20 +1,23 @@
 """Agents, jobs, cases, steps and calls as the API returns them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from django.db.models import Count
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
 from cases.models import Agent, Case, Job, Step, StepType, StepVersion
-from scheduling.models import Work
+from scheduling.models import Occurrence, Recurrence, Work
 from supervaize.db.serializer import Record, Serializer
-from supervaize.operations.jobs import job_status
+from supervaize.operations.jobs import job_status, recurrences
 from supervaize.protocol import steps as protocol
 from supervaize.protocol.agents import AgentRecord, CallRecord
 from supervaize.protocol.jobs import CaseRecord, JobRecord
+from supervaize.protocol.recurrences import OccurrenceRecord, RecurrenceRecord, RecurrenceRule
 from supervaize.protocol.statuses import EntityStatus
+from supervaize.protocol.values import format_time
 
 
 def _public_declaration(agent: Agent) -> Record:
@@ -109,3 +112,23 @@ def step_records(steps: Sequence[Step]) -> list[Record]:
         )
         for step in steps
     ]
+
+
+def _in_definition(key: str) -> Callable[[Recurrence], Any]:
+    return lambda recurrence: recurrence.definition.get(key)
+
+
+_occurrence_record = Serializer(
+    OccurrenceRecord, Occurrence, {"job_id": lambda row: row.job and row.job.job_id}
+)
+recurrence_record = Serializer(
+    RecurrenceRecord,
+    Recurrence,
+    {
+        **{key: _in_definition(key) for key in RecurrenceRule.model_fields},
+        "agent": "agent.slug",
+        "next_runs": lambda row: [format_time(run) for run in row.next_runs],
+        "last_run": lambda row: (last := row.last_run) and _occurrence_record(last),
+        "problem": recurrences.problem_of,
+    },
+)

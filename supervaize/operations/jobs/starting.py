@@ -33,23 +33,25 @@ def create_job(actor: Actor, new: NewJob, *, implicit: bool = False) -> tuple[Jo
 
 
 @transaction.atomic
-def start_job(actor: Actor, slug: str, start: StartJob) -> tuple[Job, bool]:
+def start_job(
+    actor: Actor, slug: str, start: StartJob, *, on_behalf_of: str = ""
+) -> tuple[Job, bool]:
     """Create a job, and queue the call of its agent's `job_start`."""
     agent = agents.find_agent(actor, slug)
     actor.require_control(slug, "start a job")
     fields = methods.read_fields(methods.find_method(agent, MethodRole.JOB_START), start.fields)
-    started_by = str(actor.membership or "")
+    started_by = str(actor.membership or on_behalf_of)
     job, created = _store(
         agent, start, status=EntityStatus.QUEUED, fields=fields, started_by=started_by
     )
     if created:
-        _require_parameters(agent)
+        require_parameters(agent)
         queue.enqueue(queue.build_call(job, MethodRole.JOB_START, arguments={"fields": fields}))
         trail.record(actor, "job.started", job.job_id, agent=slug)
     return job, created
 
 
-def _require_parameters(agent: Agent) -> None:
+def require_parameters(agent: Agent) -> None:
     required = [parameter.name for parameter in agent.spec.parameters if parameter.is_required]
     if required and (missing := sorted(set(required) - set(agents.parameter_values(agent)))):
         raise Conflict(

@@ -97,7 +97,7 @@ def set_paused(actor: Actor, paused: bool) -> None:
         workspace.schedule_paused = paused
         workspace.save(update_fields=["schedule_paused"])
         trail.record(actor, "schedule.paused" if paused else "schedule.resumed", workspace.slug)
-        wakeups.wake(Queue.SLOW)
+        wakeups.wake(*Queue)
         for agent_pk in workspace.agents.values_list("pk", flat=True):
             wakeups.wake(wakeups.topic(Agent, agent_pk))
 

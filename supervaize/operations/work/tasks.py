@@ -20,7 +20,7 @@ from scheduling.lease_renewal import renewing_lease
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import statements
 from supervaize.operations.approvals import reminders
-from supervaize.operations.jobs import deadlines, registration
+from supervaize.operations.jobs import deadlines, recurrences, registration
 from supervaize.operations.work import attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
@@ -67,6 +67,8 @@ def _perform(work: Work) -> None:
             _call(work)
         elif work.kind in SLOW_KINDS:
             _send(work)
+        elif work.kind == WorkKind.RECUR:
+            recurrences.run_occurrence(work)
         else:
             _run_timer(work)
     except Undelivered as fault:

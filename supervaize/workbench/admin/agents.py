@@ -16,10 +16,11 @@ from django.views.decorators.http import require_POST
 from cases import agents
 from cases.models import Agent
 from scheduling.models import Work
+from supervaize.operations.jobs import recurrences
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages import controls
+from supervaize.workbench.pages import controls, recurrence
 from supervaize.workbench.responses import form_page, page, posted
 from supervaize.workbench.templatetags.workbench import badge, relative
 
@@ -73,6 +74,7 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
         title=excerpt(agent),
         agent=agent,
         waiting=list(waiting.order_by("due_at")[:20]),
+        recurring=[(item, recurrences.problem_of(item)) for item in agent.recurrences.all()],
     )
 
 
@@ -92,6 +94,9 @@ class AgentAdmin(ScopedAdmin):
         "change": ("<int:pk>/change/", agent_page),
         "start": ("<int:pk>/start/", controls.start),
         "secret": ("<int:pk>/webhook-secret/", replace_secret),
+        "add_recurrence": ("<int:pk>/add-recurrence/", recurrence.add),
+        "recurrence": ("<int:pk>/recurrences/<str:name>/", recurrence.show),
+        "end_recurrence": ("<int:pk>/recurrences/<str:name>/end/", recurrence.delete),
     }
 
     def get_queryset(self, request: HttpRequest) -> Any:

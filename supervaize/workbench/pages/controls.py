@@ -1,5 +1,7 @@
 """A manager's controls: starting, stopping and calling jobs, and controlling scheduled steps."""
 
+from typing import Any
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -16,6 +18,7 @@ from supervaize.operations.jobs import methods, starting, stopping
 from supervaize.operations.work import schedule
 from supervaize.protocol.forms import FieldSpec
 from supervaize.protocol.jobs import StartJob
+from supervaize.protocol.limits import HORIZON, STEP_INDEX
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.values import read_time
 from supervaize.workbench import viewer
@@ -23,11 +26,34 @@ from supervaize.workbench.pages.request_controls import ReasonForm
 from supervaize.workbench.responses import back, form_page, posted, reporting
 
 _LIMITS = [
-    {"name": "max_cases", "label": gettext_lazy("Most cases"), "type": "int", "min_value": 0},
+    {
+        "name": "max_cases",
+        "label": gettext_lazy("Most cases"),
+        "type": "int",
+        "min_value": 0,
+        "max_value": STEP_INDEX,
+    },
     {"name": "max_cost", "label": gettext_lazy("Highest cost"), "type": "decimal", "min_value": 0},
-    {"name": "max_duration", "label": gettext_lazy("Most seconds"), "type": "int", "min_value": 1},
+    {
+        "name": "max_duration",
+        "label": gettext_lazy("Most seconds"),
+        "type": "float",
+        "min_value": 1,
+        "max_value": int(HORIZON.total_seconds()),
+    },
     {"name": "stop_on_error", "label": gettext_lazy("Stop at the first error"), "type": "bool"},
 ]
+
+
+class LimitsForm(AnswerForm):
+    """A job's instructions."""
+
+    def __init__(self, data: Any, shown: dict[str, Any] | None = None) -> None:
+        specs = [FieldSpec.read({**limit, "label": str(limit["label"])}) for limit in _LIMITS]
+        super().__init__(specs, data, stem="limit", shown=shown)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.answers().items() if value is not None}
 
 
 def start(request: HttpRequest, pk: int) -> HttpResponse:
@@ -35,14 +61,14 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
     actor.require_manager("start a job")
     method = methods.find_method(agent, MethodRole.JOB_START)
     form = AnswerForm(method.fields, posted(request))
-    specs = [FieldSpec.read({**limit, "label": str(limit["label"])}) for limit in _LIMITS]
-    limits = AnswerForm(specs, posted(request), stem="limit")
+    limits = LimitsForm(posted(request))
     # The page carries the job's id, so a double click starts one job.
     job_id = request.POST.get("job_id") or starting.new_id("job")
 
     def save() -> HttpResponse:
-        given = {name: value for name, value in limits.answers().items() if value is not None}
-        new = StartJob.read({"job_id": job_id, "fields": form.answers(), "job_instructions": given})
+        new = StartJob.read(
+            {"job_id": job_id, "fields": form.answers(), "job_instructions": limits.given()}
+        )
         return redirect(_job_url(starting.start_job(actor, agent.slug, new)[0]))
 
     if limits.is_bound and not limits.is_valid():

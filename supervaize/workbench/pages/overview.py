@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from cases.models import Job
 from scheduling import heartbeats
-from supervaize.operations.jobs import job_status
+from supervaize.operations.jobs import job_status, recurrences
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.charts import Chart, bar_chart, duration
@@ -40,6 +40,11 @@ def show(request: HttpRequest) -> HttpResponse:
         unknown=workspace.redemptions.filter(outcome_at=None).count(),
         offline=[agent for agent in workspace.agents.all() if agent.online is False],
         idle=job_status.idle(Job.objects.visible_to(actor)).count(),
+        unfit=[
+            (item, problem)
+            for item in workspace.recurrences.select_related("agent", "timer")
+            if (problem := recurrences.problem_of(item))
+        ],
         stalled=heartbeats.stalled_queues(),
         charts=[_backlog(workspace), *_decisions(workspace, days, since)],
         costs=_costs(workspace, days, since),
