@@ -20,6 +20,7 @@ from supervaize.sdk.running import skipped_on_replay
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _key: ContextVar[str] = ContextVar("idempotency_key")
 _ARGUMENTS = "action.arguments."
+_ABOUT_SCHEMA = ("arguments_schema", "action.arguments")
 # The server names 20 misfits at a time.
 _RELAXATIONS = 10
 _REFUSALS: dict[str | None, type[results.NotApproved]] = {
@@ -142,7 +143,11 @@ class _Guard:
                     for path in error.fields
                     if path.startswith(_ARGUMENTS)
                 ]
-                if not guarded_schema.relax(schema, misfits):
+                is_refused = any(path.startswith(_ABOUT_SCHEMA) for path in error.fields)
+                if not (
+                    guarded_schema.relax(schema, misfits, self._invocation.shown)
+                    or (is_refused and not misfits and guarded_schema.simplify(schema))
+                ):
                     raise
         return await asking.ask(
             self._link, {**keys, "arguments_schema": schema}, replay_key=replay_key
@@ -160,7 +165,12 @@ class _Guard:
 
     def _is_about(self, request: RequestRecord) -> bool:
         actions = (request.proposed_action, request.action)
-        return any(item and exact_json.same(dict(item), self._keys["action"]) for item in actions)
+        ours, proposed = self._keys["action"], request.proposed_action or request.action
+        if any(item and exact_json.same(dict(item), ours) for item in actions):
+            return True
+        if request.arguments_schema is not None or not proposed or proposed.name != ours["name"]:
+            return False
+        return self._invocation.was_shown_by_0_1(proposed.arguments)
 
     def _stands(self, latest: RequestRecord) -> bool:
         """Whether the stored round answers this invocation, although it was worded otherwise."""

@@ -1,5 +1,7 @@
 """A guarded function's arguments: as a reviewer sees them, and back in their own types."""
 
+import copy
+import inspect
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
@@ -9,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
-from supervaize.sdk import guarded_schema, guarded_types, signatures
+from supervaize.sdk import dry_run, guarded_schema, guarded_types, signatures
 from supervaize.sdk.guarded_parameters import NO_DEFAULT, Parameter
 from supervaize.sdk.results import EditRefused
 from supervaize.sdk.wire import plain
@@ -34,23 +36,30 @@ class Invocation:
         self._function = function
         self._signature = signatures.signature_of(function)
         # Under pydantic's `validate_call`, the function validates what we pass it.
-        self._validates_itself = hasattr(function, "raw_function")
+        self._stand_in = (
+            dry_run.stand_in(function, (*_NEVER_SHOWN, *exclude))
+            if dry_run.validates_itself(function)
+            else None
+        )
         declared = self._signature.parameters
         self._rest = next(
             (item.name for item in declared.values() if item.kind == item.VAR_KEYWORD), ""
         )
+        aliases = {name: self._parameter(name).alias for name in declared if self._stand_in}
+        self._aliases = {name: alias for name, alias in aliases.items() if alias}
+        names = {alias: name for name, alias in self._aliases.items()}
+        kwargs = {names.get(key, key): value for key, value in kwargs.items()}
         self._bound = self._signature.bind_partial(*args, **kwargs)
         self._defaulted = [name for name in declared if name not in self._bound.arguments]
         self._apply_defaults()
-        self.given = dict(self._bound.arguments)
-        self.given.update(self.given.pop(self._rest, {}))
+        self.given = self._flat(self._bound.arguments)
         self.given.pop(KEY_PARAMETER, None)
         self._parameters = {
             name: self._parameter(name).for_value(value)
             for name, value in self.given.items()
             if name not in _NEVER_SHOWN and name not in exclude
         }
-        self._typed = {name: self._as_the_body_gets(name) for name in self._parameters}
+        self._typed = self._as_the_body_gets()
         self.shown = {name: _show(name, value) for name, value in self._typed.items()}
 
     def schema(self) -> dict[str, Any]:
@@ -69,24 +78,20 @@ class Invocation:
         """
         if unknown := arguments.keys() - self._parameters.keys():
             raise EditRefused.at(min(unknown), "The function was not called with this argument.")
-        for name, approved in arguments.items():
-            is_named = name in self._signature.parameters and name != self._rest
-            place = self._bound.arguments if is_named else self._bound.arguments[self._rest]
-            place[name] = self._restore(name, approved)
-            if (
-                self._validates_itself
-                and name in self._defaulted
-                and place[name] is self.given[name]
-            ):
-                # It validates no default of its own, but would validate one that we passed.
-                del place[name]
+        values = {name: self._restore(name, approved) for name, approved in arguments.items()}
+        left_out = self._defaults_to_leave_out(values, arguments) if self._stand_in else set()
 
         def call(key: str) -> Any:
-            if KEY_PARAMETER in self._signature.parameters:
-                self._bound.arguments[KEY_PARAMETER] = key
-            return self._function(*self._bound.args, **self._bound.kwargs)
+            return self._call(self._function, values, left_out, key)
 
         return call
+
+    def was_shown_by_0_1(self, arguments: dict[str, Any]) -> bool:
+        """Whether the 0.1 SDK would have shown this call so: validated, or as given."""
+        return arguments.keys() == self.shown.keys() and all(
+            exact_json.same(self.shown[name], shown) or self._other_forms(name, shown)
+            for name, shown in arguments.items()
+        )
 
     def recorded(self, result: Any) -> Any:
         """A stored result in the function's return type, where it fits that."""
@@ -112,8 +117,13 @@ class Invocation:
         if default is not NO_DEFAULT and not isinstance(default, FieldInfo):
             return default
         field = self._parameter(name).default_field
+        if field and self._stand_in and field.default_factory_takes_validated_data:
+            # A placeholder: only a dry run can give such a factory its data.
+            return None
         return (
-            field.get_default(call_default_factory=True, validated_data={}) if field else NO_DEFAULT
+            field.get_default(call_default_factory=True, validated_data=self._bound.arguments)
+            if field
+            else NO_DEFAULT
         )
 
     def _parameter(self, name: str) -> Parameter:
@@ -122,30 +132,97 @@ class Invocation:
             self._function, declared[name if name in declared else self._rest], name
         )
 
-    def _as_the_body_gets(self, name: str) -> Any:
-        value, parameter = self.given[name], self._parameters[name]
+    def _flat(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        named = {name: value for name, value in arguments.items() if name != self._rest}
+        return {**named, **arguments.get(self._rest, {})}
+
+    def _call(
+        self, function: Callable[..., Any], values: dict[str, Any], left_out: set[str], key: str
+    ) -> Any:
+        arguments = dict(self._bound.arguments)
+        for name, value in values.items():
+            if name in self._signature.parameters and name != self._rest:
+                arguments[name] = value
+            else:
+                arguments[self._rest] = {**arguments[self._rest], name: value}
+        if KEY_PARAMETER in self._signature.parameters:
+            arguments[KEY_PARAMETER] = key
+        passed: Any = {name: value for name, value in arguments.items() if name not in left_out}
+        bound = inspect.BoundArguments(self._signature, passed)
+        by_alias = {self._aliases.get(name, name): value for name, value in bound.kwargs.items()}
+        return function(*bound.args, **by_alias)
+
+    def _dry_run(self, values: dict[str, Any], left_out: set[str]) -> dict[str, Any]:
+        """What the body would get. Raises ValueError that names a broken rule."""
+        assert self._stand_in
+        # Copies, since a model's validator may change the model that it is given.
+        with guarded_types.naming_the_rule(skip=0):
+            return self._flat(
+                self._call(self._stand_in, copy.deepcopy(values), left_out, "dry run")
+            )
+
+    def _as_the_body_gets(self) -> dict[str, Any]:
+        typed, name = {}, "arguments"
         try:
-            if not self._validates_itself:
-                return guarded_types.as_annotated(value, parameter)
-            return value if name in self._defaulted else guarded_types.validated(value, parameter)
+            if self._stand_in:
+                given = {name: self.given[name] for name in self._parameters}
+                received = self._dry_run(given, {*self._defaulted} - {KEY_PARAMETER})
+                return {name: received[name] for name in given}
+            for name, parameter in self._parameters.items():
+                typed[name] = guarded_types.as_annotated(self.given[name], parameter)
         except ValueError as error:
             raise Invalid.at(name, f"{error}.") from None
+        return typed
+
+    def _defaults_to_leave_out(self, values: dict[str, Any], approved: dict[str, Any]) -> set[str]:
+        """Which defaults the function must supply itself, for its body to get what was approved.
+
+        One that is passed would be validated, and one from a factory would be made anew.
+        """
+        edited = {
+            name for name in approved if not exact_json.same(self.shown[name], approved[name])
+        }
+        left_out = {*self._defaulted} - edited - {KEY_PARAMETER}
+        while True:
+            try:
+                received = self._dry_run(values, left_out)
+                wrong = {
+                    name
+                    for name in approved
+                    if not guarded_types.holds(received[name], approved[name])
+                }
+                cause = "Validated again, it would become another value"
+            except ValueError as error:
+                wrong, cause = left_out or edited or set(approved), str(error)
+            if not wrong:
+                return left_out
+            if not wrong & left_out:
+                raise EditRefused.at(min(wrong), f"The approved value does not fit: {cause}.")
+            left_out = left_out - wrong
+
+    def _other_forms(self, name: str, shown: Any) -> list[Any]:
+        """The argument as given and as validated, if that is what was shown."""
+        forms = [self.given[name]]
+        # One that a validator refuses has no validated form.
+        with suppress(ValueError):
+            forms.append(guarded_types.validated(self.given[name], self._parameters[name]))
+        return [form for form in forms if exact_json.same(plain(form), shown)]
 
     def _restore(self, name: str, approved: Any) -> Any:
-        # Worked out again, since the caller may have changed the value during the wait.
-        original = self._as_the_body_gets(name) if self._validates_itself else self._typed[name]
+        """What to pass for an argument, so that the body gets the approved value."""
+        original = self._typed[name]
+        # Looked at again, since the caller may have changed it during the wait.
         if exact_json.same(plain(original), approved):
-            return self.given[name] if self._validates_itself else original
-        parameter = self._parameters[name]
+            return self.given[name] if self._stand_in and name not in self._defaulted else original
         try:
-            value = guarded_types.edited(original, approved, parameter)
-            if self._validates_itself and not guarded_types.holds(
-                guarded_types.validated(value, parameter), approved
-            ):
-                raise ValueError("Validated again, it would become another value")
+            return guarded_types.edited(original, approved, self._parameters[name])
         except ValueError as error:
+            # The 0.1 SDK showed a value after its validators, which must not convert it again.
+            with suppress(ValueError):
+                converted = guarded_types.validated(self.given[name], self._parameters[name])
+                if exact_json.same(plain(converted), approved):
+                    return converted
             raise EditRefused.at(name, f"The approved value does not fit: {error}.") from error
-        return value
 
 
 def _show(name: str, value: Any) -> Any:

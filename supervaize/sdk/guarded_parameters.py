@@ -39,6 +39,8 @@ class Parameter:
     annotation: Any
     # What gives its value when the caller does not: a `Field` with a default, if there is one.
     default_field: FieldInfo | None = None
+    # The keyword under which `validate_call` takes it.
+    alias: str | None = None
 
     @classmethod
     def of(
@@ -56,9 +58,11 @@ class Parameter:
         kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
         notes += [declared.default] if isinstance(declared.default, FieldInfo) else []
         fields = [note for note in notes if isinstance(note, FieldInfo) and not note.is_required()]
+        aliases = [note.validation_alias for note in notes if isinstance(note, FieldInfo)]
         return cls(
             _annotated(kind, [part for note in notes for part in _split(note)]),
             fields[-1] if fields else None,
+            next((alias for alias in reversed(aliases) if isinstance(alias, str)), None),
         )
 
     def for_value(self, value: Any) -> "Parameter":

@@ -1,5 +1,6 @@
 """The `arguments_schema` of a guarded function, made from its signature."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
@@ -22,6 +23,8 @@ _BOUNDS = {
 }
 _CONSTRAINTS = (*_BOUNDS, "decimal_places", "max_digits")
 _DESCRIBING = ("title", "description", MONEY_KEYWORD, "properties", "items")
+_STRUCTURE = (*_DESCRIBING, "type", "$ref", "$defs", "anyOf")
+_NULL = {"type": "null"}
 _Schema = dict[str, Any]
 
 
@@ -45,19 +48,58 @@ def arguments_schema(parameters: Mapping[str, Parameter], defaults: Mapping[str,
     return {"type": "object", "properties": properties, "required": required, **shared}
 
 
-def relax(schema: _Schema, paths: Iterable[str]) -> bool:
-    """Drop the type and rules at each path, keeping its title and its currency.
+def relax(schema: _Schema, paths: Iterable[str], arguments: dict[str, Any]) -> bool:
+    """Let the call's own values fit: allow null, or else drop the type and rules at each path.
 
     Python does not hold a call to its annotations, so `note: str = None` and a naive datetime are
-    ordinary. Returns whether there was anything to drop.
+    ordinary. Titles and currencies stay. Returns whether there was anything to change.
     """
-    dropped = False
+    changed = False
     for path in paths:
         for part in list(_schemas_at(schema, schema, path)):
-            for keyword in [keyword for keyword in part if keyword not in _DESCRIBING]:
-                dropped = True
-                del part[keyword]
-    return dropped
+            if _is_null(arguments, path) and _NULL in part.get("anyOf", ()):
+                continue
+            if rules := {key: part.pop(key) for key in list(part) if key not in _DESCRIBING}:
+                part |= {"anyOf": [rules, dict(_NULL)]} if _is_null(arguments, path) else {}
+                changed = True
+    return changed
+
+
+def simplify(schema: _Schema) -> bool:
+    """Drop what the server would not take: its patterns, or failing that every rule.
+
+    The guard still holds an edit to them. Returns whether there was anything to drop.
+    """
+    parts = list(_subschemas(schema))
+    patterns = [(part, key) for part in parts for key in part if key.startswith("pattern")]
+    rules = [(part, key) for part in parts for key in part if key not in _STRUCTURE]
+    for part, key in patterns or rules:
+        del part[key]
+    return bool(rules)
+
+
+def _subschemas(schema: Any) -> Iterator[_Schema]:
+    if isinstance(schema, dict):
+        yield schema
+        named = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+        listed = [
+            part
+            for key in ("anyOf", "oneOf", "allOf", "prefixItems")
+            for part in schema.get(key, ())
+        ]
+        for part in (*named, *listed, schema.get("items"), schema.get("additionalProperties")):
+            yield from _subschemas(part)
+
+
+def _is_null(value: Any, path: str) -> bool:
+    for key in path.split("."):
+        members = dict(enumerate(value)) if isinstance(value, list) else value
+        value = (
+            members.get(int(key) if isinstance(value, list) else key, ...)
+            if isinstance(members, dict)
+            else ...
+        )
+    return value is None
 
 
 def _schemas_at(root: _Schema, schema: Any, path: str) -> Iterator[_Schema]:
@@ -104,6 +146,14 @@ class _Generator(GenerateJsonSchema):
             return {}
         # For a constraint that follows a validator, pydantic writes its own name and no keyword.
         made |= _keywords_for({name: made.pop(name) for name in _CONSTRAINTS if name in made})
+        return made
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        made, pattern = super().str_schema(schema), schema.get("pattern")
+        # JSON Schema has no flags, and its \w knows no accents, so it would refuse a valid edit.
+        has_flags = isinstance(pattern, re.Pattern) and pattern.flags != re.UNICODE
+        if has_flags or re.search(r"\\[wWbB]", made.get("pattern", "")):
+            made.pop("pattern", None)
         return made
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -16,11 +16,8 @@ from supervaize.protocol.values import PLAIN_NUMBER
 from supervaize.sdk.guarded_parameters import Parameter
 from supervaize.sdk.wire import plain, simpler
 
-# Pydantic's errors for a value of the right type that breaks a constraint.
-_CONSTRAINT_ERRORS = (
-    *("greater_than", "less_than", "multiple_of", "too_", "string_too_", "string_pattern_"),
-    *("decimal_max_", "decimal_whole_", "literal_error", "enum"),
-)
+_BOUND_ERRORS = ("greater_than", "less_than")
+_NOT_THE_AUTHORS = ("pydantic", "contextlib", "supervaize.sdk")
 _ANOTHER_VALUE = "would turn it into another value"
 
 
@@ -28,7 +25,7 @@ def as_annotated(value: Any, parameter: Parameter) -> Any:
     """The value in its annotated type, if that is the same value. Otherwise it stays as given.
 
     So 100 for a Decimal becomes Decimal(100), which a reviewer may then make 60.50. Raises
-    ValueError if it breaks a constraint, or a policy could approve what no person can.
+    ValueError if it breaks a bound, or a policy could approve what no person can.
     """
     if isinstance(value, Iterator):
         raise ValueError("It can be read only once. Pass a list, or name it in exclude")
@@ -38,8 +35,9 @@ def as_annotated(value: Any, parameter: Parameter) -> Any:
         # A copy, since a model's validator may change the model that it is given.
         (typed,) = parameter.typing_only.validate_python((copy.deepcopy(value),))
     except ValidationError as error:
-        faults = [fault for fault in error.errors() if fault["type"].startswith(_CONSTRAINT_ERRORS)]
-        if faults and faults[0]["input"] is not None:
+        faults = [fault for fault in error.errors() if fault["type"].startswith(_BOUND_ERRORS)]
+        # After a validator, the value may be in other units than its bound.
+        if faults and not parameter.validator_names:
             raise ValueError(_described(faults[0])) from None
         return value
     except Exception:  # noqa: BLE001 - unguarded, the call would have met no validator here
@@ -54,13 +52,23 @@ def validated(value: Any, parameter: Parameter) -> Any:
     """What the author's validators make of a value. Raises ValueError that names a broken rule."""
     if parameter.validating is None:
         return value
-    try:
+    with naming_the_rule():
         (typed,) = parameter.validating.validate_python((copy.deepcopy(value),))
+    return list(typed) if isinstance(typed, Iterator) else typed
+
+
+@contextmanager
+def naming_the_rule(*, skip: int = 1) -> Iterator[None]:
+    """Turn what validating raises into a ValueError that names the rule.
+
+    The first `skip` parts of its place are left out.
+    """
+    try:
+        yield
     except ValidationError as error:
-        raise ValueError(_described(error.errors()[0])) from None
+        raise ValueError(_described(error.errors()[0], skip)) from None
     except Exception as error:
         raise ValueError(f"{_raised_in(error)}: {type(error).__name__}: {error}") from error
-    return list(typed) if isinstance(typed, Iterator) else typed
 
 
 def edited(original: Any, approved: Any, parameter: Parameter) -> Any:
@@ -95,7 +103,13 @@ def holds(value: Any, approved: Any) -> bool:
         return exact_json.same(value, approved) and isinstance(value, bool) == isinstance(
             approved, bool
         )
-    return bool(_value_of(plain(value)) == _value_of(approved))
+    if _value_of(plain(value)) == _value_of(approved):
+        return True
+    # A UUID in capitals, or an address without its last slash, is the same to its own type.
+    with suppress(ValidationError, PydanticUserError):
+        is_text = isinstance(approved, str) and isinstance(plain(value), str)
+        return is_text and bool(TypeAdapter(type(value)).validate_python(approved) == value)
+    return False
 
 
 def _is_model(value: Any) -> bool:
@@ -112,9 +126,9 @@ def _keeps(given: Any, typed: Any) -> bool:
     return (isinstance(given, Mapping) and _is_model(typed)) or holds(typed, plain(given))
 
 
-def _described(fault: Any) -> str:
+def _described(fault: Any, skip: int = 1) -> str:
     """A pydantic error, with its place and the validator that raised it."""
-    place = ".".join(map(str, fault["loc"][1:]))
+    place = ".".join(map(str, fault["loc"][skip:]))
     raised = fault.get("ctx", {}).get("error")
     rule = _raised_in(raised) if isinstance(raised, BaseException) else ""
     cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
@@ -124,7 +138,7 @@ def _described(fault: Any) -> str:
 def _raised_in(error: BaseException) -> str:
     """The name of the author's function that an error came out of."""
     trace = error.__traceback__
-    while trace and trace.tb_frame.f_globals.get("__name__", "").startswith(("pydantic", __name__)):
+    while trace and trace.tb_frame.f_globals.get("__name__", "").startswith(_NOT_THE_AUTHORS):
         trace = trace.tb_next
     return trace.tb_frame.f_code.co_name if trace else ""
 
@@ -171,4 +185,4 @@ def _value_of(formatted: Any) -> Any:
     try:
         return datetime.fromisoformat(formatted)
     except ValueError:
-        return formatted.casefold()
+        return formatted
