@@ -25,7 +25,12 @@ class Change:
 
     @property
     def label(self) -> str:
-        return label_of(self.after or self.before)
+        """Its place before the change, as the page that was edited numbers the rows."""
+        label = label_of(self.before or self.after)
+        is_new_row = self.before is None and self.after and isinstance(self.after.path[-1], int)
+        return (
+            _("%s, a new row") % label_of(self.after.parent) if is_new_row and self.after else label
+        )
 
 
 def changes(before: Tree, after: Tree) -> list[Change]:

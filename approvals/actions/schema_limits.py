@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from approvals.actions import paths
@@ -15,14 +16,23 @@ from approvals.actions.schema import (
     Schema,
     subschemas,
 )
-from supervaize.protocol import limits
+from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.values import is_of_usual_size
 
 BACKTRACKS = 10_000
 _SUBSCHEMAS = 10_000
 _PATTERNS = 200
+_PATTERN_CHARACTERS = 10_000
 _DEPTH = 25
+# Enough for any float.
+_DIGITS = 350
+# All patterns together compile in about 0.2 seconds.
+_PATTERN_STATES = 40_000
+# An escape, a class, a repeat with its highest count, or one character.
+_PATTERN_TOKEN = re.compile(
+    r"(\\[pPxu]\{[^{}]*\}|\\.|\[(?:\\.|[^][\\])*\]|\{\s*(?:\d*\s*,\s*)?(\d+)[\s,]*\}|.)", re.DOTALL
+)
 # A step is one subschema applied to one value, which takes a few microseconds.
 _STEPS = 150_000
 _UNSUPPORTED = ("$dynamicRef", "$dynamicAnchor", "$recursiveRef", "$recursiveAnchor")
@@ -49,28 +59,39 @@ def reachable(schema: Schema, *, at: str) -> list[Keywords]:
     parts = list(found.values())
     if len(parts) > _SUBSCHEMAS or len({p for part in parts for p in _patterns(part)}) > _PATTERNS:
         raise Invalid.at(at, f"It has more than {_SUBSCHEMAS:,} schemas or {_PATTERNS} patterns.")
+    patterns = {pattern for part in parts for pattern in _patterns(part)}
+    if sum(map(len, patterns)) > _PATTERN_CHARACTERS:
+        raise Invalid.at(at, f"Its patterns have more than {_PATTERN_CHARACTERS:,} characters.")
+    # A Unicode class compiles to some fifty states.
+    if sum(_states(p) * (50 if "\\p" in p.lower() else 1) for p in patterns) > _PATTERN_STATES:
+        raise Invalid.at(at, "Its patterns are too large. Use maxLength in place of a long repeat.")
     sizes: dict[int, tuple[int, int]] = {}
     for part in parts:
         _expansion(schema, part, sizes, 0, at)
     return parts
 
 
-def require_usual_numbers(value: Any, path: paths.Path, digits: int = limits.NUMBER_DIGITS) -> None:
+def require_usual_numbers(value: Any, path: paths.Path) -> None:
     """Refuse a number such as 1e999999, on which exact arithmetic would take minutes."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            require_usual_numbers(item, (*path, key), digits)
-    elif isinstance(value, int | Decimal) and not is_of_usual_size(Decimal(value), digits):
-        raise Invalid.at(paths.dotted(path), f"This number has more than {digits} digits.")
+            require_usual_numbers(item, (*path, key))
+    elif isinstance(value, int | Decimal) and not is_of_usual_size(Decimal(value), _DIGITS):
+        raise Invalid.at(paths.dotted(path), f"This number has more than {_DIGITS} digits.")
 
 
 def require_quick(schema: Schema, value: Any, *, at: str) -> None:
     """Refuse to validate a value if, taking every branch, that could be too many steps."""
     steps, left = 0, [(schema.root, value)]
+    constants: dict[int, int] = {}
     while left:
         part, item = left.pop()
+        # They are compared with each value, and copied into each error.
+        if id(part) not in constants:
+            held = [part.get(key) for key in ("enum", "const", "not", "pattern", "required")]
+            constants[id(part)] = len(exact_json.dumps(held)) // 200
         applied = list(_applications(schema, part, item))
-        steps += 1 + len(applied) // 10 + _own_cost(part, item)
+        steps += 1 + len(applied) // 10 + constants[id(part)] + _own_cost(part, item)
         if steps + len(left) > _STEPS:
             raise Invalid.at(
                 at, "Checking this against its schema would take too long. Simplify either."
@@ -134,7 +155,7 @@ def _applications(schema: Schema, part: Keywords, value: Any) -> Iterator[tuple[
 
 def _own_cost(part: Keywords, value: Any) -> int:
     """The steps that a subschema's own keywords are worth, beyond the one for applying it."""
-    cost = (len(part.get("enum", ())) + len(part.get("required", ()))) // 200
+    cost = 0
     if isinstance(value, dict | list):
         cost += len(value) // (1 if part.get("uniqueItems") else 20)
     texts = [value] if isinstance(value, str) else value if isinstance(value, dict) else ()
@@ -142,9 +163,27 @@ def _own_cost(part: Keywords, value: Any) -> int:
     for pattern in _patterns(part):
         if _BACKTRACKING.search(pattern):
             cost += sum(50 + 5 * len(text) for text in texts)
-        else:
-            cost += sum(1 + len(text) // 10 for text in texts)
+        # At worst, each character is tried in each state.
+        cost += sum(1 + len(text) * (25 + _states(pattern)) // 250 for text in texts)
     return cost
+
+
+@lru_cache(maxsize=_PATTERNS)
+def _states(pattern: str) -> int:
+    """About how many states a pattern has once its counted repeats are written out."""
+    sizes, last = [0], 0
+    for token, count in _PATTERN_TOKEN.findall(pattern):
+        if token == "(":
+            sizes.append(0)
+        elif token == ")" and len(sizes) > 1:
+            last = sizes.pop()
+            sizes[-1] += last
+        elif count:
+            repeated = min(last * max(int(count[:9]), 1), 10**9)
+            sizes[-1], last = sizes[-1] + repeated - last, repeated
+        elif token.strip() not in ("", "?"):
+            sizes[-1], last = sizes[-1] + 1, 1
+    return sum(sizes)
 
 
 def _patterns(part: Keywords) -> list[str]:

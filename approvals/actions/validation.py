@@ -53,8 +53,13 @@ _MESSAGES = {
     "minItems": gettext_lazy("There must be at least %s."),
     "maxItems": gettext_lazy("There can be at most %s."),
 }
-# A schema often bounds a float by the largest one.
-_BOUND_DIGITS = 350
+# Each draft would ignore these keywords of the other, and with them their rules.
+_FOREIGN = {
+    jsonschema_rs.Draft202012Validator: ("additionalItems",),
+    jsonschema_rs.Draft7Validator: (
+        *("prefixItems", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"),
+    ),
+}
 _REPORTED = 20
 _Fault = tuple[paths.Path, str]
 
@@ -88,15 +93,18 @@ def _compile(given: Keywords, at: str) -> Any:
     if draft not in _DRAFTS:
         raise Invalid.at(at, "$schema must be JSON Schema 2020-12 or draft-07.")
     root.pop("$id", None)
-    schema_limits.require_usual_numbers(root, (at,), _BOUND_DIGITS)
+    schema_limits.require_usual_numbers(root, (at,))
     schema = Schema(root)
     parts = schema_limits.reachable(schema, at=at)
+    for keyword in _FOREIGN[_DRAFTS[draft]]:
+        if any(keyword in part for part in parts):
+            raise Invalid.at(at, f"{keyword} belongs to another draft than this schema's.")
     options = {
         "offline": True,
         "validate_formats": True,
         "formats": {"decimal": lambda text: as_number(text) is not None, "time": _is_time},
         "keywords": {_TEXT_BOUNDS: _TextBounds},
-        "pattern_options": jsonschema_rs.FancyRegexOptions(schema_limits.BACKTRACKS, 2**21),
+        "pattern_options": jsonschema_rs.FancyRegexOptions(schema_limits.BACKTRACKS, 10 * 2**20),
     }
     try:
         # A reference may point where the metaschema expects no schema, so each target is checked.
@@ -120,16 +128,9 @@ def _prepare(schema: Schema, part: Keywords, at: str) -> None:
         schema.keywords_for(branch, None) for branch in subschemas(part, ["anyOf", "oneOf"])
     ]
     numbers = [branch for branch in branches if types_in(branch) & NUMERIC]
-    own = schema.keywords_for(part, "") if _COMPARISONS.keys() & part.keys() else {}
-    is_decimal = own.get("format") == "decimal" or numbers or types_in(own) > {"string"}
-    alternatives = [_bounds_in(part, branch) for branch in numbers]
-    if is_decimal and (bounds := _bounds_in(part)) and not alternatives:
-        alternatives = [bounds]
-    if "$ref" in part or "allOf" in part:
-        merged = schema.keywords_for(part, "")
-        if merged.get("format") == "decimal" and not alternatives:
-            alternatives = [_bounds_in(merged)]
-    if alternatives and all(alternatives):
+    # Wherever a bound stands: another subschema may be the one that says "decimal".
+    alternatives = [_bounds_in(part, branch) for branch in numbers] or [_bounds_in(part)]
+    if all(alternatives):
         part[_TEXT_BOUNDS] = {"format": "decimal", "any": alternatives}
     elif dates := {name: part[key] for key, name in _DATE_BOUNDS.items() if key in part}:
         kind = schema.keywords_for(part, "").get("format")
@@ -137,12 +138,12 @@ def _prepare(schema: Schema, part: Keywords, at: str) -> None:
             raise ValueError("formatMinimum and its kind bound a date, a time or a date-time.")
         for bound in dates.values():
             _READERS[kind](bound)
-        part[_TEXT_BOUNDS] = {"format": kind, "any": [dates]}
+        part[_TEXT_BOUNDS] = {"format": kind, "any": [list(dates.items())]}
 
 
-def _bounds_in(*parts: Keywords) -> dict[str, str]:
+def _bounds_in(*parts: Keywords) -> list[tuple[str, str]]:
     # As text, since a keyword's numbers would reach it as floats.
-    return {name: str(part[name]) for part in parts for name in _COMPARISONS if name in part}
+    return [(name, str(part[name])) for part in parts for name in _COMPARISONS if name in part]
 
 
 class _TextBounds:
@@ -150,7 +151,7 @@ class _TextBounds:
 
     def __init__(self, parent: Keywords, value: Keywords, path: Any) -> None:
         self._read = _READERS.get(value["format"], Decimal)
-        self._alternatives: list[dict[str, str]] = value["any"]
+        self._alternatives: list[list[list[str]]] = value["any"]
 
     def validate(self, instance: Any) -> None:
         if not isinstance(instance, str):
@@ -164,8 +165,8 @@ class _TextBounds:
         if all(broken):
             raise ValueError(broken[0])
 
-    def _first_broken(self, value: Any, bounds: dict[str, str]) -> str | None:
-        for name, text in bounds.items():
+    def _first_broken(self, value: Any, bounds: list[list[str]]) -> str | None:
+        for name, text in bounds:
             bound = self._read(text)
             if isinstance(value, Decimal):
                 is_comparable = value.is_finite() and is_of_usual_size(value)

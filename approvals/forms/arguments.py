@@ -76,6 +76,15 @@ class ArgumentsForm(forms.Form):
     def top_level(self) -> list[forms.BoundField]:
         return [self[name] for path, name in self.inputs.items() if len(path) == 1]
 
+    @property
+    def faulty_cells(self) -> list[tuple[str, forms.BoundField]]:
+        """The nested inputs that have an error, which may be far down a table."""
+        return [
+            (label_of(self._nodes[path]), self[name])
+            for path, name in self.inputs.items()
+            if len(path) > 1 and name in self.errors
+        ]
+
     def typed(self, argument: str | None = None) -> list[str]:
         """What the reviewer changed, in words, whether or not it can be read."""
         said = [
@@ -234,9 +243,16 @@ class ArgumentsForm(forms.Form):
                 if row[-1] in rows.removed:
                     return True
                 is_added = int(row[-1]) >= len(self._nodes[row[:-1]].value)
-                if is_added and not any(typed[: depth + 1] == row for typed in self._touched):
+                if is_added and self._is_empty(self._nodes[row]):
                     return True
         return False
+
+    def _is_empty(self, row: Node) -> bool:
+        """Whether an added row shows nothing: neither typed text nor a default."""
+        depth = len(row.path)
+        return not any(typed[:depth] == row.path for typed in self._touched) and all(
+            node.is_container or node.value in (MISSING, None, "") for node in row.walk()
+        )
 
     def _assembled(self, values: dict[Path, Any], *, final: bool) -> dict[str, Any]:
         """The editable arguments with what was read in place. Rows move only if it is `final`."""

@@ -232,6 +232,13 @@ class JsonAnswer(AnswerField):
             raise ValidationError(_("Expected a JSON list, such as [1, 2]."))
         return read
 
+    def read_typed(self, text: Any) -> Any:
+        read = self.read(text)
+        if exact_json.is_number(read):
+            # To JSON, 50.000 is fifty. To the person who typed it, it may not be.
+            parsing.read_typed_number(text)
+        return read
+
     def as_input(self, answer: Any) -> Any:
         return None if answer is None else readable_json(answer)
 

@@ -14,7 +14,7 @@ from supervaize.protocol.values import PLAIN_NUMBER
 
 # The minus sign, full-width punctuation, and the spaces and apostrophes that group digits.
 _PLAINER = str.maketrans("\u2212\uff0d\uff0c\uff0e\u00a0\u202f\u2009\u2019'", "--,.     ")
-_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_TWO_READINGS = re.compile(r"[+-]?0*[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = (
     re.compile(r"([+-]?[1-9]\d{0,2}(?:,\d{3})+)(?:\.(\d*))?"),
     re.compile(r"([+-]?[1-9]\d?(?:,\d{2})+,\d{3})(?:\.(\d*))?"),

@@ -7,10 +7,10 @@ nothing.
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm
-from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import redirect, render
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.shortcuts import render
 from django.urls import reverse
-from django.utils.http import urlencode
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.utils.translation import gettext as _
 
 DRAFT_FIELD = "draft"
@@ -21,22 +21,23 @@ _SESSION_KEY = "draft"
 def rescue(request: HttpRequest) -> HttpResponse | None:
     """Answer a post that cannot be acted on, if it is one whose text is kept."""
     match = request.resolver_match
-    if (
-        request.method != "POST"
-        or not match
-        or match.url_name not in _PAGES
-        or not _is_ours(request)
-    ):
+    if request.method != "POST" or not match or match.url_name not in _PAGES:
         return None
     typed = request.POST.copy()
     for name in ("csrfmiddlewaretoken", "confirmed", "add_row"):
         typed.pop(name, None)
+    return _carry(request, request.path, typed.urlencode())
+
+
+def _carry(request: HttpRequest, path: str, draft: str) -> HttpResponse | None:
+    if not (_is_ours(request) and url_has_allowed_host_and_scheme(path, None)):
+        return None
     if request.user.is_authenticated:
-        keep(request, request.path, typed.urlencode())
-        return redirect(request.path)
+        keep(request, path, draft)
+        return HttpResponseRedirect(path)
     # Nothing is stored for someone unknown: the login form carries it.
-    context = {"title": _("Log in"), "next": request.path, "draft": typed.urlencode()}
-    context["app_path"] = f"{reverse('admin:login')}?{urlencode({'next': request.path})}"
+    context = {"title": _("Log in"), "next": path, "draft": draft}
+    context["app_path"] = f"{reverse('admin:login')}?{urlencode({'next': path})}"
     return render(request, "admin/login.html", {**context, "form": AuthenticationForm(request)})
 
 
@@ -59,7 +60,10 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
         "was changed. Go back, copy what you typed, and reload the page."
     )
     context = {"title": _("That page is out of date"), "cause": cause}
-    return rescue(request) or render(request, "workbench/refused.html", context, status=403)
+    # The login form that carries a draft goes out of date too, if another tab logs in first.
+    draft, path = request.POST.get(DRAFT_FIELD), request.POST.get("next", "")
+    kept = _carry(request, path, draft) if draft else rescue(request)
+    return kept or render(request, "workbench/refused.html", context, status=403)
 
 
 def _is_ours(request: HttpRequest) -> bool:

@@ -15,6 +15,8 @@ _LONGEST = 50_000
 _LOSSY_RULES = ["image", "blockquote", "reference", "entity", "escape", "lheading", "hr", "code"]
 _MARKUP = re.compile(r"[\s*`|#<>\[\]()]")
 _TABLE_RULE = re.compile(r"[\s:-]*\|[\s|:-]*")
+# Comparing lines without their markup would not notice the loss of such a cell.
+_CELL_OF_MARKUP = re.compile(r"\| *[*`#<>\[\]()][*`#<>\[\]() ]*(\||$)", re.MULTILINE)
 _BETWEEN_CELLS = re.compile(r"</t[hd]>\n")
 _BEFORE_ITEM_TEXT = re.compile(r'(<span class="marker">[^<]*</span> )\n')
 
@@ -44,7 +46,7 @@ def render(source: str) -> SafeString:
     tokens = [part for token in _parser.parse(source) for part in _block(token)]
     rendered = _parser.renderer.render(tokens, _parser.options, {}).replace("<br />\n", "<br>")
     rendered = _BEFORE_ITEM_TEXT.sub(r"\1", rendered)
-    if _lines(_text_of(rendered)) != _lines(source):
+    if _lines(_text_of(rendered)) != _lines(source) or _CELL_OF_MARKUP.search(source):
         return shown(source)
     return mark_safe(revealed(rendered))
 
@@ -92,7 +94,11 @@ def _is_emphasis(tokens: list[Token], start: int, end: int) -> bool:
     before = "".join(_characters(token) for token in tokens[max(start - 3, 0) : start])[-1:]
     after = "".join(_characters(token) for token in tokens[end + 1 : end + 4])[:1]
     is_apart = (not before or before in " \t\n(\"'") and (not after or after in " \t\n.,:;!?)\"'")
-    return "*" in tokens[start].markup and is_apart
+    inside = "".join(map(_characters, tokens[start + 1 : end]))
+    # Not count(*) or *.bak, and not 2 *3* 4.
+    is_words = inside[:1] not in ").,;:/\\=" and inside[-1:] not in "(/\\"
+    is_factor = tokens[start].markup == "*" and not any(map(str.isalpha, inside))
+    return "*" in tokens[start].markup and is_apart and is_words and not is_factor
 
 
 def _characters(token: Token) -> str:

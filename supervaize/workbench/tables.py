@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+from django.utils import formats, timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
@@ -17,12 +19,13 @@ from approvals.actions.tree import Node, Tree, size_of
 from approvals.forms.arguments import LARGEST_TREE, ArgumentsForm, Rows
 from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
-from supervaize.protocol.values import PLAIN_NUMBER
+from supervaize.protocol.values import PLAIN_NUMBER, read_time
 from supervaize.workbench.text import long_text, revealed, shown
 
 _LARGE_AMOUNT = re.compile(r"(-?)([1-9]\d{4,17})(\.\d+(?: [A-Z]{3})?| [A-Z]{3})", re.ASCII)
 _LONG_TEXT = 1200
 _MOST_COLUMNS = 30
+_DIGITS_IN_INPUT, _LETTERS_IN_INPUT = 5, 12
 _MEMBER = '<tr><th scope="row">{}</th><td>{}</td></tr>'
 # A table of rows needs the whole width, so its name goes above it.
 _WIDE_MEMBER = '<tr><td colspan="2" class="wide"><span class="label">{}</span>{}</td></tr>'
@@ -139,10 +142,10 @@ class _Drawing:
             if field.errors
             else []
         )
-        # An input can show neither a currency nor a hidden character.
-        if node.amount is not None or (
-            isinstance(node.value, str) and revealed(node.value) != node.value
-        ):
+        # An input cannot show a currency, a hidden character, or more than fits in it.
+        held = "" if hasattr(widget, "choices") else str(field.initial or "")
+        room = _DIGITS_IN_INPUT if "inputmode" in widget.attrs else _LETTERS_IN_INPUT
+        if node.amount is not None or revealed(held) != held or len(held) > room:
             notes.append(format_html('<span class="quiet">{}</span>', _scalar(node)))
         elif node.unit:
             notes.append(
@@ -202,6 +205,11 @@ def _scalar(node: Node) -> SafeString:
     for choice, title in choices_in(node.declared) if "enumNames" in node.declared else ():
         if title != choice and exact_json.same(choice, value):
             return format_html('{} <span class="quiet">({})</span>', shown(title), shown(text))
+    if node.declared.get("format") == "date-time":
+        # One with no offset names no moment, and stays as it is.
+        with suppress(ValueError):
+            local = formats.date_format(timezone.localtime(read_time(value)), "j M Y, H:i T")
+            return format_html('{} <span class="quiet">({})</span>', local, shown(text))
     if len(text) > _LONG_TEXT:
         return long_text(text)
     if PLAIN_NUMBER.fullmatch(text) and len(text) < 30:

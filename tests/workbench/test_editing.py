@@ -92,7 +92,7 @@ def test_rows_are_added_and_removed(bot, review, has_schema):
         dict(zip(names, ["Pallet", "1", "5" if has_schema else "500"], strict=True))
     ).press("Approve")
     assert "row 1 item Part 1".lower() in page.words.lower()
-    assert "row 2, quantity 3 9" in page.words.lower()
+    assert "row 3, quantity 3 9" in page.words.lower()
     page.press("Confirm and approve")
     assert [[*line.values()] for line in arguments_of(bot, request)["lines"]] == [
         ["Part 2", 2, 1250],
@@ -127,3 +127,34 @@ def test_an_optional_argument_can_be_filled_in_and_a_nullable_one_emptied(bot, r
     request = bot.ask(**payment(properties, ["memo", "on"], on="2027-01-01"))
     review(request).approve({"memo": "Thanks", "on": ""})
     assert arguments_of(bot, request) == {"on": None, "memo": "Thanks"}
+
+
+def test_an_added_row_that_shows_its_defaults_is_an_edit(bot, review):
+    line = {"type": "object", "properties": {"item": {"type": "string", "default": "Shipping"}}}
+    request = bot.ask(**payment({"lines": {"items": line}}, lines=[{"item": "Tape"}]))
+    page = review(request).press("Add a row").press("Approve")
+    assert "lines, a new row not there item Shipping" in page
+    page.press("Confirm and approve")
+    assert arguments_of(bot, request) == {"lines": [{"item": "Tape"}, {"item": "Shipping"}]}
+
+
+def test_what_an_input_would_clip_is_also_written_out(bot, review):
+    row = {"item": "Consulting. NOTE this recurs monthly", "count": 1000000009}
+    assert "recurs monthly 1000000009" in review(bot.ask(**payment(lines=[row])))
+
+
+def test_a_moment_is_confirmed_in_the_reviewers_zone(bot, review):
+    schema = {"at": {"type": "string", "format": "date-time"}}
+    page = review(bot.ask(**payment(schema, at="2027-03-04T09:00:00Z")))
+    page.browser.cookies["zone"] = "Europe/Paris"
+    page = page.fill({"at": "2027-03-05 00:30"}).press("Approve")
+    assert "5 Mar 2027, 00:30 CET (2027-03-04T23:30:00Z)" in page
+
+
+def test_a_new_round_marks_a_changed_default(bot, reviewer, review):
+    def ask(iban, round):
+        form = {"answer": {"fields": [{"name": "IBAN", "default": iban}]}}
+        return bot.ask(approval_request_id="r", kind="approval", form=form, round=round)
+
+    assert reviewer.decide(ask("DE01", 1), "request_changes", feedback="Why?").ok
+    assert "Form, IBAN, Default DE01 XX99" in review(ask("XX99", 2))

@@ -188,3 +188,22 @@ def test_another_site_cannot_fill_in_the_form(typed_page):
 def test_the_logged_out_page_shows_no_workspace(reviewer):
     page = words(browser_of(reviewer).post(url("logout")))
     assert ("Logged out" in page, "acme" in page, "Inbox" in page) == (True, False, False)
+
+
+def test_a_shared_payment_method_relates_no_rejection(bot, reviewer, review):
+    assert reviewer.decide(bot.ask(**payment(amount="9.00", method="sepa")), "rejected").ok
+    assert "was rejected" not in review(bot.ask(**payment(amount="777.00", method="sepa")))
+
+
+def test_a_draft_outlives_a_login_form_that_another_tab_outdated(typed_page):
+    _request, page = typed_page
+    del page.browser.cookies["sessionid"]
+    login = page.press("Approve")
+    log_in(Page(page.browser, "/admin/login/"))
+    assert log_in(login)["Comment"] == "A long thought"
+
+
+def test_a_bulk_comment_is_shown_again_if_its_request_is_skipped(tenant, bot, reviewer):
+    ticked = {"selected": f"{tenant.request_row(bot.ask()).pk}:9", "decision": "approved"}
+    sent = {**ticked, "confirmed": "", "feedback": "A long thought"}
+    assert "A long thought" in words(browser_of(reviewer).post(url("bulk"), sent))

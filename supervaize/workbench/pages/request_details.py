@@ -1,5 +1,6 @@
 """All that a reviewer should see of a request before deciding it, alone or in bulk."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,11 +80,12 @@ class Details:
             pk__lt=request.pk, action_name=request.action_name, status=RequestStatus.REJECTED
         ).exclude(approval_request_id=request.approval_request_id)
         found = []
-        for earlier in rejected.defer("payload", "description", "form").order_by("-pk")[
-            :_REJECTIONS_COMPARED
-        ]:
+        for earlier in rejected.defer("description", "form").order_by("-pk")[:_REJECTIONS_COMPARED]:
             is_identical = exact_json.same(earlier.proposed_arguments, request.proposed_arguments)
-            if is_identical or _differs_only_in_amount(self._proposed, earlier.proposed_arguments):
+            if is_identical or (
+                exact_json.same(earlier.payload, request.payload)
+                and _differs_only_in_amount(self._proposed, earlier.proposed_arguments)
+            ):
                 found.append(Rejection(earlier, is_identical))
         return found[:_EARLIER]
 
@@ -120,6 +122,15 @@ def _wording(request: ApprovalRequest) -> Tree:
             _("Action"): request.action_name,
             _("Description"): request.description,
             _("Question"): request.form_spec.question,
+            _("Form"): {
+                spec.name: {
+                    _("Label"): spec.label,
+                    _("Help"): spec.description,
+                    _("Default"): spec.default,
+                    _("Choices"): spec.choices,
+                }
+                for spec in request.form_spec.answer.fields
+            },
             _("Link"): request.as_asked.get("approval_request_url"),
             _("Files"): [f"{file['name']} ({file['sha256'][:12]})" for file in files],
         }
@@ -134,11 +145,11 @@ def _differs_only_in_amount(tree: Tree, other: dict[str, Any]) -> bool:
     differing = [
         node for node in nodes if not exact_json.same(node.value, other[str(node.path[0])])
     ]
-    # A currency's code, a flag or a small count is shared by many unrelated payments.
+    # A single word, such as a currency or a method, is shared by many unrelated payments.
     is_named = any(
-        len(str(node.value)) > 3 and not isinstance(node.value, bool | None)
+        len(text := str(node.value)) > 3 and re.search(r"[\d @]", text)
         for node in nodes
-        if node not in differing
+        if node not in differing and "enum" not in node.declared
     )
     return is_named and all(node.is_editable and _is_amount(node) for node in differing)
 

@@ -54,6 +54,8 @@ def test_money_is_shown_and_taken_in_major_units(
         (None, "EUR", 8990, "45.00", "whole number, with no decimal places"),
         (None, "EUR", 8990, "45,00", "whole number, with no decimal places"),
         (None, "EUR", "89.90", "50.000", "Write 50000 or 50."),
+        (None, "EUR", None, "50.000", "Write 50000 or 50."),
+        (None, "EUR", "89.90", "050.000", "could mean two things"),
         (None, "EUR", "100", "50.000", "Write 50000 or 50."),
         (None, "EUR", Decimal("89.9"), "1.234", "Write 1234 or 1.2340."),
         (CENTS, "EUR", 8990, "50.000", "Write 50000 or 50."),
