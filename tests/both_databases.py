@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.postgres import find_binaries
 
 QUICK = "not (slow or compat or faults or install)"
-# Browser tests run on one database in the quick suite, and on the other in the slow one.
+# Tests of pages and forms run on one database in the quick suite, and on the other in the slow one.
 SUITES = {
     "quick": {
         "sqlite": f"{QUICK} and not browser" if find_binaries() else QUICK,
-        "postgresql": f"{QUICK} and not once",
+        "postgresql": f"{QUICK} and not (once or sqlite_first)",
     },
-    "slow": {"sqlite": "slow or browser", "postgresql": "slow and not once"},
+    "slow": {"sqlite": "slow or browser", "postgresql": "(slow or sqlite_first) and not once"},
 }
 # Tests of live servers mostly wait, so there are more workers than cores.
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "-n3", "--dist=loadgroup"]

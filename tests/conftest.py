@@ -14,6 +14,7 @@ from tests.support.tenant import ALL_METHODS, Tenant, browser_of
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
 # Tests that use one of these go to one xdist worker, so that it is started once.
 _SHARED = ("chromium", "site")
+_SQLITE_FIRST = ("tests/workbench/", "tests/approvals/actions/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,6 +24,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if "chromium" in item.fixturenames:
             item.add_marker(pytest.mark.browser)
+        elif item.nodeid.startswith(_SQLITE_FIRST):
+            item.add_marker(pytest.mark.sqlite_first)
         if shared := next((name for name in _SHARED if name in item.fixturenames), None):
             item.add_marker(pytest.mark.xdist_group(shared))
 

@@ -12,7 +12,7 @@ from supervaize.examples import (
 )
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 
-pytestmark = [pytest.mark.once, pytest.mark.xdist_group("sandbox")]
+pytestmark = [pytest.mark.once, pytest.mark.slow, pytest.mark.xdist_group("sandbox")]
 
 
 def test_outbound_calls():

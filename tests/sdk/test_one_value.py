@@ -12,7 +12,7 @@ from pydantic import Field, create_model
 
 from supervaize.sdk import Money, requires_approval
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 EXPONENTS = {"EUR": 2, "JPY": 0, "KWD": 3}
 PLACES = {
     "value": lambda kind, value: (kind, value),

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.live import ROOT, eventually, kill_tree, stop
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 CLIENT = Path(__file__).with_name("released_client.py")
 # Made by `git archive --format=zip COMMIT` of supervaize/__init__.py, protocol and sdk.
