@@ -288,6 +288,7 @@ class Redemption(models.Model):
     outcome_result = ExactJSONField(null=True)
     outcome_at = models.DateTimeField(null=True)
     settled_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    settlement_note = models.TextField(blank=True)
 
     class Meta:
         constraints = (

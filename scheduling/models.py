@@ -19,6 +19,7 @@ from supervaize.workspaces.models import Workspace
 
 WAITING = (WorkStatus.PENDING, WorkStatus.SUSPENDED)
 OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
+_FAILING_AFTER = 3
 
 
 class Queue(models.TextChoices):
@@ -49,6 +50,21 @@ def new_public_id() -> str:
 class WorkQuerySet(ScopedQuerySet["Work"]):
     def calls(self) -> "WorkQuerySet":
         return self.filter(kind=WorkKind.CALL)
+
+    def failing(self) -> "WorkQuerySet":
+        """Deliveries that have failed again and again, and are still being tried."""
+        # Not one that an agent has accepted since, and is working on.
+        tried = models.Q(status=WorkStatus.PENDING) | models.Q(
+            status=WorkStatus.EXECUTING, worker__gt=""
+        )
+        return self.filter(tried, kind__in=SLOW_KINDS, attempts__gte=_FAILING_AFTER).exclude(
+            error=""
+        )
+
+    def retryable(self) -> "WorkQuerySet":
+        """Work that rests as failed, apart from what a stop has made pointless."""
+        failed = self.filter(status=WorkStatus.FAILED)
+        return failed.exclude(job__stopped_at__gt=models.F("created_at"))
 
     def not_held(self) -> "WorkQuerySet":
         return self.exclude(pausable=True, workspace__schedule_paused=True)
@@ -143,6 +159,17 @@ class Work(models.Model):
         return (
             self.not_after is not None and not self.has_paused and self.not_after < timezone.now()
         )
+
+    @property
+    def is_retryable(self) -> bool:
+        """`WorkQuerySet.retryable`, for one row."""
+        if self.status != WorkStatus.FAILED:
+            return False
+        return not (self.job and self.job.stopped_at and self.job.stopped_at > self.created_at)
+
+    @property
+    def awaits_another_try(self) -> bool:
+        return self.status == WorkStatus.PENDING and bool(self.error)
 
     @property
     def step_status(self) -> str:

@@ -1,5 +1,6 @@
 """Calls and callbacks as signed POSTs, in the Standard Webhooks format."""
 
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -8,6 +9,7 @@ from standardwebhooks.webhooks import Webhook
 
 from cases import agents
 from scheduling import outbound
+from scheduling.backoff import Undelivered
 from scheduling.calls import Accepted, call_body, job_of
 from scheduling.models import Work
 from supervaize.protocol import exact_json
@@ -15,6 +17,8 @@ from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import MethodRole
+
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 
 
 def post_signed(work: Work, url: str, payload: dict[str, Any]) -> outbound.Reply:
@@ -28,6 +32,9 @@ def post_signed(work: Work, url: str, payload: dict[str, Any]) -> outbound.Reply
     }
     reply = outbound.send("POST", url, headers=headers, body=body.encode())
     reply.require_success()
+    # By its content: some frameworks label any text as HTML.
+    if _WEB_PAGE.match(reply.body):
+        raise Undelivered(f"The receiver answered HTTP {reply.status} with a web page.")
     return reply
 
 

@@ -3,6 +3,7 @@
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.utils.crypto import salted_hmac
 
 from approvals.models import Channel, ChannelKind
 from approvals.notifications import chat, notifying
@@ -53,3 +54,11 @@ def send_test(actor: Actor, channel: Channel) -> Work:
     )
     queue.enqueue(work)
     return work
+
+
+def describe_address(channel: Channel) -> str:
+    """An email address, or a chat URL's scheme and a short digest, since all the rest is secret."""
+    address = encryption.decrypt(channel.encrypted_address)
+    if channel.kind == ChannelKind.EMAIL:
+        return address
+    return f"{address.partition('://')[0]}://… #{salted_hmac('channel', address).hexdigest()[:6]}"

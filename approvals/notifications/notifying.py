@@ -15,7 +15,7 @@ from approvals import eligibility
 from approvals.actions import summary
 from approvals.models import ApprovalRequest, Channel, ChannelKind
 from approvals.notifications import chat
-from approvals.requirements import Person
+from approvals.requirements import Person, people_of
 from scheduling import queue
 from scheduling.backoff import Undelivered
 from scheduling.models import Work, WorkKind
@@ -55,7 +55,15 @@ def notify(
             if person.email and person.username not in voted
             if only_teams is None or not person.teams.isdisjoint(only_teams)
         }
-        recipients += [(address, {"email": address}) for address in sorted(addresses)]
+        told = {
+            encryption.decrypt(channel.encrypted_address).casefold()
+            for channel in channels
+            if channel.kind == ChannelKind.EMAIL
+        }
+        untold = {address.casefold(): address for address in sorted(addresses)}
+        recipients += [
+            (address, {"email": address}) for key, address in untold.items() if key not in told
+        ]
     queue.enqueue(
         *(
             queue.build(
@@ -78,6 +86,8 @@ def deliver(work: Work) -> str | None:
         if not request.is_pending:
             return "The request was already over."
     address, kind = work.arguments.get("email"), ChannelKind.EMAIL.value
+    if request and address and not _may_still_decide(request, address):
+        return "Nobody with this address may decide it any more."
     if address is None:
         channel = Channel.objects.filter(pk=work.arguments["channel"]).first()
         if channel is None:
@@ -89,6 +99,11 @@ def deliver(work: Work) -> str | None:
     else:
         _send_email(work, address, *_message(request, occasion, for_chat=False))
     return None
+
+
+def _may_still_decide(request: ApprovalRequest, address: str) -> bool:
+    people = eligibility.eligible(request, people_of(request.workspace))
+    return any(person.email == address for person in people)
 
 
 def _message(

@@ -29,7 +29,10 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
     workspace.lock()
     if rule.agent and not workspace.agents.filter(slug=rule.agent).exists():
         raise Invalid.at("agent", f"This workspace has no agent {rule.agent!r}.")
-    routing.requirement_of(workspace, name, rule, requirements.people_of(workspace), strict=True)
+    # One that names somebody who has left can always be switched off.
+    routing.requirement_of(
+        workspace, name, rule, requirements.people_of(workspace), strict=rule.enabled
+    )
     definition = rule.as_json()
     policy, created = workspace.policies.get_or_create(
         name=name, defaults={"definition": definition}

@@ -36,6 +36,14 @@ def revoke_key(actor: Actor, key: ApiKey) -> None:
         trail.record(actor, "key.revoked", key.prefix)
 
 
+def agent_keys_made_by(membership: Membership) -> QuerySet[ApiKey]:
+    """The live agents' keys that a member made, and so may have kept a copy of."""
+    live = ApiKey.objects.filter(
+        workspace=membership.workspace_id, membership=None, revoked_at=None
+    )
+    return live.filter(created_by=str(membership)).order_by("pk")
+
+
 @Prepared
 def _live_key(hashed: str) -> QuerySet[ApiKey]:
     keys = ApiKey.objects.select_related("workspace", "membership__user")
@@ -63,7 +71,9 @@ def digest(token: str) -> str:
 def _create(actor: Actor, **holder: Any) -> str:
     prefix = f"svz_{secrets.token_hex(5)}"
     token = f"{prefix}_{secrets.token_hex(32)}"
-    key = actor.workspace.keys.create(prefix=prefix, digest=digest(token), **holder)
+    key = actor.workspace.keys.create(
+        prefix=prefix, digest=digest(token), created_by=str(actor.membership or ""), **holder
+    )
     trail.record(
         actor,
         "key.created",

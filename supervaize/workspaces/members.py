@@ -132,6 +132,8 @@ def ensure_team(actor: Actor, name: str) -> Team:
 def remove_team(actor: Actor, team: Team) -> None:
     actor.require_manager("manage teams")
     trail.record(actor, "team.removed", team.name, members=[*map(str, team.members.all())])
+    for channel in team.channels.all():
+        trail.record(actor, "channel.removed", channel.name, team=team.name)
     team.delete()
 
 

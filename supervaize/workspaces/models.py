@@ -83,6 +83,8 @@ class ApiKey(models.Model):
     membership = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="keys")
     agent_slugs = ExactJSONField(null=True)
     answer_for_users = models.BooleanField(default=False)
+    # A username, which outlives the membership. Empty for a key made at the command line.
+    created_by = models.CharField(max_length=150, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
 

@@ -3,13 +3,18 @@
 import json
 import sqlite3
 from contextlib import closing
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import connection
 from standardwebhooks import Webhook
 
 from scheduling.models import Work, WorkKind
+from supervaize.operations.approvals import redeeming
 from supervaize.protocol import exact_json
+from supervaize.workspaces import keys
+from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import Api, refund
 from tests.support.tenant import Tenant, command, in_process
@@ -111,3 +116,23 @@ def test_its_sdk_names_commands_and_routes_are_still_there(release):
 def test_its_schema_has_lost_nothing(db, release):
     promised = set(surface.schema_promises(json.loads((release / "openapi.json").read_text())))
     assert sorted(promised - set(surface.schema_promises(surface.current_schema()))) == []
+
+
+def test_a_keys_maker_and_a_settlements_note_are_found_in_the_audit_trail(tenant, bot, manager):
+    actor, request = (
+        Actor.member(manager.membership),
+        bot.ask(approval_request_id="r", action=refund()),
+    )
+    assert manager.decide(request, "approved").ok
+    assert bot.redeem(request, refund()).ok
+    redeeming.settle_outcome(actor, "r", "failed", "Not on the statement")
+    keys.create_agent_key(actor, ["bot"])
+    tenant.workspace.keys.update(created_by="")
+    tenant.workspace.redemptions.update(settlement_note="")
+    for name in (
+        "supervaize.workspaces.migrations.0003_key_created_by",
+        "approvals.migrations.0004_settlement_note",
+    ):
+        import_module(name).from_the_audit_trail(apps, None)
+    assert [key.created_by for key in tenant.workspace.keys.order_by("pk")] == ["", "", "manager"]
+    assert tenant.workspace.redemptions.get().settlement_note == "Not on the statement"

@@ -27,6 +27,8 @@ _COLUMNS = (
     "outcome",
     "requested_by",
     "created_at",
+    "settled_by",
+    "settlement_note",
 )
 # With their full-width forms, which some spreadsheets read as the same.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -42,7 +44,10 @@ def export(workspace: Workspace) -> Iterator[str]:
             record = records.request_record(request)
             record["decided_by"] = ", ".join(request.decided_by)
             record["policies"] = ", ".join(policy["name"] for policy in request.policies)
-            if request.redemption_or_none and not record["outcome"]:
+            redemption = request.redemption_or_none
+            record["settled_by"] = redemption and redemption.settled_by
+            record["settlement_note"] = redemption and redemption.settlement_note
+            if redemption and not record["outcome"]:
                 record["outcome"] = "unknown"
             yield _line([_cell(record[column]) for column in _COLUMNS])
         last = chunk[-1].pk

@@ -121,16 +121,23 @@ def _store(
 ) -> None:
     redemption = _redemption_of(request)
     if redemption.outcome_status:
-        if redemption.outcome_status == status and exact_json.same(
+        is_same = redemption.outcome_status == status and exact_json.same(
             redemption.outcome_result, result
+        )
+        # Another manager's settlement has a note of its own, which would be dropped.
+        if is_same and (
+            not actor.membership
+            or (redemption.settled_by, redemption.settlement_note) == (str(actor.membership), note)
         ):
             return
+        by = f", by {redemption.settled_by}" if redemption.settled_by else ""
         raise Conflict(
-            f"The outcome is already recorded as {redemption.outcome_status}.",
+            f"The outcome is already recorded as {redemption.outcome_status}{by}.",
             code="outcome_recorded",
         )
     redemption.outcome_status, redemption.outcome_result = status, result
     redemption.outcome_at, redemption.settled_by = timezone.now(), str(actor.membership or "")
+    redemption.settlement_note = note
     redemption.save()
     request_id = request.approval_request_id
     payload = {"approval_request_id": request_id, "status": status, "result": result}

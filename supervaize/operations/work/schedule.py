@@ -87,6 +87,17 @@ def retry(actor: Actor, seen: Work) -> Work:
     return work
 
 
+def try_now(actor: Actor, seen: Work) -> None:
+    """Bring forward the next try of work that has failed, and waits to be tried again."""
+    actor.require_manager("retry failed work")
+    with attempts.locked_work(seen) as work:
+        if not work.awaits_another_try:
+            raise Conflict(f"It is no longer waiting to be tried again; it is {work.status}.")
+        trail.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
+        work.pausable = False
+        queue.requeue(work, timezone.now(), note=f"Tried now by {actor.label}.")
+
+
 @transaction.atomic
 def set_paused(actor: Actor, paused: bool) -> None:
     actor.require_manager("pause or resume the schedule")

@@ -18,7 +18,7 @@ from cases.models import Agent
 from scheduling.models import Work
 from supervaize.operations.jobs import recurrences
 from supervaize.protocol.statuses import WorkStatus
-from supervaize.workbench import viewer
+from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
 from supervaize.workbench.pages import controls, recurrence
 from supervaize.workbench.responses import form_page, page, posted
@@ -35,7 +35,9 @@ class ParameterForm(forms.Form):
         stored = agents.parameter_values(agent)
         for parameter in agent.spec.parameters:
             name, note = parameter.name, parameter.description or ""
-            field = self.fields[f"value:{name}"] = forms.CharField(label=name, required=False)
+            field = self.fields[f"value:{name}"] = forms.CharField(
+                label=_("%s (required)") % name if parameter.is_required else name, required=False
+            )
             if name not in self._secrets:
                 field.initial = stored.get(name)
             else:
@@ -60,6 +62,10 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
     actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
     form = ParameterForm(agent, posted(request))
 
+    def state() -> list[Any]:
+        return [*Agent.objects.filter(pk=pk).values("encrypted_parameters")]
+
+    @submissions.once(request, actor, state)
     def save() -> HttpResponse:
         agents.set_parameters(actor, agent, form.changes())
         messages.success(request, _("The parameters are saved."))
@@ -73,6 +79,11 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
         template="agent",
         title=excerpt(agent),
         agent=agent,
+        version=submissions.version_shown(request, state),
+        failing=Work.objects.filter(job__agent=agent)
+        .failing()
+        .select_related("job")
+        .order_by("pk")[:20],
         waiting=list(waiting.order_by("due_at")[:20]),
         recurring=[(item, recurrences.problem_of(item)) for item in agent.recurrences.all()],
     )
@@ -81,7 +92,8 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
 @require_POST
 def replace_secret(request: HttpRequest, pk: int) -> HttpResponse:
     actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
-    secret = agents.replace_webhook_secret(actor, agent)
+    with submissions.once(request, actor):
+        secret = agents.replace_webhook_secret(actor, agent)
     intro = _("Calls and callbacks to this agent are signed with it from now on.")
     return page(request, "shown_once", title=_("New webhook secret"), secret=secret, intro=intro)
 

@@ -10,7 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from approvals.models import Channel
 from approvals.notifications import channels
-from supervaize.workbench import viewer
+from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
 from supervaize.workbench.responses import form_page, posted
 from supervaize.workspaces.models import Team
@@ -22,7 +22,9 @@ class ChannelForm(forms.Form):
     name = forms.CharField(label=_("Name"), max_length=200)
     address = forms.CharField(
         label=_("Email address or chat URL"),
-        help_text=_("A Slack or Discord webhook's URL, or an apprise URL. It is not shown again."),
+        help_text=_(
+            "A Slack or Discord webhook's URL, or an apprise URL. A URL is not shown again."
+        ),
         max_length=2000,
         widget=forms.TextInput({"autocomplete": "off"}),
     )
@@ -36,6 +38,7 @@ def add(request: HttpRequest) -> HttpResponse:
     actor, form = viewer.manager_of(request), ChannelForm(posted(request))
     form.fields["team"].queryset = actor.workspace.teams.all()  # type: ignore[attr-defined]
 
+    @submissions.once(request, actor)
     def save() -> HttpResponse:
         channel = channels.add_channel(actor, **form.cleaned_data)
         return redirect("admin:approvals_channel_change", channel.pk)
@@ -59,7 +62,7 @@ def channel_page(request: HttpRequest, pk: int) -> HttpResponse:
         forms.Form(posted(request)),
         save,
         title=channel.name,
-        intro=_("Its address is kept secret. To change it, add a new channel and remove this one."),
+        intro=_("To change its address, add a new channel and remove this one."),
         submit=_("Send a test"),
         remove=_("Remove this channel"),
     )
@@ -73,11 +76,15 @@ class ChannelAdmin(ScopedAdmin):
         if settings.SUPERVAIZE_SMTP
         else _("No email is sent until the operator sets SUPERVAIZE_EMAIL_URL. Chat works without.")
     )
-    list_display = ("name", "kind", "audience")
+    list_display = ("name", "kind", "destination", "audience")
     list_select_related = ("team",)
     ordering = ("name",)
     buttons = ((_("Add a channel"), "add"),)
     routes = {"change": ("<int:pk>/change/", channel_page), "add": ("add/", add)}
+
+    @admin.display(description=_("Sends to"))
+    def destination(self, channel: Channel) -> str:
+        return channels.describe_address(channel)
 
     @admin.display(description=_("Told of"))
     def audience(self, channel: Channel) -> str:

@@ -3,14 +3,13 @@
 from django import forms
 from django.conf import settings
 from django.contrib import admin
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from cases import agents
-from supervaize.workbench import viewer
+from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
 from supervaize.workbench.responses import form_page, page, posted
 from supervaize.workbench.templatetags.workbench import badge, moment
@@ -31,7 +30,7 @@ class AgentKeyForm(forms.Form):
 def new_agent_key(request: HttpRequest) -> HttpResponse:
     actor, form = viewer.manager_of(request), AgentKeyForm(posted(request))
 
-    @transaction.atomic
+    @submissions.once(request, actor)
     def save() -> HttpResponse:
         slugs = [slug.strip() for slug in form.cleaned_data["agent"].split(",")]
         for slug in slugs:
@@ -44,14 +43,17 @@ def new_agent_key(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def new_own_key(request: HttpRequest) -> HttpResponse:
-    membership = viewer.membership_of(request)
-    return _show(request, keys.create_user_key(viewer.actor_of(request), membership))
+    actor = viewer.actor_of(request)
+    with submissions.once(request, actor):
+        return _show(request, keys.create_user_key(actor, viewer.membership_of(request)))
 
 
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
     actor, key = viewer.open_row(request, ApiKey.objects.all(), pk)
     if key.membership != actor.membership:
         actor.require_manager("revoke another's key")
+    if key.revoked_at and request.method == "GET":
+        return page(request, "refused", title=str(key), cause=_("This key is revoked."))
 
     def save() -> HttpResponse:
         keys.revoke_key(actor, key)
@@ -78,7 +80,7 @@ def _show(request: HttpRequest, token: str) -> HttpResponse:
 class KeyAdmin(ScopedAdmin):
     for_managers = True
     intro = _("Open a key to revoke it. Members make their own keys, on their account page.")
-    list_display = ("prefix", "holder", "made", "state")
+    list_display = ("prefix", "holder", "maker", "made", "state")
     list_select_related = ("membership__user",)
     buttons = ((_("New key for an agent"), "add"),)
     routes = {
@@ -93,6 +95,10 @@ class KeyAdmin(ScopedAdmin):
             return _("Member %s") % key.membership
         pattern = _("Agent %s, and its end users") if key.answer_for_users else _("Agent %s")
         return pattern % ", ".join(key.agent_slugs)
+
+    @admin.display(description=_("Made by"))
+    def maker(self, key: ApiKey) -> str:
+        return key.created_by or str(_("The operator"))
 
     @admin.display(description=_("Created"))
     def made(self, key: ApiKey) -> str:

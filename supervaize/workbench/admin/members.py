@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -13,10 +14,10 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from supervaize.workbench import viewer
+from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
 from supervaize.workbench.responses import form_page, page, posted, reporting
-from supervaize.workspaces import invitations, members
+from supervaize.workspaces import invitations, keys, members
 from supervaize.workspaces.models import Membership, Role, Team, Workspace
 
 _LIST = "admin:workspaces_membership_changelist"
@@ -61,6 +62,7 @@ def invite(request: HttpRequest) -> HttpResponse:
     actor = viewer.manager_of(request)
     form = InviteForm(actor.workspace, posted(request))
 
+    @submissions.once(request, actor)
     def save() -> HttpResponse:
         typed = form.cleaned_data
         token = invitations.invite(actor, typed["invitee"], typed["role"], form.team_names())
@@ -78,20 +80,38 @@ def invite(request: HttpRequest) -> HttpResponse:
 def member_page(request: HttpRequest, pk: int) -> HttpResponse:
     actor, member = viewer.open_row(request, Membership.objects.select_related("user"), pk)
     actor.require_manager("manage members")
+    is_self, made = member == actor.membership, keys.agent_keys_made_by(member)
     if "remove" in request.POST:
-        with reporting(request, _("%s is no longer a member.") % member):
+        ticked = request.POST.getlist("revoke")
+        with reporting(request, _("%s is no longer a member.") % member), transaction.atomic():
+            for key in made.filter(prefix__in=ticked):
+                keys.revoke_key(actor, key)
             members.remove_member(actor, member)
-        return redirect(_LIST)
+        return redirect("admin:index" if is_self else _LIST)
     teams = [team.name for team in member.teams.all()]
     form = MemberForm(actor.workspace, posted(request), role=member.role, teams=teams)
 
-    def save() -> HttpResponse:
-        members.set_member(actor, member.user, form.cleaned_data["role"], form.team_names())
-        messages.success(request, _("Saved."))
-        return redirect(_LIST)
+    def state() -> list[Any]:
+        return [*Membership.objects.filter(pk=pk).order_by("teams").values("role", "teams")]
 
-    remove = _("Remove this member and their keys")
-    return form_page(request, form, save, title=str(member), submit=_("Save"), remove=remove)
+    @submissions.once(request, actor, state)
+    def save() -> HttpResponse:
+        role = form.cleaned_data["role"]
+        members.set_member(actor, member.user, role, form.team_names())
+        messages.success(request, _("Saved."))
+        return redirect("admin:index" if is_self and role != Role.MANAGER else _LIST)
+
+    return form_page(
+        request,
+        form,
+        save,
+        template="member",
+        title=str(member),
+        submit=_("Save"),
+        remove=_("Remove this member and their own keys"),
+        made=made,
+        version=submissions.version_shown(request, state),
+    )
 
 
 @require_POST
@@ -137,7 +157,9 @@ class MemberAdmin(ScopedAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         workspace = viewer.actor_of(request).workspace
-        open_invitations = workspace.invitations.filter(expires_at__gt=timezone.now())
+        open_invitations = workspace.invitations.filter(
+            expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER
+        )
         context = {"teams": workspace.teams.all(), "invitations": open_invitations}
         return super().changelist_view(request, context)
 

@@ -13,7 +13,7 @@ from approvals.requirements import Requirement, people_of
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, PolicyRule
 from supervaize.protocol.statuses import RequestKind
-from supervaize.workbench import viewer
+from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
 from supervaize.workbench.pages.policy_form import EFFECTS, PolicyForm, conditions_in_words
 from supervaize.workbench.responses import form_page, page, posted
@@ -33,7 +33,12 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         messages.success(request, _("The policy is deleted."))
         return redirect(_LIST)
     form = PolicyForm(actor.workspace, posted(request), policy)
+
+    def state() -> list[Any]:
+        return [*Policy.objects.filter(pk=pk or 0).values("revision")]
+
     context: dict[str, Any] = {
+        "version": submissions.version_shown(request, state),
         "title": policy.name if policy else _("New policy"),
         "remove": policy and _("Delete this policy"),
     }
@@ -42,9 +47,10 @@ def policy_page(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         name = form.cleaned_data["name"]
         if "try" in request.POST:
             return page(request, "policy", form=form, **context, **_trial(actor, form))
-        if not policy and actor.workspace.policies.filter(name=name).exists():
-            raise Invalid.at("name", str(_("Another policy has this name.")))
-        editing.save_policy(actor, name, form.rule)
+        with submissions.once(request, actor, state):
+            if not policy and actor.workspace.policies.filter(name=name).exists():
+                raise Invalid.at("name", str(_("Another policy has this name.")))
+            editing.save_policy(actor, name, form.rule)
         messages.success(request, _("The policy is saved. It applies to new requests and edits."))
         if warning := _warning_about(actor, form.rule):
             messages.warning(request, warning)

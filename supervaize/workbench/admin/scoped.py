@@ -15,7 +15,8 @@ from django.utils import timezone
 from django.utils.text import Truncator, capfirst
 from django.utils.translation import gettext_lazy as _
 
-from supervaize.workbench import text, viewer
+from supervaize.protocol.errors import Invalid
+from supervaize.workbench import search, text, viewer
 
 View = Callable[..., Any]
 _LAST_PAGE = 100_000
@@ -121,6 +122,15 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
             "buttons": [(label, f"admin:{self._route_name(name)}") for label, name in self.buttons],
         }
         return super().changelist_view(request, {**context, **(extra_context or {})})
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: Any, term: str
+    ) -> tuple[Any, bool]:
+        if len(term.split()) > search.MOST_WORDS:
+            raise Invalid(_("Search for at most %d words.") % search.MOST_WORDS)
+        return queryset.filter(
+            search.matching(term if self.search_fields else "", self.search_fields)
+        ), False
 
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> Any:
         number = request.GET.get(PAGE_VAR, "")

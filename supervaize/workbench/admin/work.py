@@ -96,6 +96,7 @@ class RequestAdmin(_Columns):
         "arguments",
         "decided_by",
         "job__job_id",
+        "agent__name",
     )
     routes = {
         "change": ("<int:pk>/change/", review.show),
@@ -120,9 +121,9 @@ class RequestAdmin(_Columns):
 @admin.register(Job)
 class JobAdmin(_Columns):
     list_display = ("called", "state", "by", "spent", "began")
-    list_filter = ("status", AgentFilter, IdleFilter)
+    list_filter = ("status", AgentFilter, IdleFilter, PeriodFilter)
     list_select_related = ("agent",)
-    search_fields = ("job_id", "name")
+    search_fields = ("job_id", "name", "agent__name")
     change_list_template = "workbench/job_list.html"
     routes = {
         "change": ("<int:pk>/change/", timeline.job_page),
@@ -139,9 +140,9 @@ class JobAdmin(_Columns):
 @admin.register(Case)
 class CaseAdmin(_Columns):
     list_display = ("called", "state", "in_job", "spent", "began")
-    list_filter = ("status", CaseAgentFilter)
+    list_filter = ("status", CaseAgentFilter, PeriodFilter)
     list_select_related = ("job",)
-    search_fields = ("case_id", "name", "job__job_id")
+    search_fields = ("case_id", "name", "job__job_id", "job__name")
     routes = {
         "change": ("<int:pk>/change/", timeline.case_page),
         "step": ("<int:pk>/steps/<int:index>/", timeline.step_page),
@@ -167,7 +168,7 @@ class DeliveryAdmin(_Columns):
     list_display = ("called", "kind", "state", "in_job", "attempts", "problem", "began")
     list_filter = ("status", AgentFilter)
     list_select_related = ("job",)
-    search_fields = ("public_id", "target", "job__job_id")
+    search_fields = ("public_id", "target", "method", "error", "job__job_id", "job__name")
     routes = {
         "change": ("<int:pk>/change/", delivery_page),
         "retry": ("<int:pk>/retry/", controls.retry),

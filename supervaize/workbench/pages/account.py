@@ -4,6 +4,7 @@ from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
@@ -29,6 +30,7 @@ def show(request: HttpRequest) -> HttpResponse:
     form = ZoneForm(posted(request), initial={"zone": request.COOKIES.get(CHOSEN_ZONE_COOKIE)})
 
     def save() -> HttpResponse:
+        messages.success(request, _("Your time zone is saved."))
         response = redirect("admin:account")
         zone, secure = form.cleaned_data["zone"], settings.SESSION_COOKIE_SECURE
         response.set_cookie(CHOSEN_ZONE_COOKIE, zone, _YEAR_SECONDS, samesite="Lax", secure=secure)

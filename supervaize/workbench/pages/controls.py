@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -11,7 +12,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
-from approvals.forms.answer import AnswerForm
+from approvals.forms.answer import AnswerForm, fitting
 from cases.models import Agent, Case, Job
 from scheduling.models import Work
 from supervaize.operations.jobs import methods, starting, stopping
@@ -60,14 +61,28 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
     actor, agent = viewer.open_row(request, Agent.objects.all(), pk)
     actor.require_manager("start a job")
     method = methods.find_method(agent, MethodRole.JOB_START)
-    form = AnswerForm(method.fields, posted(request))
-    limits = LimitsForm(posted(request))
+    like = agent.jobs.filter(job_id=request.GET.get("like", "")).first()
+    shown = fitting(method.fields, like.fields or {}) if like else None
+    form = AnswerForm(method.fields, posted(request), shown=shown)
+    form.fields["name"] = forms.CharField(
+        label=_("A name for this job"),
+        help_text=_("Leave it empty for the agent's name and the time."),
+        initial=like and like.name,
+        required=False,
+        max_length=200,
+    )
+    limits = LimitsForm(posted(request), like.job_instructions if like else None)
     # The page carries the job's id, so a double click starts one job.
     job_id = request.POST.get("job_id") or starting.new_id("job")
 
     def save() -> HttpResponse:
+        fields = form.answers() if method.fields or not like else like.fields
+        # A repeat of this post must name the job as the first did.
+        started = agent.jobs.filter(job_id=job_id).first()
+        unnamed = f"{agent.name[:200]} {timezone.localtime():%Y-%m-%d %H:%M}"
+        name = form.cleaned_data["name"] or (started.name if started else unnamed)
         new = StartJob.read(
-            {"job_id": job_id, "fields": form.answers(), "job_instructions": limits.given()}
+            {"job_id": job_id, "name": name, "fields": fields, "job_instructions": limits.given()}
         )
         return redirect(_job_url(starting.start_job(actor, agent.slug, new)[0]))
 
@@ -135,7 +150,9 @@ def control_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
     address = schedule.StepAddress(case.job.job_id, case.case_id, index)
     verb = request.POST.get("do")
     if verb == "execute":
-        with reporting(request, _("The step will run now.")):
+        is_offline = case.job.agent.online is False
+        later = _("Its agent is offline. The step will run as soon as it is back.")
+        with reporting(request, later if is_offline else _("The step will run now.")):
             schedule.run_now(actor, address)
     elif verb == "cancel":
         with reporting(request, _("The step is cancelled.")):
@@ -157,7 +174,7 @@ def control_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
 def retry(request: HttpRequest, pk: int) -> HttpResponse:
     actor, work = viewer.open_row(request, Work.objects.all(), pk)
     with reporting(request, _("It will be tried again now.")):
-        schedule.retry(actor, work)
+        (schedule.try_now if "early" in request.POST else schedule.retry)(actor, work)
     return back(request, reverse("admin:scheduling_work_changelist"))
 
 

@@ -15,13 +15,14 @@ from django.utils.translation import gettext as _
 from cases.models import Job
 from scheduling import heartbeats
 from supervaize.operations.jobs import job_status, recurrences
-from supervaize.protocol.statuses import RequestStatus, WorkStatus
+from supervaize.protocol.statuses import EntityStatus, RequestStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.charts import Chart, bar_chart, duration
 from supervaize.workbench.responses import page
 from supervaize.workspaces.models import Workspace
 
 _DAYS = 14
+_FAILING_SHOWN = 5
 _COSTLIEST_AGENTS = 6
 _BY_PEOPLE = ~Q(decided_by=[])
 _REFUSED = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
@@ -36,7 +37,12 @@ def show(request: HttpRequest) -> HttpResponse:
         request,
         "overview",
         title=_("Overview"),
-        failed=workspace.work.filter(status=WorkStatus.FAILED).count(),
+        failed=workspace.work.retryable().count(),
+        failing=workspace.work.failing().select_related("job").order_by("pk")[:_FAILING_SHOWN],
+        failing_count=workspace.work.failing().count(),
+        failed_jobs=workspace.jobs.filter(
+            status=EntityStatus.FAILED, finished_at__gte=timezone.now() - timedelta(days=1)
+        ).count(),
         unknown=workspace.redemptions.filter(outcome_at=None).count(),
         offline=[agent for agent in workspace.agents.all() if agent.online is False],
         idle=job_status.idle(Job.objects.visible_to(actor)).count(),

@@ -11,16 +11,19 @@ from django.utils.translation import gettext as _
 from approvals.models import ApprovalRequest
 from cases import lookup
 from cases.models import Case, Job, Step, StepType
-from scheduling.models import Work
+from scheduling.models import OUTSTANDING, Work
 from supervaize.operations.jobs import records
 from supervaize.protocol import exact_json
+from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.responses import is_poll, page
+from supervaize.workspaces.models import AuditEvent
 
 _CASES = 20
 _STEPS_IN_JOB = 8
 _STEPS_IN_CASE = 50
 _CALLS = 15
+_OUTSTANDING = 10
 _LARGEST_FOLDED = 4000
 
 
@@ -29,6 +32,13 @@ class Entry:
     step: Step
     schedule: Work | None
     question: ApprovalRequest | None
+
+    @property
+    def status(self) -> str:
+        """How a scheduled step, a question or an error stands."""
+        if self.schedule:
+            return self.schedule.step_status
+        return self.question.status if self.question else WorkStatus.FAILED
 
     @property
     def has_large_payload(self) -> bool:
@@ -50,7 +60,9 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
     by_case: dict[int, list[Entry]] = defaultdict(list)
     for entry in _entries(Step.objects.filter(latest).order_by("index")):
         by_case[entry.step.case_id].append(entry)
-    deliveries = job.work.calls().filter(step=None) | job.work.filter(status="failed", step=None)
+    work = job.work.filter(step=None)
+    troubled = [*(work.filter(status=WorkStatus.FAILED) | work.failing()).order_by("-pk")[:_CALLS]]
+    stop = job.workspace.audit_events.filter(event="job.stopped", subject=job.job_id)
     return page(
         request,
         "job_live" if is_poll(request) else "job",
@@ -61,7 +73,9 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         cases=[(case, by_case[case.pk], case.last_index > _STEPS_IN_JOB) for case in cases],
         is_first_page=not after,
         next_after=cases[-1].pk if len(found) > _CASES else None,
-        calls=list(deliveries.order_by("-pk")[:_CALLS]),
+        calls=list(dict.fromkeys([*troubled, *work.calls().order_by("-pk")[:_CALLS]])),
+        outstanding=_outstanding(Step.objects.filter(case__job=job).exclude(latest)),
+        stopped_by=job.stopped_at and _who(stop.last()),
     )
 
 
@@ -82,6 +96,7 @@ def case_page(request: HttpRequest, pk: int) -> HttpResponse:
         case=case,
         job=case.job,
         entries=entries,
+        outstanding=_outstanding(case.steps.exclude(index__range=(first, last))),
         earlier=first if case.steps.filter(index__lt=first).exists() else None,
         later=last if 0 < last < case.last_index else None,
     )
@@ -92,7 +107,21 @@ def step_page(request: HttpRequest, pk: int, index: int) -> HttpResponse:
     step = lookup.find_step(case, index)
     title = _("Step %d") % index
     versions = step.earlier_versions.all()
-    return page(request, "step", title=title, case=case, step=step, versions=versions)
+    work = getattr(step, "schedule", None)
+    return page(request, "step", title=title, case=case, step=step, versions=versions, work=work)
+
+
+def _outstanding(steps: QuerySet[Step]) -> list[Entry]:
+    """The steps that keep a job open or have failed."""
+    waiting = Q(schedule__status__in=(*OUTSTANDING, WorkStatus.FAILED)) | Q(
+        request__status=RequestStatus.PENDING
+    )
+    found = steps.filter(waiting | Q(error__gt="")).select_related("case").defer("payload")
+    return _entries(found.order_by("pk")[:_OUTSTANDING])
+
+
+def _who(event: AuditEvent | None) -> str:
+    return event.actor.removeprefix("user:") if event else ""
 
 
 def _entries(steps: QuerySet[Step]) -> list[Entry]:

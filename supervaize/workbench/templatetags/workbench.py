@@ -1,3 +1,4 @@
+import secrets
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -18,6 +19,7 @@ from supervaize.protocol.values import format_decimal, format_time, read_time
 from supervaize.workbench import charts, markdown, tables, text
 
 register = template.Library()
+register.simple_tag(lambda: secrets.token_hex(16), name="submission_id")
 register.filter("shown", text.shown)
 register.filter("summary", summary)
 register.filter("duration", charts.duration)
@@ -50,6 +52,7 @@ _BADGES = {
     "started": ("good", "✓", gettext_lazy("Started")),
     "skipped": ("waiting", "⊘", gettext_lazy("Skipped")),
     "refused": ("bad", "✕", gettext_lazy("Cannot start")),
+    "failing": ("bad", "!", gettext_lazy("Keeps failing")),
     "idle": ("waiting", "!", gettext_lazy("Idle")),
     "online": ("good", "●", gettext_lazy("Online")),
     "offline": ("bad", "○", gettext_lazy("Offline")),

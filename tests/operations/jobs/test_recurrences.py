@@ -7,8 +7,8 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from scheduling import queue
-from scheduling.models import Work
+from scheduling import heartbeats, queue
+from scheduling.models import Queue, Work
 from supervaize.operations.work import tasks
 from supervaize.sdk import Account, NotFound
 from tests.support.clients import refund
@@ -140,6 +140,7 @@ def test_one_that_no_longer_fits_needs_attention(tenant, bot, manager, at, chang
     assert bot.put(DAILY, RULE).ok
     change(bot)
     overview = partial(Page, browser_of(manager), url("overview"))
+    heartbeats.record(Queue.values)
     assert (cause in overview(), "Nothing needs attention" in overview()) == (True, False)
     assert at("25T05:00") == []
     assert cause in bot.get(DAILY)["last_run"]["reason"]

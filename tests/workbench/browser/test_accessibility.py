@@ -42,6 +42,7 @@ def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
     assert colleague.decide(edited, "approved", arguments={"amount": "1"}).ok
     form = bot.ask(case, form=form_of(*ALL_FIELD_TYPES))
     lines = bot.ask(case, **invoice(["lines", "payee.iban"]))
+    assert bot.put("/v1/agents/bot/recurrences/daily", {"cron": "@daily", "time_zone": "UTC"}).ok
     page = visit(live.manager, color_scheme=scheme, viewport={"width": width, "height": 800})
     faults = []
 
@@ -72,6 +73,10 @@ def test_pages_pass_axe_and_fit_the_screen(visit, live, scheme, width):
     page.get_by_role("button", name="Approve").click()
     page.wait_for_url("**/bulk/")
     check()
+    page.goto("/admin/cases/agent/")
+    for link in ("bot", "daily"):
+        page.get_by_role("link", name=link, exact=True).first.click()
+        check()
     page.context.clear_cookies()
     page.goto("/admin/")
     check()

@@ -40,3 +40,12 @@ document.addEventListener("live:updated", drawCountdowns);
 document.addEventListener("keydown", onKey);
 document.querySelector("[aria-invalid=true]")?.focus();
 document.querySelector(".masthead [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+
+// A double click would show the answer to its second post, and so hide a key that is shown once.
+let isSent = false;
+document.addEventListener("submit", (event) => {
+  if (!event.target.elements.submission) return;
+  if (isSent) event.preventDefault();
+  isSent = true;
+  setTimeout(() => (isSent = false), 2000);
+});
