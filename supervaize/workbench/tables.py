@@ -95,11 +95,14 @@ class _Drawing:
                 '<ul class="data">{}</ul>', format_html_join("", "<li>{}</li>", drawn)
             )
         headings = _headings([columns[key] for key in keys]) if is_alike else [shown(node.label)]
+        labels = [columns[key].label for key in keys] if is_alike else [node.label]
         lines = []
         for item, row in zip(items, cells, strict=True):
             places = [row.get(key) for key in keys] if is_alike else [item]
             drawn_cells = [self._value(place) if place else "" for place in places]
-            lines.append(self._row(item, drawn_cells, rows))
+            lines.append(
+                self._row(item, list(zip(map(revealed, labels), drawn_cells, strict=True)), rows)
+            )
         return format_html(
             '<div class="scroll" tabindex="0" role="group" aria-label="{}"><table class="rows">'
             '<thead><tr><th scope="col">{}</th>{}</tr></thead><tbody>{}</tbody></table></div>'
@@ -117,10 +120,13 @@ class _Drawing:
             tick = '<input type="checkbox" name="{}" value="{}" aria-label="{}"{}>'
             label = _("Remove %s") % revealed(label_of(item))
             checked = " checked" if index in rows.removed else ""
-            cells = [*cells, format_html(tick, rows.remove_name, index, label, checked)]
-        return format_html(
-            '<tr><th scope="row">{}</th>{}</tr>', index + 1, _each("<td>{}</td>", cells)
-        )
+            cells = [
+                *cells,
+                (_("Remove"), format_html(tick, rows.remove_name, index, label, checked)),
+            ]
+        # On a phone, a row with inputs is stacked, and each cell shows its own heading.
+        drawn = format_html_join("", '<td data-label="{}">{}</td>', cells)
+        return format_html('<tr><th scope="row">{}</th>{}</tr>', index + 1, drawn)
 
     def _input(self, node: Node, form: ArgumentsForm) -> SafeString:
         field = form[form.inputs[node.path]]
