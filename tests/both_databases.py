@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.postgres import find_binaries
 
 QUICK = "not (slow or compat or faults or install)"
-# Tests of pages and forms run on one database in the quick suite, and on the other in the slow one.
+# Some tests run on one database in the quick suite, and on the other in the slow one.
 SUITES = {
     "quick": {
         "sqlite": f"{QUICK} and not browser" if find_binaries() else QUICK,

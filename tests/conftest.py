@@ -14,17 +14,22 @@ from tests.support.tenant import ALL_METHODS, Tenant, browser_of
 pytest_plugins = ["tests.support.live", "tests.support.browsing"]
 # Tests that use one of these go to one xdist worker, so that it is started once.
 _SHARED = ("chromium", "site")
-_SQLITE_FIRST = ("tests/workbench/", "tests/approvals/actions/")
+# These start an installation, or a program from the docs or a release.
+_SLOW = {"own_site", "run"}
+_SQLITE_FIRST = (
+    *("tests/workbench/", "tests/approvals/", "tests/compat/"),
+    "tests/scheduling/test_methods.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "own_site" in item.fixturenames:
+        if not _SLOW.isdisjoint(item.fixturenames):
             item.add_marker(pytest.mark.slow)
         if "chromium" in item.fixturenames:
             item.add_marker(pytest.mark.browser)
-        elif item.nodeid.startswith(_SQLITE_FIRST):
+        elif item.nodeid.startswith(_SQLITE_FIRST) and not item.get_closest_marker("compat"):
             item.add_marker(pytest.mark.sqlite_first)
         if shared := next((name for name in _SHARED if name in item.fixturenames), None):
             item.add_marker(pytest.mark.xdist_group(shared))

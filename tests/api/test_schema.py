@@ -35,7 +35,11 @@ def places(tenant, puller):
     tenant.policy("resend", effect="review")
     call = tenant.manager.post("/v1/jobs/j/poll")["call_id"]
     named = {"job_id": "j", "case_id": "c", "request_id": "r", "slug": "bot", "name": "resend"}
-    return {**named, "index": 1, "call_id": call}
+    file = puller.post("/v1/files?name=a.pdf", b"%PDF-")["file_id"]
+    assert puller.put(
+        "/v1/agents/bot/recurrences/resend", {"cron": "@daily", "time_zone": "UTC"}
+    ).ok
+    return {**named, "index": 1, "call_id": call, "file_id": file}
 
 
 @pytest.fixture

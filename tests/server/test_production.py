@@ -50,8 +50,6 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
         restored.close()
 
 
-@pytest.mark.once
-@pytest.mark.slow
 def test_files_move_out_of_sqlite(own_site, tmp_path_factory):
     source, content = Installation(tmp_path_factory.mktemp("source")), bytes(range(256))
     try:
@@ -68,6 +66,7 @@ def test_files_move_out_of_sqlite(own_site, tmp_path_factory):
     assert own_site.send("GET", f"/v1/files/{file['file_id']}", None, headers).content == content
 
 
+@pytest.mark.once
 def test_a_restore_under_another_secret_key_says_so(own_site, tmp_path_factory):
     own_site.command("audit", "key")
     own_site.command("backup", own_site.home / "backup")
