@@ -116,7 +116,7 @@ class Route(Enum):
     ],
 )
 def test_a_bound_is_enforced_while_the_reviewer_is_there(reviewer, annotation, given, good, bad):
-    call = asked(taking(annotation), given)
+    call = asked(taking(annotation, globals()), given)
     assert reviewer.decide(REQUEST, "approved", arguments={"value": bad}).status == 400
     assert reviewer.decide(REQUEST, "approved", arguments={"value": good}).ok
     assert call() != [given]

@@ -1,5 +1,7 @@
 """Small guarded functions."""
 
+from types import FunctionType
+
 import pytest
 
 from supervaize.sdk import requires_approval
@@ -13,12 +15,15 @@ def asked(function, *args, editable=("value",), **kwargs):
     return lambda: guarded(*args, **kwargs)
 
 
-def taking(annotation):
+def taking(annotation, scope=None):
+    """A function of one annotated argument. An annotation in quotes is looked up in `scope`."""
+
     def echo(value):
         return [value]
 
-    echo.__annotations__["value"] = annotation
-    return echo
+    function = FunctionType(echo.__code__, scope or globals())
+    function.__annotations__["value"] = annotation
+    return function
 
 
 def in_cents(amount):
