@@ -57,9 +57,9 @@ def reachable(schema: Schema, *, at: str) -> list[Keywords]:
     if any(id(part) not in found for part in level):
         raise Invalid.at(at, f"It is nested more than {_DEPTH} schemas deep.")
     parts = list(found.values())
-    if len(parts) > _SUBSCHEMAS or len({p for part in parts for p in _patterns(part)}) > _PATTERNS:
-        raise Invalid.at(at, f"It has more than {_SUBSCHEMAS:,} schemas or {_PATTERNS} patterns.")
     patterns = {pattern for part in parts for pattern in _patterns(part)}
+    if len(parts) > _SUBSCHEMAS or len(patterns) > _PATTERNS:
+        raise Invalid.at(at, f"It has more than {_SUBSCHEMAS:,} schemas or {_PATTERNS} patterns.")
     if sum(map(len, patterns)) > _PATTERN_CHARACTERS:
         raise Invalid.at(at, f"Its patterns have more than {_PATTERN_CHARACTERS:,} characters.")
     # A Unicode class compiles to some fifty states.

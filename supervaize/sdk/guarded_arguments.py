@@ -18,6 +18,7 @@ from supervaize.sdk.wire import plain
 
 KEY_PARAMETER = "idempotency_key"
 _NEVER_SHOWN = ("self", "cls", KEY_PARAMETER)
+_NOT_SHOWN = object()
 
 
 class Invocation:
@@ -89,7 +90,9 @@ class Invocation:
     def was_shown_by_0_1(self, arguments: dict[str, Any]) -> bool:
         """Whether the 0.1 SDK would have shown this call so: validated, or as given."""
         return arguments.keys() == self.shown.keys() and all(
-            exact_json.same(self.shown[name], shown) or self._other_forms(name, shown)
+            exact_json.same(self.shown[name], shown)
+            or exact_json.same(plain(self.given[name]), shown)
+            or self._validated_as(name, shown) is not _NOT_SHOWN
             for name, shown in arguments.items()
         )
 
@@ -200,13 +203,14 @@ class Invocation:
                 raise EditRefused.at(min(wrong), f"The approved value does not fit: {cause}.")
             left_out = left_out - wrong
 
-    def _other_forms(self, name: str, shown: Any) -> list[Any]:
-        """The argument as given and as validated, if that is what was shown."""
-        forms = [self.given[name]]
+    def _validated_as(self, name: str, shown: Any) -> Any:
+        """The argument after its validators, if that is what was shown. Otherwise `_NOT_SHOWN`."""
         # One that a validator refuses has no validated form.
         with suppress(ValueError):
-            forms.append(guarded_types.validated(self.given[name], self._parameters[name]))
-        return [form for form in forms if exact_json.same(plain(form), shown)]
+            converted = guarded_types.validated(self.given[name], self._parameters[name])
+            if exact_json.same(plain(converted), shown):
+                return converted
+        return _NOT_SHOWN
 
     def _restore(self, name: str, approved: Any) -> Any:
         """What to pass for an argument, so that the body gets the approved value."""
@@ -218,10 +222,8 @@ class Invocation:
             return guarded_types.edited(original, approved, self._parameters[name])
         except ValueError as error:
             # The 0.1 SDK showed a value after its validators, which must not convert it again.
-            with suppress(ValueError):
-                converted = guarded_types.validated(self.given[name], self._parameters[name])
-                if exact_json.same(plain(converted), approved):
-                    return converted
+            if (converted := self._validated_as(name, approved)) is not _NOT_SHOWN:
+                return converted
             raise EditRefused.at(name, f"The approved value does not fit: {error}.") from error
 
 
