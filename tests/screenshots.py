@@ -8,7 +8,7 @@ from tests.support.browsing import find_chromium, log_in
 from tests.support.live import ROOT, Installation
 
 IMAGES = ROOT / "docs/images"
-LARGEST_REFUND = "Refund Summit Freight?"
+INVOICE = "Pay invoice"
 
 
 def photograph(browser, url, password):
@@ -17,19 +17,23 @@ def photograph(browser, url, password):
         log_in(page, url, username, password)
         return page
 
-    colleague = open_as("demo-finance", 800)
-    expect(colleague.get_by_role("link", name="confirmation text")).to_have_count(2)
-    colleague.get_by_role("link", name=LARGEST_REFUND).click()
-    colleague.get_by_label("Comment").fill("The invoice and the return both check out.")
-    colleague.get_by_role("button", name="Approve").click()
-    expect(colleague.get_by_text("Your vote is counted")).to_be_visible()
+    lead = open_as("demo", 860)
+    expect(lead.locator("#rows > li")).to_have_count(6)
+    lead.screenshot(path=IMAGES / "inbox.png")
+    lead.get_by_role("link", name=INVOICE).click()
+    lead.get_by_label("Quantity").first.fill("38")
+    lead.get_by_label("Amount to pay").fill("612.30")
+    lead.get_by_label("Comment", exact=True).fill("We received 38 trays.")
+    lead.get_by_role("button", name="Approve").click()
+    expect(lead.get_by_role("button", name="Confirm")).to_be_enabled()
+    lead.locator("#content").screenshot(path=IMAGES / "confirm.png")
+    lead.get_by_role("button", name="Confirm").click()
+    expect(lead.get_by_text("Your vote is counted")).to_be_visible()
 
-    page = open_as("demo", 640)
-    page.screenshot(path=IMAGES / "inbox.png")
-    page.set_viewport_size({"width": 1200, "height": 830})
-    page.get_by_role("link", name=LARGEST_REFUND).click()
-    expect(page.get_by_role("button", name="Approve")).to_be_visible()
-    page.screenshot(path=IMAGES / "review.png")
+    finance = open_as("demo-finance", 900)
+    finance.get_by_role("link", name=INVOICE).click()
+    expect(finance.get_by_role("button", name="Approve")).to_be_enabled()
+    finance.screenshot(path=IMAGES / "review.png", full_page=True)
 
 
 with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:

@@ -2,26 +2,58 @@
 
 from typing import Any
 
+DEMO_WORKSPACE = "demo"
+
+HOSTED_SAMPLES = [
+    f"{DEMO_WORKSPACE}=supervaize.examples.{name}:agent"
+    for name in (
+        "supplier_invoices",
+        "transaction_review",
+        "bank_reconciliation",
+        "outbound_calls",
+        "order_cancellation",
+    )
+]
+
+# Any two of the bakery's refunds fit its budget, and the third does not.
+_TRANSACTIONS = """\
+Corner Bakery, 42.50
+Corner Bakery, 39.00
+Corner Bakery, 35.00
+Harbour Cycles, 1840.00
+Summit Freight, 62000.00"""
+
 SAMPLE_JOBS: dict[str, tuple[str, dict[str, Any]]] = {
+    "supplier-invoices": ("Invoices due this week", {}),
+    "transaction-review": ("Flagged refunds", {"transactions": _TRANSACTIONS}),
     "outbound-calls": (
         "Appointment reminders",
         {"numbers": "+12025550100\n+12025550101\n+12025550109", "follow_up_seconds": 10},
     ),
-    "transaction-review": (
-        "Flagged refunds",
-        {"transactions": "Corner Bakery, 42.50\nHarbour Cycles, 1840.00\nSummit Freight, 62000.00"},
-    ),
-    "supplier-invoices": ("Invoices due this week", {}),
     "order-cancellation": ("Cancel order 1042", {"order_id": "1042", "customer_id": "customer-7"}),
 }
 
+# Each names its agent, so that none of them catches the requests of an agent of the user's own.
 SAMPLE_POLICIES: dict[str, dict[str, Any]] = {
-    "Low risk": {
+    "Invoices": {
+        "agent": "supplier-invoices",
+        "action": "pay_invoice",
+        "effect": "review",
+        "stages": [
+            {"name": "Team lead", "reviewers": {"teams": ["leads"]}},
+            {"name": "Finance", "reviewers": {"teams": ["finance"]}},
+        ],
+        "expires_in_hours": 24,
+    },
+    "Small refunds": {
+        "agent": "transaction-review",
         "action": "refund",
         "conditions": [{"argument": "risk", "operator": "lt", "value": "30"}],
         "effect": "approve",
+        "budget": {"limit": "100", "hours": 24, "argument": "amount", "per": "payee"},
     },
     "Large refunds": {
+        "agent": "transaction-review",
         "action": "refund",
         "conditions": [{"argument": "amount", "operator": "gte", "value": "50000"}],
         "effect": "review",
@@ -29,3 +61,9 @@ SAMPLE_POLICIES: dict[str, dict[str, Any]] = {
         "quorum": 2,
     },
 }
+
+SAMPLE_RECURRENCE = (
+    "bank-reconciliation",
+    "every-minute",
+    {"cron": "* * * * *", "time_zone": "UTC"},
+)

@@ -19,6 +19,7 @@ from supervaize.sdk import (
     ChangesRequested,
     EntityStatus,
     JobResponse,
+    Money,
     NotApproved,
     idempotency_key,
     requires_approval,
@@ -35,7 +36,10 @@ from supervaize.sdk import (
     exclude=["case"],
 )
 async def refund(
-    case: Case, payee: str, amount: Annotated[Decimal, Field(ge=0)], risk: int
+    case: Case,
+    payee: Annotated[str, Field(title="Payee")],
+    amount: Annotated[Decimal, Money(currency="EUR"), Field(title="Amount", ge=0)],
+    risk: Annotated[int, Field(title="Risk")],
 ) -> dict[str, str]:
     return {"paid": str(amount), "to": payee, "bank_reference": idempotency_key()}
 
@@ -57,7 +61,7 @@ async def review(number: int, payee: str, amount: Decimal) -> str:
         except ChangesRequested as changes:
             # A real agent would act on the feedback. This one offers half.
             await case.note(f"Offering half, after the feedback: {changes.feedback}")
-            amount /= 2
+            amount = (amount / 2).quantize(Decimal("0.01"))
             continue
         except NotApproved as refusal:
             result = {"status": refusal.result.decision, "feedback": refusal.feedback}

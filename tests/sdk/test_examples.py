@@ -5,6 +5,7 @@ import pytest
 from supervaize.examples import (
     SAMPLE_JOBS,
     SAMPLE_POLICIES,
+    bank_reconciliation,
     order_cancellation,
     outbound_calls,
     supplier_invoices,
@@ -34,15 +35,15 @@ def test_outbound_calls():
         ("High, 900", [approve()], "refunded", "900"),
         ("High, 900", [reject()], "rejected", None),
         ("High, 900", [expire()], "expired", None),
-        ("High, 900", [request_changes("Less"), approve()], "refunded", "450"),
+        ("High, 900", [request_changes("Less"), approve()], "refunded", "450.00"),
         ("Huge, 60000", [approve(by="ana"), approve(by="ben")], "refunded", "60000"),
     ],
 )
 def test_transaction_review(line, answers, status, paid):
     finance = {"ana": ["finance"], "ben": ["finance"]}
     with Sandbox(transaction_review.agent, answers=answers, members=finance) as box:
-        for name, rule in SAMPLE_POLICIES.items():
-            box.add_policy(name, **rule)
+        for name in ("Small refunds", "Large refunds"):
+            box.add_policy(name, **SAMPLE_POLICIES[name])
         job = box.start({"transactions": line})
         result = box.cases(job.job_id)[0].record.case_result
     assert (job.status, result["status"], result.get("paid")) == ("completed", status, paid)
@@ -75,3 +76,10 @@ def test_supplier_invoices():
         assert request.attachments[0].content_type == "application/pdf"
         box.reply(approve(arguments={"amount": 61230}))
         assert box.job(job.job_id).message == "Paid 612.30 EUR."
+
+
+def test_bank_reconciliation():
+    with Sandbox(bank_reconciliation.agent) as box:
+        job = box.start()
+        assert job.message == "Matched 2 of 3 lines."
+        assert box.cases(job.job_id)[0].record.case_result == {"unmatched": {"FEE-0007": "4.50"}}

@@ -72,3 +72,7 @@ def test_a_repeated_bulk_decision_is_done_and_leads_back_to_the_search(tenant, b
 def test_too_many_ticks_are_refused_rather_than_cut_off(browser):
     ticked = {"selected": [f"{pk}:1" for pk in range(101)], "decision": "approved"}
     assert "at most 100" in words(browser.post(url("bulk"), ticked, follow=True))
+
+
+def test_only_the_demo_says_what_to_try(open_page):
+    assert "What to try first" not in open_page("index")

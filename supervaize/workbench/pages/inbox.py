@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django import forms
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -13,6 +14,7 @@ from approvals import inboxes
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.people import People, Person, people_of
+from supervaize.examples import DEMO_WORKSPACE, HOSTED_SAMPLES
 from supervaize.protocol.statuses import RequestKind
 from supervaize.workbench import search, viewer
 from supervaize.workbench.responses import is_poll, page
@@ -115,9 +117,15 @@ def show(request: HttpRequest) -> HttpResponse:
         total=f"{most}+" if total > most else total,
         others_wait=not everyone and open_requests(actor).exists(),
         is_new=not any(agents) or not actor.workspace.jobs.exists(),
+        is_demo=_is_demo(actor),
         previous_page=number - 1,
         next_page=number + 1 if total > number * _PAGE else 0,
     )
+
+
+def _is_demo(actor: Actor) -> bool:
+    hosts_the_samples = set(HOSTED_SAMPLES) <= set(settings.SUPERVAIZE_AGENTS)
+    return hosts_the_samples and actor.workspace.slug == DEMO_WORKSPACE
 
 
 def _row(request: ApprovalRequest, me: Person, people: People) -> Row:

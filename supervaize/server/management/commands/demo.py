@@ -7,19 +7,27 @@ from django.core.management.base import CommandParser
 from approvals.policies import editing
 from cases import agents
 from supervaize.db import transactions
-from supervaize.examples import SAMPLE_JOBS, SAMPLE_POLICIES
-from supervaize.operations.jobs import registration, starting
+from supervaize.examples import (
+    DEMO_WORKSPACE,
+    HOSTED_SAMPLES,
+    SAMPLE_JOBS,
+    SAMPLE_POLICIES,
+    SAMPLE_RECURRENCE,
+)
+from supervaize.operations.jobs import recurrences, registration, starting
 from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.policies import PolicyRule
+from supervaize.protocol.recurrences import RecurrenceRule
 from supervaize.server import serving
 from supervaize.workspaces import keys, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.commands import SupervaizeCommand
 from supervaize.workspaces.models import Role
 
-_WORKSPACE = "demo"
-_LOGINS = {"demo": Role.MANAGER, "demo-finance": Role.REVIEWER}
-_EXAMPLES = ("outbound_calls", "transaction_review", "supplier_invoices", "order_cancellation")
+_LOGINS = {
+    "demo": (Role.MANAGER, ["finance", "leads"]),
+    "demo-finance": (Role.REVIEWER, ["finance"]),
+}
 
 
 class Command(SupervaizeCommand):
@@ -30,8 +38,7 @@ class Command(SupervaizeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         listeners = serving.listen(options["host"], options["port"])
-        samples = [f"{_WORKSPACE}=supervaize.examples.{name}:agent" for name in _EXAMPLES]
-        settings.SUPERVAIZE_AGENTS = [*settings.SUPERVAIZE_AGENTS, *samples]
+        settings.SUPERVAIZE_AGENTS = [*settings.SUPERVAIZE_AGENTS, *HOSTED_SAMPLES]
         password = secrets.token_hex(8)
         with transactions.atomic():
             key = _set_up(password)
@@ -43,8 +50,8 @@ Supervaize is running. Ctrl-C stops it.
   Username:  demo
   Password:  {password}
 
-One request needs two people: demo-finance, with the same password, is the second.
-One is meant for a customer, so it is under All pending.
+The inbox says what to try first. Where a request needs a second person,
+that is demo-finance, with the same password.
 For an agent of your own, in another terminal:
 
   export SUPERVAIZE_URL={url}
@@ -54,16 +61,26 @@ For an agent of your own, in another terminal:
 
 
 def _set_up(password: str) -> str:
-    workspace, is_new = members.create_workspace(_WORKSPACE)
+    workspace, _ = members.create_workspace(DEMO_WORKSPACE)
     operator = Actor.operator(workspace)
-    for username, role in _LOGINS.items():
+    for username, (role, teams) in _LOGINS.items():
         user = members.ensure_user(operator, username, password=password)
-        members.set_member(operator, user, role, ["finance"])
+        members.set_member(operator, user, role, teams)
     registration.register_hosted()
-    for name, rule in SAMPLE_POLICIES.items() if is_new else ():
-        editing.save_policy(operator, name, PolicyRule.read(rule))
-    if not workspace.requests.pending().exists():
-        for slug, (name, fields) in SAMPLE_JOBS.items():
+    _add_missing_rules(operator)
+    for slug, (name, fields) in SAMPLE_JOBS.items():
+        if not workspace.requests.pending().filter(agent__slug=slug).exists():
             starting.start_job(operator, slug, StartJob(name=name, fields=fields))
     agents.ensure_agent(operator, "my-agent")
     return keys.create_agent_key(operator, ["my-agent"])
+
+
+def _add_missing_rules(operator: Actor) -> None:
+    """Add the sample policies and the recurring job, and leave a user's changes to them alone."""
+    stored = set(operator.workspace.policies.values_list("name", flat=True))
+    for name, rule in SAMPLE_POLICIES.items():
+        if name not in stored:
+            editing.save_policy(operator, name, PolicyRule.read(rule))
+    slug, name, rule = SAMPLE_RECURRENCE
+    if not agents.find_agent(operator, slug).recurrences.exists():
+        recurrences.save_recurrence(operator, slug, name, RecurrenceRule.read(rule))
