@@ -17,7 +17,7 @@ def photograph(browser, url, password):
         log_in(page, url, username, password)
         return page
 
-    lead = open_as("demo", 860)
+    lead = open_as("demo", 1130)
     expect(lead.locator("#rows > li")).to_have_count(6)
     lead.screenshot(path=IMAGES / "inbox.png")
     lead.get_by_role("link", name=INVOICE).click()
@@ -26,14 +26,14 @@ def photograph(browser, url, password):
     lead.get_by_label("Comment", exact=True).fill("We received 38 trays.")
     lead.get_by_role("button", name="Approve").click()
     expect(lead.get_by_role("button", name="Confirm")).to_be_enabled()
-    lead.locator("#content").screenshot(path=IMAGES / "confirm.png")
+    lead.locator("#content .card").first.screenshot(path=IMAGES / "confirm.png")
     lead.get_by_role("button", name="Confirm").click()
     expect(lead.get_by_text("Your vote is counted")).to_be_visible()
 
-    finance = open_as("demo-finance", 900)
+    finance = open_as("demo-finance", 1105)
     finance.get_by_role("link", name=INVOICE).click()
     expect(finance.get_by_role("button", name="Approve")).to_be_enabled()
-    finance.screenshot(path=IMAGES / "review.png", full_page=True)
+    finance.screenshot(path=IMAGES / "review.png")
 
 
 with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:

@@ -50,7 +50,8 @@ def registered(tenant, agent):
 
 
 def test_every_example_is_run():
-    tests = Path(__file__).read_text() + (ROOT / "tests/frameworks/test_manual.py").read_text()
+    files = [*Path(__file__).parent.glob("*.py"), ROOT / "tests/frameworks/test_manual.py"]
+    tests = "".join(file.read_text() for file in files)
     assert [name for name in PROGRAMS if f'"{name}"' not in tests] == []
 
 
@@ -67,6 +68,43 @@ def test_the_same_with_curl(live, run):
     script = run("-ec", blocks("README.md", "sh")[1], program="sh")
     assert live.manager.decide(live.pending()[0], "rejected").ok
     assert re.findall(r'"status":"(\w+)"', output_of(script)) == ["pending", "rejected"]
+
+
+def test_the_readmes_function(live, run):
+    script = run("pay.py")
+    assert live.manager.decide(live.pending()[0], "approved", arguments={"amount": "60"}).ok
+    assert (output_of(script), output_of(run("pay.py"))) == ("Paying 60\n", "")
+
+
+def test_redeeming_with_curl(live, run):
+    for program in ("curl", "jq"):
+        if not shutil.which(program):
+            skip_without(program)
+    (commands,) = blocks("docs/how-to/ask-over-http.md", "sh")
+    script = run("-ec", commands, program="sh")
+    (request,) = live.pending()
+    assert live.manager.decide(request, "approved", arguments={"amount": "60"}).ok
+    assert output_of(script) == "Paying 60\n"
+    assert live.manager.get(request)["outcome"]["status"] == "succeeded"
+    assert output_of(run("-ec", commands, program="sh")) == "Not paying: already_redeemed\n"
+
+
+def test_asking_a_customer(run):
+    assert output_of(run("ask_customer.py")) == "{'value': 'credit'}\n"
+
+
+def test_a_secret(live, run):
+    run("with_a_token.py", agent="payouts")
+    registered(live, "payouts")
+    set_token = f"""
+from cases import agents
+from supervaize.workspaces import access, members
+operator = access.Actor.operator(members.find_workspace({live.slug!r}))
+agent = agents.find_agent(operator, "payouts")
+agents.set_parameters(operator, agent, {{"BANK_TOKEN": "s3cr3t-t0k3n"}})
+"""
+    live.site.command("shell", "-v0", "-c", set_token)
+    assert live.ended(live.start("payouts"))["message"] == "Refused: [BANK_TOKEN]"
 
 
 @pytest.mark.slow
@@ -97,7 +135,7 @@ def test_the_invoice(live, run, tmp_path):
 
 @pytest.mark.slow
 def test_the_proxy_passes_a_slash_and_the_largest_file(live, run, tmp_path):
-    port, (location,) = free_port(), blocks("docs/deployment.md", "nginx")
+    port, (location,) = free_port(), blocks("docs/how-to/deploy.md", "nginx")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (tmp_path / "nginx.conf").write_text(
         "daemon off; master_process off; pid nginx.pid; events {} http { access_log off; "
@@ -153,7 +191,8 @@ def test_the_policy(tenant, bot):
     for name in ("ana", "ben"):
         tenant.member(name, teams=["finance"])
     tenant.member("lead", teams=["leads"])
-    examples = [*blocks("docs/policies.md", "json"), *blocks("docs/who-decides.md", "json")]
+    pages = ("write-a-policy", "set-a-budget", "approve-in-stages")
+    examples = [block for page in pages for block in blocks(f"docs/how-to/{page}.md", "json")]
     for number, block in enumerate(examples):
         tenant.policy(f"Example {number}", **json.loads(block))
     asked = bot.try_to_ask(action=refund("50000.00"), requested_by="manager")
@@ -161,13 +200,20 @@ def test_the_policy(tenant, bot):
 
 
 def test_setting_up_and_exporting(own_site):
-    script = "".join(blocks("docs/deployment.md", "sh") + blocks("docs/audit.md", "sh"))
+    pages = (
+        "deploy",
+        "export-the-audit-trail",
+        "make-a-key",
+        "back-up-and-restore",
+        "prune-old-jobs",
+    )
+    script = "".join(block for page in pages for block in blocks(f"docs/how-to/{page}.md", "sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = own_site.spawn("-ec", script, program="sh", variables={"PATH": path}, stdout=-1)
     assert "Intact: 3 events of workspace 'acme'" in output_of(shell)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", FENCE.sub("", page.read_text()))
     for name, anchor in links:
@@ -180,13 +226,22 @@ def test_links_lead_somewhere(page):
             ]
 
 
+def test_the_contents_list_every_page():
+    contents, docs = (ROOT / "docs/README.md").read_text(), ROOT / "docs"
+    names = [str(page.relative_to(docs)) for page in PAGES if page.name != "README.md"]
+    assert [name for name in names if f"({name})" not in contents] == []
+
+
 def test_every_setting_is_documented():
     source = (ROOT / "supervaize/settings.py").read_text() + (
         ROOT / "supervaize/environment.py"
     ).read_text()
     read = set(re.findall(r'\("((?:SUPERVAIZE|DATABASE)_\w+)"', source))
     read -= {"SUPERVAIZE_OIDC", "SUPERVAIZE_SLACK"}  # Prefixes.
-    assert read - set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text())) == set()
+    assert (
+        read - set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/settings.md").read_text()))
+        == set()
+    )
 
 
 def test_the_architecture_names_files_that_exist():

@@ -68,7 +68,7 @@ def crash_postgresql(plant, seconds=18):
 
 
 def rotate_the_secret_key(plant):
-    """As docs/deployment.md has it: no process ever meets a value that it cannot read."""
+    """As the manual has it: no process ever meets a value that it cannot read."""
     environment = plant.site.environment
     old, new = environment["SUPERVAIZE_SECRET_KEY"], secrets.token_hex(32)
     environment["SUPERVAIZE_OLD_SECRET_KEYS"] = new

@@ -32,7 +32,7 @@ def test_a_framework(office, tmp_path, name):
 
 
 def test_the_mcp_configuration(office, tmp_path):
-    (configuration,) = map(json.loads, blocks("docs/mcp.md", "json"))
+    (configuration,) = map(json.loads, blocks("docs/how-to/guard-an-mcp-server.md", "json"))
     given, letter = configuration["mcpServers"]["files"]["args"], tmp_path / "letter.txt"
 
     def edit():
@@ -58,7 +58,7 @@ def test_typescript(office, tmp_path):
         "// @ts-expect-error\n"
         'export const typo: Decision = { decision: "aproved" };\n'
     )
-    generate = blocks("docs/typescript.md", "sh")[0].splitlines()[-1]
+    generate = blocks("docs/how-to/ask-from-typescript.md", "sh")[0].splitlines()[-1]
     compile = "npx tsc --strict --module nodenext --target es2022 refund.ts decide.ts"
     subprocess.run(["sh", "-ec", f"{generate}\n{compile}"], cwd=tmp_path, check=True)
     options = {"program": "node", "variables": office.variables, "cwd": tmp_path, "stdout": -1}
@@ -71,6 +71,6 @@ def test_typescript(office, tmp_path):
 
 
 def test_the_manual_names_the_versions_that_are_tested():
-    page = (ROOT / "docs/sdk.md").read_text()
+    page = (ROOT / "docs/how-to/install-the-sdk.md").read_text()
     for name in ("langgraph", "langchain", "pydantic-ai-slim", "openai-agents", "mcp"):
         assert f"{name} {version(name)}" in page

@@ -117,7 +117,7 @@ def test_a_new_round_marks_what_changed_outside_an_action(bot, reviewer, review)
     assert reviewer.decide(request, "request_changes", feedback="Check").ok
     bot.ask(approval_request_id="r", round=2, title="Pay now", payload={"bank": {"iban": "LT99"}})
     assert (
-        "What the agent changed Argument Before After bank, iban DE01 LT99 Title Pay Pay now"
+        "What the agent changed What Before After bank, iban DE01 LT99 Title Pay Pay now"
         in review(request)
     )
 

@@ -93,7 +93,7 @@ def test_an_old_rounds_page_cannot_decide_the_new_round(bot, reviewer, browser, 
     press(browser, old, "approved")
     assert bot.status(request) == "pending"
     page = words(browser.get(page_of(request)))
-    assert "Halve it What the agent changed Argument Before After amount 100 50" in page
+    assert "Halve it What the agent changed What Before After amount 100 50" in page
 
 
 def test_a_rejection_of_the_same_action_is_shown(bot, reviewer, browser, page_of):
