@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import reprlib
 import threading
 import time
 import uuid
@@ -13,6 +14,7 @@ from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, SupervaizeError, TooLarge, Unavailable
 from supervaize.sdk import asking, sync
 from supervaize.sdk.link import Link
+from supervaize.sdk.wire import plain
 
 logger = logging.getLogger(__name__)
 
@@ -75,14 +77,14 @@ class Attempt:
 
     async def _record(self, status: str, result: Any) -> None:
         """Send the outcome. A result that is refused, by a proxy too, is sent as text instead."""
-        is_shortened = False
+        sent, is_shortened = _recordable(result), False
         while True:
             try:
-                await self._post("outcome", {"status": status, "result": result})
+                await self._post("outcome", {"status": status, "result": sent})
                 return
             except SupervaizeError as error:
                 if isinstance(error, Invalid | TooLarge) and not is_shortened:
-                    result, is_shortened = exact_json.escape_unstorable(repr(result)[:10_000]), True
+                    sent, is_shortened = _as_text(result), True
                 elif error.status < 500:
                     raise
                 else:
@@ -103,6 +105,22 @@ class Attempt:
         # Not through the link, which is silent once a call is interrupted: this must be known.
         path = asking.request_path(self._request_id, verb)
         return await self._connection.call("POST", path, {"attempt": self._name, **body}, **options)
+
+
+def _recordable(result: Any) -> Any:
+    """A result as JSON, or else as text. Its action is done, so nothing here may raise."""
+    try:
+        return plain(result, consume=False)
+    except Exception as error:  # noqa: BLE001 - a model's own serializer may raise anything
+        logger.warning("A result is recorded as text, after %s.", type(error).__name__)
+        return _as_text(result)
+
+
+def _as_text(result: Any) -> str:
+    # reprlib also gets past a `__repr__` that raises.
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = short.maxlist = short.maxtuple = short.maxdict = 10_000
+    return exact_json.escape_unstorable(short.repr(result)[:10_000])
 
 
 async def wait_for_outcome(

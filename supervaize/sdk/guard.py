@@ -74,7 +74,7 @@ class Guard:
         own = {name: keys.pop(name) for name in list(keys) if name in cls.__dataclass_fields__}
         return cls(keys, **own)
 
-    def call(self, invocation: Invocation) -> GuardedCall:
+    def call(self, invocation: Invocation, *, revises: bool = True) -> GuardedCall:
         keys = {
             key: value(**invocation.given) if callable(value) else value
             for key, value in {"approval_request_id": self.id, **self.request}.items()
@@ -86,4 +86,6 @@ class Guard:
             "name": self.name or invocation.function.__name__,
             "arguments": invocation.shown,
         }
-        return GuardedCall(self.account or Account(), invocation, keys, ask_again=self.ask_again)
+        return GuardedCall(
+            self.account or Account(), invocation, keys, ask_again=self.ask_again, revises=revises
+        )

@@ -55,8 +55,18 @@ class Callee(Protocol):
 
 class GuardedCall:
     def __init__(
-        self, account: Account, callee: Callee, keys: dict[str, Any], *, ask_again: bool
+        self,
+        account: Account,
+        callee: Callee,
+        keys: dict[str, Any],
+        *,
+        ask_again: bool,
+        revises: bool = True,
     ) -> None:
+        """With `revises`, other arguments under an id that was sent back open its next round."""
+        self._revises = revises
+        # Whether another call has redeemed the approval, so that this one waits for its outcome.
+        self.has_joined = False
         self._account, self._link = account, account.link
         self._callee, self._keys, self._ask_again = callee, keys, ask_again
         self._id = str(keys["approval_request_id"])
@@ -92,8 +102,18 @@ class GuardedCall:
             return await asking.wait(self._link, self._id, timeout, asked)
         return asked
 
+    async def as_it_stands(self, asked: RequestRecord) -> RequestRecord:
+        """The round that was asked, without waiting. A replay was given its first run's copy."""
+        return await asking.read(self._link, self._id, asked.round) if self._link.running else asked
+
     async def run(self, request: RequestRecord, timeout: float | None) -> Any:
         """Run what was approved, or give the result of the call that did. Raises for a refusal."""
+        if (
+            request.redemption
+            and request.action
+            and request.action.name != self._keys["action"]["name"]
+        ):
+            raise Conflict(f"{self._id!r} approves {request.action.name!r}, and not this action.")
         if request.redemption == RedemptionStatus.AVAILABLE and request.action:
             call = await self._approved_call(request, request.action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
@@ -110,6 +130,7 @@ class GuardedCall:
                 else:
                     return await self._run(attempt, call, redemption.idempotency_key)
         if request.redemption == RedemptionStatus.REDEEMED:
+            self.has_joined = True
             request = await acting.wait_for_outcome(self._link, request, timeout)
         return self._stored_outcome(request)
 
@@ -175,8 +196,9 @@ class GuardedCall:
         ending = latest.redemption or latest.status
         if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
             return bool(self._job_id) and self._job_id != latest.job_id
-        revised = ending == RequestStatus.REQUEST_CHANGES and not self._is_about(latest)
-        return revised or (ending == RequestStatus.EXPIRED and self._ask_again)
+        if ending == RequestStatus.REQUEST_CHANGES:
+            return self._revises and not self._is_about(latest)
+        return ending == RequestStatus.EXPIRED and self._ask_again
 
     async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)

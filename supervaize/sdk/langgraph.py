@@ -40,7 +40,8 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
     """
     if isinstance(function, BaseTool):
         raise TypeError("Give guarded_tool() the plain function, without @tool.")
-    for_model = StructuredTool.from_function(function).args
+    # Not the JSON schema's properties: the model's value is taken for one that it hides, too.
+    for_model = getattr(StructuredTool.from_function(function).tool_call_schema, "model_fields", ())
     context = [name for name in signature_of(function).parameters if name not in for_model]
     tool = GuardedTool(function, context, wait=wait, keys=keys)
 
@@ -96,18 +97,24 @@ def _with_injected(wrapper: Any) -> Any:
 
 def _request_id(graph: Mapping[str, Any], state: Any, call_id: str) -> str:
     """Tie a call to its message, which stays the same when an old checkpoint is resumed."""
-    held = (
-        state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
-    )
-    messages = held if isinstance(held, Sequence) else ()
-    for message in reversed(messages):
-        calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
-        if sum(call["id"] == call_id for call in calls) > 1:
-            raise ToolException("The tool did not run: two calls had one id. Make one at a time.")
-        if any(call["id"] == call_id for call in calls):
-            first = getattr(messages[0], "id", None)
-            return request_id_at(graph.get("thread_id"), first, message.id, call_id)
+    for messages in _lists_in(state):
+        for message in reversed(messages):
+            calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
+            if sum(call["id"] == call_id for call in calls) > 1:
+                raise ToolException(
+                    "The tool did not run: two calls had one id. Make one at a time."
+                )
+            if any(call["id"] == call_id for call in calls):
+                first = getattr(messages[0], "id", None)
+                return request_id_at(graph.get("thread_id"), first, message.id, call_id)
     return request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
+
+
+def _lists_in(state: Any) -> list[Sequence[Any]]:
+    """Where the messages may be, since a `ToolNode` can be given any key for them."""
+    named = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
+    held = [state, getattr(state, "messages", None), named.get("messages"), *named.values()]
+    return [value for value in held if isinstance(value, list | tuple)]
 
 
 def _with_note(result: ToolResult, call_id: str) -> Any:

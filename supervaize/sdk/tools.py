@@ -105,7 +105,9 @@ class GuardedTool:
     async def _ask(
         self, request_id: str, invocation: Invocation
     ) -> tuple[GuardedCall, RequestRecord]:
-        call = replace(self._guard, id=self._guard.id or request_id).call(invocation)
+        guard = replace(self._guard, id=self._guard.id or request_id)
+        # One tool call revises nothing, even if a default of its comes out otherwise on resuming.
+        call = guard.call(invocation, revises=bool(self._guard.id))
         try:
             request = await call.ask()
         except JobStopped:
@@ -120,10 +122,7 @@ class GuardedTool:
             ):
                 return call, own
             raise ToolRefused(f"The tool did not run. {error.message}") from error
-        if self.account.link.running:
-            # In a replay, that was the answer which the first run got.
-            request = await self.account.get_approval_status(request.approval_request_id)
-        return call, request
+        return call, await call.as_it_stands(request)
 
     async def _own_request(self, request_id: str, invocation: Invocation) -> RequestRecord | None:
         """What this very call asked before, when a default such as a new id came out otherwise."""
@@ -140,9 +139,13 @@ class _OffTheLoop(Invocation):
 
     _is_in_thread = False
 
+    @property
+    def _needs_thread(self) -> bool:
+        return not (sync.is_blocking() or inspect.iscoroutinefunction(self.function))
+
     async def see_through(self, run: Coroutine[Any, Any, Any]) -> Any:
         """A thread cannot be cancelled, so once it has begun, its outcome is still recorded."""
-        if sync.is_blocking() or inspect.iscoroutinefunction(self.function):
+        if not self._needs_thread:
             return await run
         task = asyncio.create_task(run)
         try:
@@ -159,9 +162,7 @@ class _OffTheLoop(Invocation):
             result = await asyncio.to_thread(call, key)
             return await result if inspect.isawaitable(result) else result
 
-        return (
-            call if sync.is_blocking() or inspect.iscoroutinefunction(self.function) else in_thread
-        )
+        return in_thread if self._needs_thread else call
 
 
 def as_tool(function: Callable[..., Any], body: Callable[..., Any]) -> Callable[..., Any]:

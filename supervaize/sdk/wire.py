@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -33,8 +33,13 @@ def write_json(value: Any) -> bytes:
         raise Invalid("Text cannot hold a lone surrogate.") from None
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A Python value as JSON values. Decimals become strings, so that no reader can round them."""
+def plain(value: Any, depth: int = 0, *, consume: bool = True) -> Any:
+    """A Python value as JSON values. Decimals become strings, so that no reader can round them.
+
+    Without `consume`, a stream or an iterator is refused, since reading it would use it up.
+    """
+    if not consume and isinstance(value, Iterator):
+        raise Invalid(f"A {type(value).__name__} can be read only once.")
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, str | int | ExactNumber):
@@ -46,13 +51,15 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > limits.JSON_DEPTH:
         raise Invalid(f"This value is nested more than {limits.JSON_DEPTH} levels deep.")
     if isinstance(value, Mapping):
-        converted = {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+        converted = {
+            str(plain(key)): plain(item, depth + 1, consume=consume) for key, item in value.items()
+        }
         if len(converted) < len(value):
             raise Invalid("Two keys of one dictionary have the same spelling in JSON.")
         return converted
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
-    return plain(simpler(value), depth)
+        return [plain(item, depth + 1, consume=consume) for item in value]
+    return plain(simpler(value), depth, consume=consume)
 
 
 def simpler(value: Any) -> Any:

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
+from supervaize.sdk.mcp import gateway
 from tests.frameworks import bank
 from tests.frameworks.gateways import BANK, RawClient
 from tests.support.live import eventually, kill_tree
@@ -123,3 +125,23 @@ def test_nothing_runs_without_supervaize_or_as_a_notification(connect):
     client.send("tools/call", {"name": "refund", "arguments": {"order": "1", "amount": 5}})
     client.refund(1)
     assert ("cannot be reached" in client.text(1), bank.paid()) == (True, [])
+
+
+def test_a_call_that_joins_a_slow_one_waits_for_its_result(office, connect):
+    held = Path(os.environ["BANK"] + "-held")
+    held.touch()
+    client = connect()
+    client.refund(1)
+    client.refund(2)
+    client.send("tools/call", {"name": "refund", "arguments": {}}, id=3)
+    assert "did not run" in client.text(3)
+    assert office.manager.decide(office.pending()[0], "approved").ok
+    eventually(bank.paid)
+    time.sleep(gateway._REACH_SECONDS + 1)
+    held.unlink()
+    texts = [str(client.receive()["result"]["content"]) for _ in range(2)]
+    assert sorted(("Paid" in text, "not run again" in text) for text in texts) == [
+        (True, False),
+        (True, True),
+    ]
+    assert bank.paid() == ["1042 5"]

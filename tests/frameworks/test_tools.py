@@ -5,6 +5,7 @@ import json
 import threading
 from decimal import Decimal
 from functools import partial
+from typing import Annotated, TypedDict
 
 import agents
 import pydantic_ai
@@ -12,9 +13,10 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_ai.models.function import FunctionModel
 
 from supervaize.sdk import ApprovalPending, langgraph, openai_agents
@@ -247,6 +249,14 @@ def test_a_default_that_varies_runs_as_it_was_approved(converse, decide):
     assert bank.paid() == [f"{approved['action']['arguments']['payment']['reference']} svz- n"]
 
 
+def test_a_default_that_varies_is_no_revision(converse, decide, office):
+    conversation = converse(bank.transfer)
+    (request,) = conversation.start({"payment": {"amount": 5}, "note": "n"}).waiting
+    decide(request, "request_changes", feedback="Too much")
+    assert "Too much" in conversation.resume().said[0]
+    assert office.manager.get(f"/v1/approvals/{request}")["round"] == 1
+
+
 def test_arguments_that_the_server_refuses_reach_the_model(converse):
     assert "NUL" in converse().start({**REFUND, "order": "a\x00"}).said[0]
 
@@ -314,3 +324,28 @@ def test_another_tool_in_a_calls_place_does_not_get_its_approval(converse, decid
         changed.tool = changed.adapter.guarded_tool(function, **keys)
         assert "did not run" in changed.resume().said[0]
     assert bank.paid() == []
+
+
+def test_langgraph_shows_an_argument_that_its_schema_hides(office, decide, tmp_path):
+    def wire(order: str, to: SkipJsonSchema[str] = "own"):
+        """Wire."""
+
+    waiting = FRAMEWORKS["LangGraph"](tmp_path, wire).start({"order": "1", "to": "Eve"}).waiting
+    assert decide(*waiting)["action"]["arguments"] == {"order": "1", "to": "Eve"}
+
+
+def test_langgraph_runs_a_checkpoint_once_whatever_key_holds_its_messages(office, decide):
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+
+    node = ToolNode([langgraph.guarded_tool(bank.refund)], messages_key="chat")
+    graph = StateGraph(State).add_node("tools", node).add_edge(START, "tools")
+    graph, config = graph.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    calls = [{"name": "refund", "args": REFUND, "id": "c"}]
+    result = graph.invoke({"chat": [AIMessage("", tool_calls=calls)]}, config)
+    stored = graph.get_state(config).config
+    decide(*langgraph.waiting_for(result))
+    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
+    for given in (langgraph.resume(result), None):
+        graph.invoke(given, stored)
+    assert bank.paid() == ["1042 89.90"]

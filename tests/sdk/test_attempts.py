@@ -1,5 +1,6 @@
 """An attempt that is still running is waited for, and its outcome always stands."""
 
+import io
 import json
 import threading
 import time
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 
 import httpx
 import psycopg
+import pydantic
 import pytest
 
 from supervaize.operations.approvals import redeeming
@@ -130,3 +132,19 @@ def test_heartbeats_that_wait_for_a_lock_are_not_silence(site, approving):
             time.sleep(2 * acting.SILENCE_SECONDS)
         go.set()
         assert (first.result(), second.result()) == ("paid", "paid")
+
+
+class Unprintable(pydantic.BaseModel):
+    @pydantic.computed_field
+    def first_line(self) -> int:
+        raise IndexError
+
+
+@pytest.mark.once
+def test_recording_a_result_neither_raises_nor_uses_it_up():
+    stream, lines = io.BytesIO(b"Receipt"), iter([1, 2])
+    for result in (stream, {"lines": [lines]}, Unprintable()):
+        attempt, sent = through([httpx.Response(200, json={})])
+        run_blocking(attempt.close("succeeded", result))
+        assert [(body["status"], type(body["result"])) for body in sent] == [("succeeded", str)]
+    assert (stream.read(), list(lines)) == (b"Receipt", [1, 2])

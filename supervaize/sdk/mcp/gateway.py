@@ -11,7 +11,6 @@ from mcp.shared.message import SessionMessage
 
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid, SupervaizeError, Unavailable
-from supervaize.protocol.statuses import RedemptionStatus
 from supervaize.sdk.guarded_call import GuardedCall
 from supervaize.sdk.mcp import joining
 from supervaize.sdk.mcp.exchange import Exchange, text_block
@@ -135,11 +134,10 @@ class Gateway:
         """Run the tool and record its outcome. An outage does not hold its result back."""
         running = asyncio.create_task(call.run(request, self._options.wait))
         note = note_on_arguments(request, run.shown)
-        if request.redemption == RedemptionStatus.AVAILABLE and not await either(
-            running, run.began, _REACH_SECONDS
-        ):
+        if not (await either(running, run.began, _REACH_SECONDS) or call.has_joined):
             await run.exchange.fail(
-                "The tool has not run for this call. Call it again with the same arguments."
+                "The tool has not run for this call, since Supervaize cannot be reached. "
+                "Unless an identical call has run it, try again later."
             )
         await either(running, run.ended, None)
         await asyncio.wait([running], timeout=_RECORD_SECONDS if run.reply else None)
