@@ -61,8 +61,7 @@ def clean_decision(request: ApprovalRequest, decision: Decision) -> CleanedDecis
     status = _status_of(request, said, pressed)
     if status == RequestStatus.REQUEST_CHANGES and not feedback.strip():
         raise Invalid.at("feedback", "Say what should change.")
-    if status in request.require_comment and not feedback.strip():
-        raise Invalid.at("feedback", "This decision needs a comment. Give your reason.")
+    require_comment(request, status, feedback)
     agrees = status in (RequestStatus.APPROVED, RequestStatus.ANSWERED)
     edits = read_edits(request, decision.arguments or {}, given if agrees else {})
     if edits and not agrees:
@@ -86,6 +85,11 @@ def clean_decision(request: ApprovalRequest, decision: Decision) -> CleanedDecis
         raise Invalid.at("text", "Write the message that you want to send.")
     in_order = [spec.name for spec in request.form_spec.answer.fields if spec.name in fields]
     return CleanedDecision(status, feedback, {name: fields[name] for name in in_order}, edits)
+
+
+def require_comment(request: ApprovalRequest, status: RequestStatus, feedback: str) -> None:
+    if status in request.require_comment and not feedback.strip():
+        raise Invalid.at("feedback", "This decision needs a comment. Give your reason.")
 
 
 def same_answers(request: ApprovalRequest, left: dict[str, Any], right: dict[str, Any]) -> bool:

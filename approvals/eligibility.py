@@ -1,5 +1,6 @@
 """Who may decide a request, and when enough of them have. Every way of deciding asks here."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +33,8 @@ class _Voice:
     names: list[str] = field(default_factory=list)
     member_ids: set[int] = field(default_factory=set)
     positions: set[int] = field(default_factory=set)
+    # Those members whose own vote could add nothing to it.
+    spoken_for: set[int] = field(default_factory=set)
 
 
 class Tally:
@@ -74,12 +77,16 @@ class Tally:
 
     def has_voted(self, person: Person) -> bool:
         """Whether their vote is in, and another from them would add nothing now."""
-        is_counted = any(person.id in voice.member_ids for voice in self._voices)
+        is_counted = any(person.id in voice.spoken_for for voice in self._voices)
         return is_counted and not self._open_to(person, self.awaited)
 
     def naming(self, person: Person, among: Iterable[Requirement]) -> list[Requirement]:
         """The requirements that name this person, or someone for whom they cover."""
         return self._naming([person, *self.covered_by(person)], person, among)
+
+    def positions_of(self, persons: Sequence[Person], voter: Person) -> set[int]:
+        """The positions of the requirements that name any of those for whom `voter` votes."""
+        return {item.position for item in self._naming(persons, voter, self.request.required)}
 
     def _open_to(self, person: Person, among: Iterable[Requirement]) -> list[Requirement]:
         """Those that name them, less any for which, or for a stage of which, they count already."""
@@ -141,7 +148,7 @@ class Tally:
             self._voice(person, self.covered_by(person) if with_cover else [], None)
             for person in able
         )
-        best = self._progress_with(_merged([*self._voices, *possible]))
+        best = self._progress_with(_merged([*self._cast, *possible]))
         return next((item for item in best if not item.is_met), None)
 
     def _able(self, requirement: Requirement, with_cover: bool) -> Iterator[Person]:
@@ -200,6 +207,11 @@ class Tally:
 
     @cached_property
     def _voices(self) -> list[_Voice]:
+        return _merged(self._cast)
+
+    @cached_property
+    def _cast(self) -> list[_Voice]:
+        """A voice for each vote that counts for anything."""
         voices = []
         for vote in self.votes:
             voter = self.people.by_id.get(vote.member_id or 0)
@@ -207,18 +219,31 @@ class Tally:
             if agrees and voter and not self._bar(voter):
                 present = filter(None, map(self.people.by_id.get, vote.covering))
                 covered = [one for one in present if not self._bar(one)]
-                voices.append(self._voice(voter, covered, vote.stages))
-        return _merged([voice for voice in voices if voice.positions])
+                voices.append(self._voice(voter, covered, vote))
+        return [voice for voice in voices if voice.positions]
 
-    def _voice(self, voter: Person, covered: list[Person], stages: list[int] | None) -> _Voice:
-        persons = [voter, *covered]
-        is_admitted = self._naming(persons, voter, self._admitting)
-        positions = {
-            item.position
-            for item in (self._naming(persons, voter, self.request.required) if is_admitted else ())
-            if not item.stage or stages is None or item.position in stages
-        }
-        return _Voice([voter.username], {person.id for person in persons}, positions)
+    def _voice(self, voter: Person, covered: list[Person], vote: Vote | None) -> _Voice:
+        """What a vote counts for or, without one, what this person's could."""
+        named = {one.id: self.positions_of([one], voter) for one in (voter, *covered)}
+        if vote:
+            closed = {item.position for item in self.request.required if item.stage} - {
+                *vote.stages
+            }
+            for one in covered:
+                named[one.id] &= {*vote.covered_positions}
+            named = {key: positions - closed for key, positions in named.items()}
+        positions: set[int] = set().union(*named.values())
+        is_admitted = any(item.position in positions for item in self._admitting)
+        # A cover for two members of one requirement leaves it open which of them still counts.
+        several = {item.position for item in self.request.required if item.quorum > 1}
+        shared = Counter(at for one in covered for at in named[one.id] & several)
+        spoken_for = {one.id for one in covered if all(shared[at] < 2 for at in named[one.id])}
+        return _Voice(
+            [voter.username],
+            set(named),
+            positions if is_admitted else set(),
+            {voter.id, *spoken_for},
+        )
 
     def _progress_with(self, voices: list[_Voice]) -> list[Progress]:
         required = self.request.required
@@ -252,5 +277,6 @@ def _merged(voices: list[_Voice]) -> list[_Voice]:
             first.names + voice.names,
             first.member_ids | voice.member_ids,
             first.positions | (voice.positions - elsewhere),
+            first.spoken_for | voice.spoken_for,
         )
     return merged

@@ -11,9 +11,18 @@ _ANYONE = "*"
 
 
 def add(tally: Tally) -> None:
+    if keys := _keys(tally):
+        prepared.insert(*(Addressee(request=tally.request, key=key) for key in sorted(keys)))
+
+
+def is_current(tally: Tally) -> bool:
+    return _keys(tally) == {row.key for row in tally.request.addressees.all()}
+
+
+def _keys(tally: Tally) -> set[str]:
     request = tally.request
     if request.owner_user_id and not request.is_routed_by_policy:
-        return
+        return set()
     keys = {f"barred:{username}" for username in request.barred}
     for requirement in tally.awaited:
         keys |= {_ANYONE} if requirement.is_open else set()
@@ -24,9 +33,7 @@ def add(tally: Tally) -> None:
         keys |= {f"excluded:{person.id}"} if tally.refusal(person) else set()
     voted = (key for vote in tally.votes for key in (vote.member_id, vote.covered_id) if key)
     voters = map(tally.people.by_id.get, voted)
-    keys |= {f"again:{one.id}" for one in voters if one and tally.is_wanted(one)}
-    if keys:
-        prepared.insert(*(Addressee(request=request, key=key) for key in sorted(keys)))
+    return keys | {f"again:{one.id}" for one in voters if one and tally.is_wanted(one)}
 
 
 def replace(tally: Tally) -> None:

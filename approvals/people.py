@@ -92,6 +92,17 @@ class People:
         persons = filter(None, (self.by_id | changes).values())
         return People(persons, self.teams.values(), self._all_covers)
 
+    def during(self, cover: Cover) -> "People":
+        """As they would be if this cover, in place of the member's other, had begun."""
+        begun = Cover(
+            member_id=cover.member_id,
+            by_id=cover.by_id,
+            starts_at=timezone.now(),
+            ends_at=cover.ends_at,
+        )
+        others = [one for one in self._all_covers if one.member_id != cover.member_id]
+        return People(self, self.teams.values(), [*others, begun])
+
     def _covers_now(self, person: Person) -> list[Cover]:
         covers = self._covers.get(person.id, ())
         return [cover for cover in covers if cover.starts_at <= timezone.now() < cover.ends_at]
@@ -118,7 +129,7 @@ def read_people(workspace: int) -> People:
 
 def _person(membership: Membership, teams: set[str]) -> Person:
     user = membership.user
-    names = (user.username, user.email, membership.email, *membership.former_emails)
+    names = (user.username, user.email, membership.email, *membership.former_names)
     return Person(
         id=membership.pk,
         username=user.username,

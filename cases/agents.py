@@ -1,6 +1,7 @@
 """Registering agents, and keeping their parameters and webhook secrets."""
 
 import base64
+import logging
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -19,6 +20,8 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
 from supervaize.workspaces.models import Workspace
+
+logger = logging.getLogger(__name__)
 
 _SEEN_GRANULARITY = timedelta(seconds=10)
 
@@ -136,6 +139,17 @@ def set_parameters(actor: Actor, agent: Agent, values: Mapping[str, str | None])
         agent.save(update_fields=["encrypted_parameters"])
         _mask_from_now_on(actor.workspace, agent)
         trail.record(actor, "agent.parameters_changed", agent.slug, names=changed)
+
+
+def mask_all_secrets() -> None:
+    """Add any secrets that an upgrade or a restore under the wrong secret key could not read."""
+    for agent in Agent.objects.exclude(encrypted_parameters="").select_related("workspace"):
+        try:
+            with transactions.atomic():
+                agent.workspace.lock()
+                _mask_from_now_on(agent.workspace, agent)
+        except encryption.Undecryptable as error:
+            logger.error("The parameters of %s cannot be masked. %s", agent.slug, error)
 
 
 def _mask_from_now_on(workspace: Workspace, agent: Agent) -> None:

@@ -215,6 +215,11 @@ ACCOUNT_EMAIL_VERIFICATION = "none"
 # Not by address as well: a whole office may share one.
 ACCOUNT_RATE_LIMITS = {"login_failed": "5/5m/key"}
 MFA_ADAPTER = "supervaize.workbench.logins.adapters.MfaAdapter"
+MFA_FORMS = {
+    "add_webauthn": "supervaize.workbench.logins.passkeys.AddForm",
+    "authenticate_webauthn": "supervaize.workbench.logins.passkeys.AuthenticateForm",
+    "reauthenticate_webauthn": "supervaize.workbench.logins.passkeys.ReauthenticateForm",
+}
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_TOTP_ISSUER = "Supervaize"
 MFA_TOTP_TOLERANCE = 1

@@ -263,6 +263,8 @@ class Vote(models.Model):
     # Everyone for whom they covered then; and the one of those whose inbox it leaves.
     covering = ExactJSONField(default=list)
     covered_id = models.BigIntegerField(null=True)
+    # The positions of the requirements that named any of those then. Cover counts for no other.
+    covered_positions = ExactJSONField(default=list)
     on_behalf_of = models.TextField(blank=True, default="")
     # The positions of the reached stages that named them. It counts for no other stage.
     stages = ExactJSONField(default=list)

@@ -1,7 +1,10 @@
 """Telling reviewers. A message links to the review page and can decide nothing."""
 
+import logging
 from collections.abc import Sequence
+from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from django.conf import settings
 from django.utils.translation import gettext as _
@@ -16,7 +19,10 @@ from scheduling import queue
 from scheduling.models import CHAT, MAIL, Work, WorkKind
 from supervaize.db import encryption
 from supervaize.workspaces import masking
+from supervaize.workspaces.models import Workspace
 from supervaize.workspaces.rules import Rules
+
+logger = logging.getLogger(__name__)
 
 SLACK = f"{CHAT}slack"
 _TITLE_LENGTH = 110
@@ -68,8 +74,26 @@ def update_slack(job: Job, request: ApprovalRequest) -> None:
         queue.enqueue(work)
 
 
+def update_all_slack(workspace: Workspace, at: datetime | None = None, after: int = 0) -> None:
+    """The same for each pending request, after a change in whom any of them may wait for."""
+    if settings.SUPERVAIZE_SLACK and workspace.decides_in_slack:
+        about: Any = {"workspace": workspace, "destination": SLACK, "arguments": {"after": after}}
+        queue.enqueue(queue.build(WorkKind.SLACK, None, at, **about))
+
+
 def _read_channels(workspace: int) -> list[Channel]:
     return list(Channel.objects.filter(workspace=workspace).select_related("team"))
+
+
+def _mailbox_of(channel: Channel) -> str | None:
+    if channel.kind != ChannelKind.EMAIL:
+        return None
+    try:
+        return encryption.decrypt(channel.encrypted_address).casefold()
+    except encryption.Undecryptable as error:
+        # Its delivery fails in plain sight, which must not stop requests too.
+        logger.error("The address of the channel %r cannot be read. %s", channel.name, error)
+        return None
 
 
 def _queue(
@@ -85,11 +109,7 @@ def _queue(
     recipients: list[tuple[str, str, dict[str, object]]] = [
         (channel.name, channel.destination, {"channel": channel.pk}) for channel in channels
     ]
-    told = {
-        encryption.decrypt(channel.encrypted_address).casefold()
-        for channel in channels
-        if persons and channel.kind == ChannelKind.EMAIL
-    }
+    told = {_mailbox_of(channel) for channel in channels if persons}
     untold = {
         address.casefold(): address for address in sorted(one.email for one in persons if one.email)
     }

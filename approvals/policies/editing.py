@@ -28,7 +28,8 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
     workspace.lock()
     if rule.agent and not workspace.agents.filter(slug=rule.agent).exists():
         raise Invalid.at("agent", f"This workspace has no agent {rule.agent!r}.")
-    definition, members = rule.as_json(), members_named(rule, read_people(workspace.pk))
+    earlier = workspace.policies.filter(name=name).values_list("members", flat=True).first()
+    definition, members = rule.as_json(), members_named(rule, read_people(workspace.pk), earlier)
     policy, created = workspace.policies.get_or_create(
         name=name, defaults={"definition": definition, "members": members}
     )
@@ -42,11 +43,22 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
     return policy, created
 
 
-def members_named(rule: PolicyRule, people: People) -> dict[str, int]:
-    """Who each of a rule's usernames is now."""
+def members_named(
+    rule: PolicyRule, people: People, earlier: dict[str, int] | None = None
+) -> dict[str, int]:
+    """Who each of a rule's usernames is. `earlier` is who they were when it was last saved."""
     # One that names somebody who has left can always be switched off.
-    needed = requirements.resolve(rule, people, pinned=None if rule.enabled else {})
-    return {name: key for item in needed for name, key in item.members.items() if key}
+    needed = requirements.resolve(rule, people, pinned=None if rule.enabled else earlier or {})
+    named = {name: key for item in needed for name, key in item.members.items()}
+    known = {name.casefold(): key for name, key in (earlier or {}).items()}
+    for name, key in named.items():
+        if key and known.get(name.casefold(), key) != key:
+            raise Invalid.at(
+                "reviewers.users",
+                f"The {name!r} that this policy names has left, and this is a new member of that "
+                "name. To name them, first save the policy without the name.",
+            )
+    return {name: key for name, key in named.items() if key}
 
 
 @transactions.atomic()

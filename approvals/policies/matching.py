@@ -27,6 +27,7 @@ class Match:
             "name": self.policy.name,
             "effect": self.policy.rule.effect.value,
             "revision": self.policy.revision,
+            "policy_id": self.policy.pk,
             "unevaluated": self.unevaluated,
         }
 

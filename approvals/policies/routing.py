@@ -51,11 +51,8 @@ def match_again(request: ApprovalRequest, policies: Policies, people: People) ->
         raise Conflict(
             f"Policy {rejecting[0].policy.name!r} rejects these arguments.", code="policy_rejects"
         )
-    applied = {(policy["name"], policy["revision"]) for policy in request.policies}
     added = [
-        item
-        for item in with_effect(found, Effect.REVIEW)
-        if (item.policy.name, item.policy.revision) not in applied
+        item for item in with_effect(found, Effect.REVIEW) if not _was_applied(item.policy, request)
     ]
     if added:
         _route(request, added, people)
@@ -64,6 +61,15 @@ def match_again(request: ApprovalRequest, policies: Policies, people: People) ->
 
 def requirements_of(policy: Policy, people: People) -> list[Requirement]:
     return requirements.resolve(policy.rule, people, policy=policy.name, pinned=policy.members)
+
+
+def _was_applied(policy: Policy, request: ApprovalRequest) -> bool:
+    # A request from 0.1.0 knows its policies by name alone.
+    return any(
+        (one["name"], one["revision"], one.get("policy_id", policy.pk))
+        == (policy.name, policy.revision, policy.pk)
+        for one in request.policies
+    )
 
 
 def _approve(

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 
 from scheduling.hosted import ACTOR_KEY
 from supervaize.api import throttle
+from supervaize.api.errors import MASK_KEY
 from supervaize.protocol.errors import Unauthorized
 from supervaize.workspaces import keys
 from supervaize.workspaces.access import WORKSPACE_KEY, Actor
@@ -28,6 +29,8 @@ def admit(request: HttpRequest, token: str) -> Actor:
     throttle.count(token)
     actor = keys.authenticate(token)
     request.META[WORKSPACE_KEY] = actor.workspace.pk
+    if actor.membership:
+        request.META[MASK_KEY] = actor.workspace.mask
     return actor
 
 

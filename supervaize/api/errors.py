@@ -4,15 +4,17 @@ import logging
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from rest_framework.exceptions import APIException
 
 from supervaize.db import availability
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid, SupervaizeError, TooLarge, Unavailable
+from supervaize.workspaces import masking
 
 logger = logging.getLogger(__name__)
 
+MASK_KEY = "supervaize.mask"
 BODY_TOO_LARGE = TooLarge(f"The request body is over {limits.BODY_BYTES // 2**20} MiB.")
 
 
@@ -31,7 +33,14 @@ def json_error(error: SupervaizeError, body: Any = None) -> HttpResponse:
 
 
 def error_response(error: Exception, context: dict[str, Any]) -> HttpResponse:
-    return json_error(as_api_error(error))
+    refusal = as_api_error(error)
+    return json_error(refusal, mask_for(context["request"])(refusal.body()))
+
+
+def mask_for(request: HttpRequest) -> masking.Mask:
+    """What hides secrets from whoever sent a request. An agent's key has nothing hidden."""
+    mask: masking.Mask = request.META.get(MASK_KEY, masking.NOTHING)
+    return mask
 
 
 def as_api_error(error: Exception) -> SupervaizeError:

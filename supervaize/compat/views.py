@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from supervaize.api import codec
 from supervaize.api.authentication import admit
-from supervaize.api.errors import as_api_error, json_error, json_response
+from supervaize.api.errors import as_api_error, json_error, json_response, mask_for
 from supervaize.compat import lenient_json
 from supervaize.db import transactions
 from supervaize.protocol import exact_json
@@ -40,8 +40,12 @@ def route(method: str) -> Callable[[_View], _View]:
                 answer = transactions.retried(lambda: view(request, **named))
             except Exception as raised:  # noqa: BLE001 - as_api_error logs what it does not know
                 error = as_api_error(raised)
-                return json_error(error, error_body(error))
-            return json_response(*answer) if isinstance(answer, tuple) else json_response(answer)
+                return json_error(error, mask_for(request)(error_body(error)))
+            body, status = answer if isinstance(answer, tuple) else (answer, 200)
+            mask = mask_for(request)
+            return json_response(
+                mask.record(body) if isinstance(body, dict) else mask(body), status
+            )
 
         return wrapped
 

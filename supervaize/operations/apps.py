@@ -10,3 +10,4 @@ class OperationsConfig(AppConfig):
         # These listen for changes of members and for new keys, whichever command makes them.
         import_module("supervaize.operations.account_mail")
         import_module("supervaize.operations.approvals.standing")
+        import_module("supervaize.operations.approvals.cover")

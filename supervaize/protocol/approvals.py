@@ -218,6 +218,7 @@ class AppliedPolicy(Document):
     name: str
     effect: str
     revision: int
+    policy_id: int | None = Field(None, description="Tells it from an earlier policy of its name.")
     unevaluated: list[str]
 
 

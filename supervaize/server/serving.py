@@ -57,6 +57,7 @@ def run(
         logger.warning("SUPERVAIZE_EMAIL_URL sends its password in clear. Use smtp+tls or smtps.")
     # Here as well as in the workers, so that a wrong entry is one line, before anything starts.
     hosted = [agent.pk for agent in registration.register_hosted()]
+    agents.mask_all_secrets()
     connections.close_all()
     shared = {
         "SUPERVAIZE_HOME": str(settings.SUPERVAIZE_HOME),

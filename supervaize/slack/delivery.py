@@ -11,9 +11,8 @@ from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest
 from approvals.notifications import notifying
 from approvals.people import Person, people_of
-from scheduling import queue
 from scheduling.calls import job_of
-from scheduling.models import Work, WorkKind
+from scheduling.models import Work
 from supervaize.db import transactions
 from supervaize.protocol import exact_json
 from supervaize.slack import web_api
@@ -56,15 +55,8 @@ def deliver(work: Work) -> str | None:
 
 
 @receiver(trail.people_changed)
-def _update_all(workspace: Workspace, after: int = 0, **_: Any) -> None:
-    """A change of members may change whom any pending request waits for."""
-    if settings.SUPERVAIZE_SLACK and workspace.decides_in_slack:
-        about: Any = {
-            "workspace": workspace,
-            "destination": notifying.SLACK,
-            "arguments": {"after": after},
-        }
-        queue.enqueue(queue.build(WorkKind.SLACK, None, **about))
+def _update_all(workspace: Workspace, **_: Any) -> None:
+    notifying.update_all_slack(workspace)
 
 
 @transactions.atomic()
@@ -74,7 +66,7 @@ def _update_some(workspace: Workspace, after: int) -> None:
     for request in batch:
         notifying.update_slack(request.job, request)
     if len(batch) == _BATCH:
-        _update_all(workspace, batch[-1].pk)
+        notifying.update_all_slack(workspace, after=batch[-1].pk)
 
 
 def _request_of(work: Work) -> ApprovalRequest:

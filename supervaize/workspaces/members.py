@@ -107,6 +107,8 @@ def set_member(
     membership, created = actor.workspace.memberships.update_or_create(
         user=user, defaults={"role": role}
     )
+    if created:
+        _refuse_second_membership(membership)
     if teams is not None:
         membership.teams.set([ensure_team(actor, name) for name in teams])
     trail.record(
@@ -125,11 +127,11 @@ def set_email(actor: Actor, membership: Membership, email: str) -> None:
     if actor.membership != membership:
         actor.require_manager("change another's email address")
     actor.workspace.lock()
-    membership.refresh_from_db(fields=["own_email", "former_emails"])
+    membership.refresh_from_db(fields=["own_email", "former_names"])
     if email != (before := membership.email):
         membership.own_email = email
-        membership.former_emails = sorted({*membership.former_emails, before} - {""})
-        membership.save(update_fields=["own_email", "former_emails"])
+        membership.former_names = sorted({*membership.former_names, before} - {""})
+        membership.save(update_fields=["own_email", "former_names"])
         trail.record(actor, "member.email_changed", str(membership), before=before, after=email)
 
 
@@ -171,6 +173,18 @@ def remove_member(actor: Actor, membership: Membership) -> None:
 def _stored_name(name: str, stored: Iterable[str]) -> str:
     # Not `iexact`, which folds less than Python does, and differently on each database.
     return next((known for known in stored if known.casefold() == name.casefold()), name)
+
+
+def _refuse_second_membership(new: Membership) -> None:
+    """Somebody whom single sign-on has made a member could otherwise vote twice."""
+    if not new.email or new.user.identities.exists():
+        return
+    for other in new.workspace.memberships.filter(is_mapped=True).select_related("user"):
+        if new.email.casefold() in (other.email.casefold(), other.user.email.casefold()):
+            raise Conflict(
+                f"The member {other} has this email address, and logs in by single sign-on. "
+                "One person has one membership."
+            )
 
 
 def _keep_a_manager(actor: Actor, *, leaving: User) -> None:

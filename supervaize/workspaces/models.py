@@ -91,8 +91,8 @@ class Membership(models.Model):
     teams = models.ManyToManyField(Team, related_name="members")
     # A login may span workspaces, so a page changes this and not the login's. None means that one.
     own_email = models.CharField(max_length=254, null=True)
-    # Four-eyes still knows the member by these.
-    former_emails = ExactJSONField(default=list)
+    # Earlier addresses, and a login that was merged into theirs. Four-eyes knows them by these.
+    former_names = ExactJSONField(default=list)
     # Single sign-on made it, and keeps it in line with the person's groups.
     is_mapped = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)

@@ -7,16 +7,28 @@ from itertools import count
 
 from django.contrib.auth.models import User
 from django.db.models import Q
+from django.dispatch import Signal
 
 from supervaize.db import transactions
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.workspaces import invitations, keys, logins, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
-from supervaize.workspaces.models import GroupMapping, Identity, Membership, Role, Workspace
+from supervaize.workspaces.models import (
+    GroupMapping,
+    Identity,
+    Membership,
+    Role,
+    TypedAddress,
+    Workspace,
+)
 
 _BY = "single sign-on"
+_OPERATOR = "operator"
 _GROUP_LENGTH = 500
+
+# Sent with `actor` and `member` when a membership is taken from whoever has been using it.
+shut_out = Signal()
 
 
 @dataclass(frozen=True)
@@ -57,14 +69,14 @@ def unmap_group(actor: Actor, group: str) -> None:
 @transactions.atomic()
 def login_of(claims: Claims) -> User:
     """The person's login: the one from last time, one with their verified address, or a new one."""
-    known = Identity.objects.filter(issuer=claims.issuer, subject=claims.subject).first()
+    known = _identity_of(claims)
     return known.user if known else _tie(_join(claims) or _create(claims), claims)
 
 
 @transactions.atomic()
 def link(user: User, claims: Claims) -> User:
     """Tie a person to the login that they have just opened, and asked to link."""
-    known = Identity.objects.filter(issuer=claims.issuer, subject=claims.subject).first()
+    known = _identity_of(claims)
     if known and known.user == user:
         return user
     if not _may_join(user, claims):
@@ -75,19 +87,61 @@ def link(user: User, claims: Claims) -> User:
     if known:
         if known.user.memberships.filter(is_mapped=False).exists():
             raise Conflict(f"Nothing was linked: you sign on as {known.user}. Ask the operator.")
-        # An earlier sign-on made them a second login, whose groups now come to this one.
-        _untie(known)
+        return _merge(known, user, claims)
     return _tie(user, claims)
 
 
 @transactions.atomic()
 def unlink(user: User) -> int:
-    """Undo a login's ties to providers, with the memberships that came by them."""
+    """Take a login back from whoever signs on as it.
+
+    It loses its address too, with which they could sign on again or reset its password.
+    """
     identities = list(user.identities.all())
     for identity in identities:
-        _untie(identity)
-    logins.end_sessions(user)
+        _untie(identity, _OPERATOR)
+    if identities:
+        for member in user.memberships.order_by("workspace"):
+            # First, so that four-eyes keeps the address as a former one.
+            members.set_email(Actor(member.workspace, _OPERATOR, is_installation=True), member, "")
+        _forget_address(user)
+        _shut_out(user, _OPERATOR)
     return len(identities)
+
+
+def _identity_of(claims: Claims) -> Identity | None:
+    return Identity.objects.filter(issuer=claims.issuer, subject=claims.subject).first()
+
+
+def _merge(second: Identity, user: User, claims: Claims) -> User:
+    """Move to `user` the memberships of the second login that an earlier sign-on made them."""
+    moved = [
+        (
+            old.workspace,
+            old.role,
+            [*map(str, old.teams.all())],
+            {str(old), old.email, *old.former_names},
+        )
+        for old in second.user.memberships.order_by("workspace")
+    ]
+    _untie(second, _BY)
+    _forget_address(second.user)
+    _tie(user, claims)
+    for workspace, role, teams, names in moved:
+        member = workspace.memberships.filter(user=user).first()
+        if member is None:
+            member = members.set_member(
+                Actor(workspace, _BY, is_installation=True), user, role, teams
+            )
+            member.is_mapped = True
+        member.former_names = sorted({*member.former_names, *names} - {""})
+        member.save(update_fields=["is_mapped", "former_names"])
+    return user
+
+
+def _forget_address(user: User) -> None:
+    user.email = ""
+    user.save(update_fields=["email"])
 
 
 def _tie(user: User, claims: Claims) -> User:
@@ -96,11 +150,11 @@ def _tie(user: User, claims: Claims) -> User:
     return user
 
 
-def _untie(identity: Identity) -> None:
+def _untie(identity: Identity, by: str) -> None:
     user = identity.user
-    logins.audit(user, "login.unlinked_from_sso", by=_BY, subject=identity.subject)
+    logins.audit(user, "login.unlinked_from_sso", by=by, subject=identity.subject)
     for member in user.memberships.filter(is_mapped=True).order_by("workspace"):
-        members.remove_member(Actor(member.workspace, _BY, is_installation=True), member)
+        members.remove_member(Actor(member.workspace, by, is_installation=True), member)
     identity.delete()
 
 
@@ -156,7 +210,7 @@ def _member_with_address(workspace: Workspace, claims: Claims) -> Membership | N
     """A member who may be this person. One who signs on as another subject is somebody else."""
     others = workspace.memberships.exclude(user__identities__issuer=claims.issuer)
     for member in others.select_related("user"):
-        if _has_address(member, claims, *member.former_emails):
+        if _has_address(member, claims, *member.former_names):
             return member
     return None
 
@@ -185,17 +239,18 @@ def _join(claims: Claims) -> User | None:
             "under Your account, or ask the operator to change the others' addresses."
         )
     if free and hasattr(free[0], "typed_address"):
-        _shut_out_whoever_typed(free[0])
+        _shut_out(free[0], _BY)
     return next(iter(free), None)
 
 
-def _shut_out_whoever_typed(user: User) -> None:
+def _shut_out(user: User, by: str) -> None:
+    """End every way in, and every say, that whoever has held this login may have left behind."""
     user.set_unusable_password()
     user.save(update_fields=["password"])
-    user.typed_address.delete()
-    logins.reset_second_factors(user, by=_BY)
+    TypedAddress.objects.filter(user=user).delete()
+    logins.reset_second_factors(user, by=by)
     for member in user.memberships.order_by("workspace"):
-        actor = Actor(member.workspace, _BY, is_installation=True)
+        actor = Actor(member.workspace, by, is_installation=True)
         members.set_email(actor, member, user.email)
         for key in member.keys.filter(revoked_at=None):
             keys.revoke_key(actor, key)
@@ -203,6 +258,8 @@ def _shut_out_whoever_typed(user: User) -> None:
             invitations.withdraw(actor, invitation.pk)
         if hasattr(member, "slack_link"):
             member.slack_link.delete()
+        shut_out.send(None, actor=actor, member=member)
+        trail.record(actor, "member.shut_out", str(member))
 
 
 def _create(claims: Claims) -> User:

@@ -147,3 +147,11 @@ def test_a_chat_message_leaves_the_libraries_as_they_are(receiver):
     seen, receiver.reply = [], during
     chat.send(f"json://127.0.0.1:{receiver.port}/", "Title", "Body")
     assert seen == [("requests.sessions", requests)]
+
+
+def test_a_channel_that_cannot_be_decrypted_stops_no_request(
+    tenant, bot, reviewer, mailbox, settings
+):
+    channels.add_channel(tenant.operator, "Mail", "team@example.com")
+    settings.SECRET_KEY = "another key"
+    assert bot.try_to_ask().status == 201

@@ -3,7 +3,7 @@ from django.db import transaction
 
 from supervaize.slack.models import SlackMessage
 from supervaize.workspaces import members
-from tests.support.clients import form_of, refund
+from tests.support.clients import form_of, later, refund
 from tests.support.slack import buttons_of, words_of
 from tests.support.tenant import Browser, browser_of
 
@@ -164,3 +164,13 @@ def test_messages_follow_members_and_keep_context_apart(slack, tenant, bot):
     tenant.member("ben")
     members.remove_member(tenant.operator, ana.membership)
     assert [bool(buttons_of(*slack.messages(name))) for name in ("ana", "ben")] == [False, True]
+
+
+def test_cover_that_was_planned_gets_what_waits_when_it_starts(slack, bot, travel):
+    ana, _ = slack.linked("ana"), slack.linked("ben")
+    bot.ask(reviewers={"users": ["ana"]})
+    span = {"by": "ben", "from": later(hours=1), "until": later(hours=5)}
+    assert ana.put("/v1/members/ana/cover", span).ok
+    assert slack.messages("ben") == []
+    travel(hours=2)
+    assert len(slack.messages("ben")) == 1

@@ -206,3 +206,17 @@ def test_a_bulk_comment_is_shown_again_if_its_request_is_skipped(tenant, bot, re
     ticked = {"selected": f"{tenant.request_row(bot.ask()).pk}:9", "decision": "approved"}
     sent = {**ticked, "confirmed": "", "feedback": "A long thought"}
     assert "A long thought" in words(browser_of(reviewer).post(url("bulk"), sent))
+
+
+def test_a_lapsed_session_keeps_a_remark(typed_page):
+    _, page = typed_page
+    page.fill({"remark": "Is this IBAN new?"}).browser.session.flush()
+    assert log_in(page.press("Send to colleagues"))["A question or a remark"] == "Is this IBAN new?"
+
+
+@pytest.mark.parametrize("button", ["Approve", "Reject"])
+def test_a_remark_that_is_typed_beside_a_decision_is_added(bot, review, manager, button):
+    request = bot.ask(quorum=2)
+    assert "is added too" in review(request).fill({"remark": "Check the IBAN"}).press(button)
+    (comment,) = manager.get(f"{request}/comments")["results"]
+    assert comment["text"] == "Check the IBAN"

@@ -11,6 +11,7 @@ import pytest
 from approvals.notifications import channels
 from cases import agents
 from supervaize.workspaces.masking import Mask
+from supervaize.workspaces.models import Workspace
 from tests.support.clients import form_of, job_of, payment, scheduled
 from tests.support.pages import LISTS, populate, url
 from tests.support.tenant import ALL_METHODS, browser_of
@@ -172,3 +173,27 @@ def test_a_long_number_is_masked_and_an_amount_is_not(tenant, bot, reviewer, rev
     assert "48151623" not in review(request).markup + str(reviewer.get(request).ok)
     (event,) = tenant.events("request.asked")
     assert event.details["action"]["arguments"] == {"pin": "[TOKEN]", "sum": "5000"}
+
+
+def test_other_protocols_routes_mask_for_a_member_only(tenant, bot, set_secret):
+    set_secret()
+    job = bot.new_job()
+    assert bot.post(f"{job}/respond", {"status": "failed", "error_message": f"401: {PLAIN}"}).ok
+    execution = job.replace("/v1/jobs", "/api/v1/executions")
+    shown = str(tenant.member("vi", "viewer").get(execution).ok)
+    assert ("401: [TOKEN]" in shown, PLAIN in shown) == (True, False)
+    assert PLAIN in str(bot.get(execution).ok)
+
+
+def test_an_error_is_masked(bot, reviewer, set_secret):
+    set_secret()
+    request = bot.ask(**payment({"key": {"enum": [PLAIN, "b"]}}, key="b"))
+    refusal = str(reviewer.decide(request, "approved", arguments={"key": "c"}).body)
+    assert ("[TOKEN]" in refusal, PLAIN in refusal) == (True, False)
+
+
+def test_a_start_masks_what_an_upgrade_could_not_read(tenant, set_secret):
+    set_secret()
+    Workspace.objects.update(encrypted_secrets="")
+    agents.mask_all_secrets()
+    assert Workspace.objects.get().mask(PLAIN) == "[TOKEN]"

@@ -101,8 +101,8 @@ def find_repeat(
                 "Asking under another id could do it a second time."
             )
         raise Conflict(
-            f"Request {request_id!r} was asked with other content. Use another id or, "
-            f"once it is over, ask for round {latest.round + 1}."
+            f"Request {request_id!r} was asked with other content. Ask as before, or use "
+            f"another id. Once it is over, you can also ask for round {latest.round + 1}."
         )
     if not stored.action_name and not _is_same_place(stored, job, case):
         raise Conflict(

@@ -2,15 +2,19 @@
 
 from typing import Any
 
+from django.db.models import Q
+from django.dispatch import receiver
 from django.utils import timezone
 
 from approvals.building import check_horizon
+from approvals.models import Vote
+from approvals.notifications import notifying
 from supervaize.db import transactions
 from supervaize.operations.approvals import standing
 from supervaize.protocol.errors import Forbidden, Invalid, NotFound
 from supervaize.protocol.members import NewCover
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import members
+from supervaize.workspaces import members, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Cover, Membership
@@ -39,6 +43,7 @@ def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
     for moment in (cover.starts_at, cover.ends_at):
         if moment > now:
             standing.plan_recount(actor.workspace, moment)
+            notifying.update_all_slack(actor.workspace, moment)
     return cover
 
 
@@ -48,6 +53,14 @@ def end_cover(actor: Actor, username: str) -> Cover:
     trail.record(actor, "cover.ended", str(cover.member), **cover_record(cover))
     cover.delete()
     return cover
+
+
+@receiver(sign_on.shut_out)
+def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> None:
+    for cover in Cover.objects.filter(Q(member=member) | Q(by=member)):
+        end_cover(actor, str(cover.member))
+    pending = actor.workspace.requests.pending()
+    Vote.objects.filter(member_id=member.pk, request__in=pending).update(member_id=None)
 
 
 def find_cover(member: Membership) -> Cover:

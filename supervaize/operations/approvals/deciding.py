@@ -5,10 +5,9 @@ from datetime import timedelta
 from django.utils import timezone
 
 from approvals import requirements
-from approvals.decisions import CleanedDecision, clean_decision, same_answers
+from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Vote
-from approvals.notifications import notifying
 from approvals.people import Person, read_people
 from approvals.policies import routing
 from approvals.policies.matching import Match, read_policies
@@ -45,17 +44,12 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if revised:
         _revise(actor, request, cleaned, current)
         before = Tally(request, people, ())
-    awaited = before.awaited
     votes = _add_vote(actor, before, voter, cleaned)
     if not cleaned.agrees:
         _end(actor, job, request, cleaned, [voter.username], cleaned.feedback)
         return request
     tally = Tally(request, people, votes)
-    if not standing.conclude(actor, job, tally, current):
-        if revised:
-            notifying.notify(tally, current, notifying.Occasion.EDITED)
-        elif opened := [item for item in tally.awaited if item.stage and item not in awaited]:
-            notifying.notify(tally, current, notifying.Occasion.ASKED, about=opened)
+    standing.conclude(actor, job, tally, current, revised=revised)
     return request
 
 
@@ -120,6 +114,7 @@ def _revise(
     if cleaned.edits:
         request.arguments = {**before, **cleaned.edits}
         added = routing.match_again(request, current.get(read_policies), current.get(read_people))
+        require_comment(request, cleaned.status, cleaned.feedback)
         requirements.store(request)
         _shorten_expiry(request, added)
         reminders.plan(request, added, first_requirement=known_requirements)
@@ -164,6 +159,8 @@ def _add_vote(actor: Actor, tally: Tally, voter: Person, cleaned: CleanedDecisio
         votes = [*votes, vote]
     vote.stages = sorted({*vote.stages, *stages})
     vote.covering = sorted({*vote.covering, *(one.id for one in tally.covered_by(voter))})
+    through_cover = tally.positions_of(tally.covered_by(voter), voter)
+    vote.covered_positions = sorted({*vote.covered_positions, *through_cover})
     if covered:
         vote.covered_id, vote.on_behalf_of = covered.id, ", ".join(one.username for one in named)
     _record_vote(actor, request, vote, cleaned, stage=stage)

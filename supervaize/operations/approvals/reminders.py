@@ -9,7 +9,7 @@ from approvals.people import read_people
 from approvals.policies.matching import Match
 from cases.models import Job
 from scheduling import queue
-from scheduling.models import Work, WorkKind
+from scheduling.models import WorkKind
 from supervaize.operations.approvals import standing
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -17,21 +17,17 @@ from supervaize.workspaces.audit import trail
 
 
 def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: int) -> None:
-    """Queue one reminder in all, and an escalation for each requirement from the given one on."""
+    """Queue one reminder in all, and an escalation for each requirement from the given one on.
 
-    def after(kind: WorkKind, hours: float, **arguments: int) -> Work:
-        at = request.created_at + timedelta(hours=float(hours))
-        return queue.build(kind, request.job, at, question_id=request.step_id, arguments=arguments)
-
-    timers = [
-        after(WorkKind.ESCALATE, requirement.escalate_after_hours, requirement=position)
-        for position, requirement in enumerate(request.required)
-        if position >= first_requirement and requirement.escalate_after_hours
-    ]
+    A later stage's escalation is queued when that stage opens.
+    """
+    opened = [item for item in request.required[first_requirement:] if (item.stage or 1) == 1]
+    timers = standing.escalation_timers(request, opened)
     wishes = [item.policy.rule.remind_after_hours for item in reviews]
     hours = [amount for amount in (*wishes, request.as_asked.get("remind_after_hours")) if amount]
     if hours and not request.step.follow_ups.filter(kind=WorkKind.REMIND).exists():
-        timers.append(after(WorkKind.REMIND, min(hours)))
+        at = request.created_at + timedelta(hours=float(min(hours)))
+        timers.append(queue.build(WorkKind.REMIND, request.job, at, question_id=request.step_id))
     queue.enqueue(*timers)
 
 
@@ -42,20 +38,22 @@ def remind(request: ApprovalRequest) -> None:
 
 
 def escalate(job: Job, request: ApprovalRequest, position: int) -> None:
-    widened = request.required[position]
+    widened, current = request.required[position], rules.current(request.workspace)
+    people, system = current.get(read_people), Actor.system(request.workspace)
+    if widened.escalated or (widened.stage and widened not in Tally(request, people).awaited):
+        return
     widened.escalated = True
     widened.save(update_fields=["escalated"])
     trail.record(
-        Actor.system(request.workspace),
+        system,
         "request.escalated",
         request.approval_request_id,
         teams=widened.escalate_to,
         policy=widened.policy or None,
     )
-    current = rules.current(request.workspace)
-    tally = Tally(request, current.get(read_people))
-    if standing.conclude(Actor.system(request.workspace), job, tally, current):
-        return
-    if not widened.stage or widened in tally.awaited:
+    tally = Tally(request, people)
+    if not standing.conclude(system, job, tally, current) and (
+        not widened.stage or widened in tally.awaited
+    ):
         about = [Requirement(teams=widened.escalate_to)]
         notifying.notify(tally, current, notifying.Occasion.ESCALATED, about=about)

@@ -1,7 +1,7 @@
 """Keeping what is stored of a pending request's standing in line with its votes and the members."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.dispatch import receiver
@@ -9,15 +9,16 @@ from django.utils import timezone
 
 from approvals import inboxes
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, RequestQuerySet
+from approvals.models import ApprovalRequest, RequestQuerySet, Requirement
 from approvals.notifications import notifying
 from approvals.people import People, people_of, read_people
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
-from scheduling.models import OUTSTANDING, WorkKind
+from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import prepared, transactions
 from supervaize.operations.approvals import ending, lapsing
+from supervaize.operations.jobs import stopping
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -37,14 +38,21 @@ def store_progress(tally: Tally) -> None:
             prepared.update(row, "approved_by", "met")
 
 
-def conclude(actor: Actor, job: Job, tally: Tally, current: Rules) -> bool:
-    """End a locked request if its votes are enough. Otherwise store how it stands."""
-    request = tally.request
+def conclude(
+    actor: Actor, job: Job, tally: Tally, current: Rules, *, revised: bool = False
+) -> bool:
+    """End a locked request if its votes are enough. Otherwise store and tell how it stands."""
+    request, opened = tally.request, _newly_opened_stages(tally)
     store_progress(tally)
     if not tally.is_met:
         inboxes.replace(tally)
         notifying.update_slack(job, request)
         note_if_stranded(tally, current)
+        queue.enqueue(*escalation_timers(request, opened))
+        if revised:
+            notifying.notify(tally, current, notifying.Occasion.EDITED)
+        elif opened:
+            notifying.notify(tally, current, notifying.Occasion.ASKED, about=opened)
         return False
     trail.require_unchanged(actor.workspace, current)
     ending.end_request(
@@ -57,6 +65,31 @@ def conclude(actor: Actor, job: Job, tally: Tally, current: Rules) -> bool:
         decided_by=tally.voters,
     )
     return True
+
+
+def escalation_timers(request: ApprovalRequest, opened: list[Requirement]) -> list[Work]:
+    """The timers of requirements whose people can decide from now on. Each gets its full time."""
+    return [
+        queue.build(
+            WorkKind.ESCALATE,
+            request.job,
+            timezone.now() + timedelta(hours=float(item.escalate_after_hours)),
+            question_id=request.step_id,
+            arguments={"requirement": item.position},
+        )
+        for item in opened
+        if item.escalate_after_hours and not item.escalated
+    ]
+
+
+def _newly_opened_stages(tally: Tally) -> list[Requirement]:
+    """The stages that are awaited now, and were not when the votes were last counted."""
+    required = tally.request.required
+    return [
+        item
+        for item in tally.awaited
+        if item.stage and (item.met or (item.stage > 1 and not required[item.position - 1].met))
+    ]
 
 
 def note_if_stranded(tally: Tally, current: Rules) -> None:
@@ -73,17 +106,28 @@ def note_if_stranded(tally: Tally, current: Rules) -> None:
         notifying.tell_managers(tally, current, notifying.Occasion.STRANDED)
 
 
-def recount(workspace: Workspace, request: ApprovalRequest, people: People | None = None) -> bool:
-    """Update a request after a change of members. Returns whether it had fallen behind."""
+def recount(
+    workspace: Workspace,
+    request: ApprovalRequest,
+    people: People | None = None,
+    *,
+    inbox: bool = False,
+) -> bool:
+    """Update a request after a change of members. Returns whether it had fallen behind.
+
+    With `inbox`, also check whose inbox it is in.
+    """
     if not (request.is_pending and request.has_requirements):
         return False
     tally = Tally(request, people or people_of(workspace))
     stored = [(item.approved_by, item.met) for item in request.required]
     counted = [(item.voters, item.is_met) for item in tally.progress]
-    if stored == counted and request.stranded == bool(tally.shortfall()):
+    is_current = stored == counted and request.stranded == bool(tally.shortfall())
+    if is_current and (not inbox or inboxes.is_current(tally)):
         return False
     with transactions.atomic():
         job, current = lookup.lock_job(request.job_id), rules.current(workspace)
+        stopping.enforce_limits(job)
         for fresh in job.requests.pending().filter(pk=request.pk):
             if not lapsing.has_lapsed(fresh):
                 tally = Tally(fresh, current.get(read_people))
@@ -94,9 +138,10 @@ def recount(workspace: Workspace, request: ApprovalRequest, people: People | Non
 def recount_batch(workspace: Workspace, after: int = 0) -> int | None:
     """Recount some pending requests, each in a transaction. Returns the key to go on from."""
     people = people_of(workspace)
-    batch = list(_with_requirements(workspace).filter(pk__gt=after).order_by("pk")[:BATCH])
+    later = _with_requirements(workspace).filter(pk__gt=after).prefetch_related("addressees")
+    batch = list(later.order_by("pk")[:BATCH])
     for request in batch:
-        recount(workspace, request, people)
+        recount(workspace, request, people, inbox=True)
     return batch[-1].pk if len(batch) == BATCH else None
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, File
 from cases import lookup
 from cases.models import Case, Job, JobQuerySet, Step
-from scheduling.models import OUTSTANDING, Occurrence, Work
+from scheduling.models import OUTSTANDING, Occurrence, Work, WorkKind
 from supervaize.db import availability, transactions
 from supervaize.operations.jobs.starting import new_id
 from supervaize.operations.models import Receipt
@@ -27,7 +27,8 @@ _BEING_PRUNED = "pruned"
 
 def prunable(cutoff: datetime) -> JobQuerySet:
     work = Work.objects.filter(job=OuterRef("pk"))
-    undelivered_answer = Q(status=WorkStatus.FAILED, question__isnull=False) & ~Q(kind="notify")
+    carriers = (WorkKind.CALL, WorkKind.CALLBACK)
+    undelivered_answer = Q(status=WorkStatus.FAILED, question__isnull=False, kind__in=carriers)
     requests = ApprovalRequest.objects.filter(job=OuterRef("pk"))
     same_id = ApprovalRequest.objects.filter(
         workspace=OuterRef("workspace"), approval_request_id=OuterRef("approval_request_id")

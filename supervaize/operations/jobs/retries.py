@@ -1,16 +1,17 @@
 """A step that a call reports again in the same place, after an attempt at it has failed.
 
 A true replay finds its step. A retry that has something else to say must not be answered with what
-the failed attempt said. The caller holds the job's lock.
+the failed attempt said. Whoever changes a step holds the job's lock.
 """
 
 from typing import Any, NamedTuple
 
-from cases import ledger
-from cases.models import Case, Job, Step
+from cases import ledger, lookup
+from cases.models import Case, Job, Step, StepContent
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import read_time
+from supervaize.workspaces.access import Actor
 
 # What a timeline shows of a step. Its payload often differs by no more than a clock.
 _HEADLINE = ("name", "message", "error")
@@ -22,13 +23,13 @@ class Attempts(NamedTuple):
 
 
 def attempts_behind(job: Job, step: Step, content: dict[str, Any]) -> Attempts | None:
-    """The two attempts, if a retry now reports other content than the step was stored with."""
+    """The two attempts, if a retry now reports other content than the last attempt did."""
     if exact_json.same(step.content(), content):
         return None
-    first = step.earlier_versions.first() if step.patched_at and not step.attempt else None
-    if first and exact_json.same(first.content(), content):
+    report = _as_reported(step)
+    if exact_json.same(report.content(), content):
         return None
-    stored_at = step.patched_at if step.attempt and step.patched_at else step.created_at
+    stored_at = getattr(report, "patched_at", None) or report.created_at
     running = job.work.calls().filter(status=WorkStatus.EXECUTING, attempts__gt=1)
     for call in running.only("attempts", "history"):
         since = [entry for entry in call.history if read_time(entry["at"]) >= stored_at]
@@ -44,10 +45,24 @@ def supersede(
 
     Under the same headline it becomes the step's new version, so that its cost counts once.
     """
-    step.attempt = attempts.failed
-    if step.step_id or all(getattr(step, name) == content[name] for name in _HEADLINE):
+    report, step.attempt = _as_reported(step), attempts.failed
+    if step.step_id or all(getattr(report, name) == content[name] for name in _HEADLINE):
         ledger.replace_step(job, case, step, {**content, "attempt": attempts.current})
         return False
     step.replay_key = None
     step.save(update_fields=["attempt", "replay_key"])
     return True
+
+
+def has_undone(actor: Actor, job_id: str, case_id: str, patched: list[dict[str, Any]]) -> bool:
+    """Whether a retry has reported over any of these steps since they were patched."""
+    attempts = {record["index"]: record.get("attempt") for record in patched}
+    steps = lookup.find_case(lookup.find_job(actor, job_id), case_id).steps
+    now = steps.filter(index__in=attempts).exclude(replay_key=None).values_list("index", "attempt")
+    return any(attempt != attempts[index] for index, attempt in now)
+
+
+def _as_reported(step: Step) -> StepContent:
+    """What the step's latest attempt reported, before any patch."""
+    versions = step.earlier_versions.filter(attempt=step.attempt)
+    return (versions.first() if step.patched_at else None) or step

@@ -35,8 +35,9 @@ _PROVIDER = "sso"
 # What allauth lets through when the provider's answers are not what the standard says.
 _FAULTS = (requests.RequestException, OAuth2Error, KeyError, TypeError, ValueError, AttributeError)
 _WITHHELD = gettext_lazy(
-    "Another member of %s has your email address, so you were not added. If that is you, log in "
-    "as them and link single sign-on under Your account. Otherwise, tell a manager."
+    "Another member of %s has your email address, or once had it, so you were not added. If that "
+    "is you, log in as them and link single sign-on under Your account. Otherwise, ask a manager "
+    "for an invitation."
 )
 _NO_GROUPS = gettext_lazy("The provider listed no groups in the claim %r.")
 

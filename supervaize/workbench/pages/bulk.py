@@ -24,6 +24,7 @@ from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workbench import drafts, viewer
+from supervaize.workbench.pages import deciders
 from supervaize.workbench.pages.request_details import Details
 from supervaize.workbench.responses import page, posted
 from supervaize.workspaces.access import Actor
@@ -118,6 +119,7 @@ def _is_repeat(item: Item, me: Person, decision: str, feedback: str) -> bool:
             and (not feedback or vote.has_comment(feedback))
             for vote in request.cast_votes
         )
+        and not deciders.waits_for(request, me)
     )
 
 

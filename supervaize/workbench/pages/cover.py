@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy
 
 from approvals import inboxes
 from approvals.people import People, people_of
-from supervaize.operations.approvals import cover
+from supervaize.operations.approvals import cover, standing
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.members import NewCover
 from supervaize.workbench import viewer
@@ -72,10 +72,17 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         typed = form.cleaned_data
         new = NewCover.read({"by": typed["by"], "from": typed["starts"], "until": typed["until"]})
         try:
-            by = cover.set_cover(actor, str(member), new).by
+            saved = cover.set_cover(actor, str(member), new)
         except Forbidden as error:
             raise Invalid.at("by", error.message) from None
         messages.success(request, _("The cover is saved."))
+        by, stranded = saved.by, standing.stranded_by(actor.workspace, people.during(saved))
+        if count := sum(item.expires_at > saved.starts_at for item in stranded):
+            words = _(
+                "During this cover, too few people can decide %d waiting request(s), since the two "
+                "count as one person. Choose somebody else, or ask a manager to reassign them."
+            )
+            messages.warning(request, words % count)
         waiting = inboxes.waiting_for(people.by_id[member.pk], people, open_requests(actor))
         if count := waiting.filter(earlier_members_only=True, created_at__lt=by.created_at).count():
             words = _(

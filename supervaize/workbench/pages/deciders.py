@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from approvals import requirements
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Vote
-from approvals.people import People, Person
+from approvals.people import People, Person, people_of
 from supervaize.operations.approvals import comments
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.members import NewComment
@@ -41,17 +41,18 @@ def context(
     }
 
 
-def take_comment(request: HttpRequest, actor: Actor, asked: ApprovalRequest) -> str:
-    """Store the comment if its button was pressed. Returns what should stay in its input."""
-    typed = request.POST.get("remark", "")
-    if "comment" not in request.POST:
-        return typed
+def waits_for(asked: ApprovalRequest, me: Person) -> bool:
+    """Whether a vote of mine would add something, even if one of mine stands."""
+    return asked.is_pending and Tally(asked, people_of(asked.workspace)).is_wanted(me)
+
+
+def add_comment(request: HttpRequest, actor: Actor, asked: ApprovalRequest, typed: str) -> bool:
+    """Store what was typed for colleagues, or say why not. Returns whether it was stored."""
     try:
         comments.add_comment(
             actor, asked.approval_request_id, NewComment.read({"text": typed.replace("\x00", "")})
         )
     except Invalid as error:
         messages.error(request, _("The comment was not added. %s") % " ".join(error.fields["text"]))
-        return typed
-    messages.success(request, _("Your comment is added. Nothing was decided."))
-    return ""
+        return False
+    return True

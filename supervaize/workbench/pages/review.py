@@ -11,7 +11,6 @@ from django.utils.translation import gettext as _
 
 from approvals import files, inboxes
 from approvals.actions.diffs import changes
-from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Vote
 from approvals.people import People, Person, people_of
 from scheduling.models import Work
@@ -70,7 +69,11 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         form.forget_errors()
     elif error and not (error.code == "stale" and asked.is_pending):
         form.show(error)
-    return _review_page(request, actor, me, people, asked, votes, form, error, is_submitted)
+    remark = data.get("remark", "") if data else ""
+    if "comment" in request.POST and deciders.add_comment(request, actor, asked, remark):
+        messages.success(request, _("Your comment is added. Nothing was decided."))
+        remark = ""
+    return _review_page(request, actor, me, people, asked, votes, form, error, is_submitted, remark)
 
 
 def attachment(request: HttpRequest, pk: int, file_id: str) -> HttpResponse:
@@ -112,7 +115,7 @@ def _submit(
 
 def _is_repeat(form: ReviewForm, me: Person, asked: ApprovalRequest, votes: list[Vote]) -> bool:
     """Whether my vote stands: no later stage needs me, and nobody has ended it another way."""
-    if asked.is_pending and Tally(asked, people_of(asked.workspace), votes).is_wanted(me):
+    if deciders.waits_for(asked, me):
         return False
     mine = [vote for vote in votes if vote.member_id == me.id]
     return any(
@@ -126,6 +129,9 @@ def _go_on(
 ) -> HttpResponse:
     """Say what was decided, and lead to the next request."""
     messages.success(request, _what_happened(decided))
+    remark = request.POST.get("remark", "")
+    if remark.strip() and deciders.add_comment(request, actor, decided, remark):
+        messages.success(request, _("Your remark to colleagues is added too."))
     if not form.agrees and (typed := form.unsent()):
         is_passed_on = decided.status == RequestStatus.REQUEST_CHANGES
         said = (
@@ -180,8 +186,9 @@ def _review_page(
     form: ReviewForm,
     error: SupervaizeError | None,
     is_submitted: bool,
+    remark: str,
 ) -> HttpResponse:
-    details, remark = Details(asked), deciders.take_comment(request, actor, asked)
+    details = Details(asked)
     is_changed = asked.is_pending and form.seen_revision != asked.revision
     same_id = asked.workspace.requests.filter(approval_request_id=asked.approval_request_id)
     before = asked.case.steps.filter(index__lt=asked.step.index).order_by("-index")

@@ -21,7 +21,14 @@ from supervaize.workspaces.rules import Rules
 
 # An event can hold a few MiB.
 _EXPORT_CHUNK = 50
-_ABOUT_PEOPLE = ("member.added", "member.changed", "member.removed", "team.removed", "cover.")
+_ABOUT_PEOPLE = (
+    "member.added",
+    "member.changed",
+    "member.removed",
+    "member.shut_out",
+    "team.removed",
+    "cover.",
+)
 _ABOUT_RULES = (
     "member.",
     "team.",

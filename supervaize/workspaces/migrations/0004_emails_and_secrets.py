@@ -40,7 +40,7 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="membership",
-            name="former_emails",
+            name="former_names",
             field=supervaize.db.fields.ExactJSONField(default=list),
         ),
         migrations.AddField(

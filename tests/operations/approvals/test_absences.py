@@ -206,3 +206,70 @@ def test_a_spare_vote_counts_for_no_stage_that_is_later_reassigned(tenant, bot, 
     for voter in (manager, ana):
         assert voter.decide(request, "approved").ok
     assert reassign(manager, request, "ana")["status"] == "pending"
+
+
+@pytest.mark.parametrize("change", ["reassign", "escalate", "team"])
+def test_cover_that_has_ended_gains_nothing_later(tenant, bot, manager, ana, travel, change):
+    cfo = tenant.member("cfo", teams=["board"])
+    tenant.member("lawyer", teams=["legal"])
+    late = {"after_hours": 24, "teams": ["board"]}
+    tenant.policy("Legal", effect="review", reviewers={"teams": ["legal"]}, escalate=late)
+    assert cover(cfo, ana).ok
+    request = bot.ask(action=refund(), **FINANCE)
+    assert ana.decide(request, "approved").ok
+    travel(hours=25)
+    if change == "reassign":
+        assert reassign(manager, request, "cfo").ok
+    elif change == "team":
+        members.set_member(tenant.operator, cfo.membership.user, "reviewer", ["legal"])
+    else:
+        assert tenant.run_due_work("escalate") == 1
+    assert bot.status(request) == "pending"
+    assert cfo.decide(request, "approved")["status"] == "approved"
+
+
+@pytest.mark.parametrize("has_ana_voted", [False, True])
+def test_sharing_a_cover_silences_nobody(tenant, bot, ana, ben, open_page, has_ana_voted):
+    cy = tenant.member("cy", teams=["finance"])
+    assert cover(ana, ben).ok
+    assert cover(cy, ben).ok
+    request = bot.ask(title="New roof", quorum=2, **FINANCE)
+    for voter in (ana, ben) if has_ana_voted else (ben,):
+        assert voter.decide(request, "approved")["status"] == "pending"
+    assert not bot.get(request)["stranded"]
+    for voter in (cy,) if has_ana_voted else (ana, cy):
+        assert "New roof" in open_page("index", member=voter)
+        assert voter.decide(request, "approved").ok
+    assert bot.status(request) == "approved"
+
+
+def test_a_voter_who_becomes_cover_has_it_in_the_inbox_again(tenant, bot, ana, ben, open_page):
+    tenant.policy("Ben", effect="review", reviewers={"users": ["ben"]})
+    request = bot.ask(title="New roof", **FINANCE)
+    assert ana.decide(request, "approved")["status"] == "pending"
+    assert cover(ben, ana).ok
+    tenant.run_due_work("recount")
+    assert "New roof" in open_page("index", member=ana)
+    assert ana.decide(request, "approved")["status"] == "approved"
+
+
+def test_a_change_of_teams_approves_nothing_past_the_jobs_deadline(tenant, bot, ana, travel):
+    tenant.member("lawyer", teams=["legal"])
+    tenant.policy("Legal", effect="review", reviewers={"teams": ["legal"]})
+    bot.new_job(job_id="j", job_instructions={"max_duration": 60})
+    request = bot.ask(job_id="j", **FINANCE)
+    assert ana.decide(request, "approved")["status"] == "pending"
+    travel(hours=1)
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", ["finance", "legal"])
+    tenant.run_due_work("recount")
+    assert bot.status(request) == "cancelled"
+
+
+def test_the_page_warns_of_cover_that_strands_a_request(tenant, bot, ana, ben, open_page):
+    bot.ask(reviewers={"users": ["ana", "ben"]}, quorum=2)
+    tenant.member("cy")
+    span = {"From": later(days=1)[:16], "Until": later(days=2)[:16]}
+    for by, is_warned in (("cy", False), ("ben", True)):
+        page = open_page("workspaces_membership_cover", ana.membership.pk, member=ana)
+        saved = page.fill({"Who covers": by, **span}).press("Save")
+        assert ("too few people can decide 1 waiting" in saved) == is_warned

@@ -8,8 +8,10 @@ import pytest
 from supervaize.operations.approvals import decision_csv
 from supervaize.sdk import requires_approval
 from supervaize.sdk.testing import Sandbox, approve
+from supervaize.workspaces import members
 from tests.support.clients import later, refund, stages
-from tests.support.tenant import delivered
+from tests.support.pages import url
+from tests.support.tenant import browser_of, delivered
 
 
 def standing(record):
@@ -146,3 +148,42 @@ def test_the_sandbox_and_the_sdk_have_them_too():
         cfo.add_comment_sync("roof", "Thanks")
         assert [comment.text for comment in cfo.list_comments_sync("roof")] == ["Thanks"]
         assert cfo.list_approvals_sync(stranded=True) == []
+
+
+def test_each_stage_has_its_full_time_before_it_is_escalated(tenant, bot, travel):
+    lead, _, deputy = (tenant.member(name, teams=[name]) for name in ("lead", "cfo", "deputy"))
+    in_turn = [{"reviewers": {"teams": [name]}} for name in ("lead", "cfo")]
+    request = bot.ask(stages=in_turn, escalate={"after_hours": 4, "teams": ["deputy"]})
+    travel(hours=3)
+    assert lead.decide(request, "approved").ok
+    travel(hours=3)
+    tenant.run_due_work("escalate")
+    assert deputy.decide(request, "approved").status == 403
+    travel(hours=2)
+    tenant.run_due_work("escalate")
+    assert deputy.decide(request, "approved")["status"] == "approved"
+    assert len(tenant.events("request.escalated")) == 1
+
+
+def test_a_stage_that_opens_again_is_told(tenant, bot, mailbox):
+    ana, _ = (tenant.member(name, teams=["leads"]) for name in ("ana", "di"))
+    tenant.member("cfo")
+    request = bot.ask(
+        stages=[{"reviewers": {"teams": ["leads"]}}, {"reviewers": {"users": ["cfo"]}}]
+    )
+    assert ana.decide(request, "approved").ok
+    delivered(tenant, mailbox)
+    members.remove_member(tenant.operator, ana.membership)
+    assert delivered(tenant, mailbox) == [("di", "Approval needed")]
+
+
+def test_an_editor_can_approve_their_own_stage_in_bulk(tenant, bot):
+    lead, cfo = tenant.member("lead"), tenant.member("cfo")
+    in_turn = [{"reviewers": {"users": [name]}} for name in ("lead", "cfo")]
+    request = bot.ask(action=refund("50"), editable=["amount"], stages=in_turn)
+    assert lead.decide(request, "approved").ok
+    assert cfo.decide(request, "approved", arguments={"amount": "40"}).ok
+    assert lead.decide(request, "approved", revision=2)["status"] == "pending"
+    ticked = f"{tenant.request_row(request).pk}:2"
+    browser_of(cfo).post(url("bulk"), {"selected": ticked, "decision": "approved", "confirmed": 1})
+    assert bot.status(request) == "approved"

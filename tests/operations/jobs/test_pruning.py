@@ -1,6 +1,8 @@
 import pytest
 from django.core.management import CommandError
 
+from scheduling import queue
+from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import APPROVED, form_step, job_of, refund, scheduled
 from tests.support.tenant import command
@@ -63,3 +65,16 @@ def test_a_rejection_stays_while_its_next_round_is_open(tenant, bot, travel):
 def test_the_age_must_make_sense(db, days):
     with pytest.raises(CommandError, match="number of days"):
         command("prune", f"--older-than={days}")
+
+
+@pytest.mark.parametrize(("kind", "kept"), [("slack", set()), ("callback", {"j"})])
+def test_only_a_failed_answer_keeps_its_job(tenant, bot, reviewer, travel, kind, kept):
+    request = bot.ask(job_id=bot.new_job(job_id="j").split("/")[-1])
+    assert reviewer.decide(request, "rejected").ok
+    assert bot.post("/v1/jobs/j/respond", {"status": "completed"}).ok
+    row = tenant.request_row(request)
+    queue.enqueue(work := queue.build(kind, row.job, question_id=row.step_id))
+    queue.finish(work, WorkStatus.FAILED, error="Refused")
+    travel(days=40)
+    command("prune", "--older-than", 30)
+    assert remaining(tenant) == kept

@@ -1,5 +1,7 @@
 """What a retry, or a call that was stopped, reports is kept."""
 
+import pytest
+
 from tests.support.clients import job_of
 from tests.support.tenant import ALL_METHODS
 
@@ -45,3 +47,28 @@ def test_a_webhooks_result_after_a_stop_is_kept(tenant, bot, manager, receiver):
     response = {"status": "completed", "message": "Sent 50 EUR"}
     assert tenant.finish(receiver.received[0].json(), response=response).ok
     assert (bot.status(job), bot.get(job)["late_response"]) == ("cancelled", response)
+
+
+@pytest.mark.parametrize("name", ["Transfer", "Transferred"])
+@pytest.mark.parametrize("way", ["put", "upsert"])
+def test_a_retry_patches_its_step_again(tenant, bot, manager, travel, name, way):
+    assert bot.put("/v1/agents/bot", {"methods": {"job_start": {"retries": 2}}}).ok
+    case = bot.new_case("/v1/jobs/" + manager.post("/v1/agents/bot/jobs")["job_id"])
+    sent, keyed = {"name": name, "cost": 5}, {"Replay-Key": "p", "Replay-Version": "v"}
+    for attempt in (1, 2, 3):
+        travel(seconds=5)
+        call = tenant.claim()
+        for _ in range(2):
+            report = {"name": "Transfer", "payload": {"at": attempt}, "replay_key": "k"}
+            assert bot.post(f"{case}/steps", report)["index"] == 1
+            if way == "put":
+                assert bot.put(f"{case}/steps/1", sent, headers=keyed).ok
+            else:
+                assert bot.post(
+                    f"{case}/steps", {**sent, "index": 1, "upsert": True}, headers=keyed
+                ).ok
+        (step,) = bot.steps(case)
+        assert (step["name"], step["payload"], step["cost"]) == (name, None, "5")
+        assert len(step["earlier_versions"]) == 2 * attempt - 1
+        assert tenant.finish(call, error="Mail is down").ok
+    assert bot.get(job_of(case))["total_cost"] == "5"

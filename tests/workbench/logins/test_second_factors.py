@@ -107,3 +107,9 @@ def test_the_last_passkey_stays(ana, log_in, required):
     Authenticator.objects.filter(type="totp").update(type="webauthn")
     key = Authenticator.objects.get(type="webauthn")
     assert "Add another one first" in words(browser.post(f"{INDEX}webauthn/keys/{key.pk}/remove/"))
+
+
+def test_an_incomplete_passkey_is_refused(ana, log_in):
+    browser, address = log_in(), f"{INDEX}webauthn/add/"
+    assert browser.get(address).status_code == 200
+    assert "Incorrect code" in words(browser.post(address, {"credential": '{"id": "a"}'}))

@@ -8,10 +8,10 @@ from django.apps import apps
 from django.contrib.auth.models import User
 from django.db import connection
 
-from supervaize.workspaces import invitations, keys, members
+from supervaize.workspaces import invitations, keys, logins, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Membership, TypedAddress
-from tests.support.clients import Api
+from tests.support.clients import Api, later
 from tests.support.live import PASSWORD
 from tests.support.pages import Page, words
 from tests.support.postgres import free_port
@@ -168,7 +168,7 @@ def test_nobody_gets_a_second_membership_to_vote_with(sign_on, tenant, ana, log_
     sign_on(browser=log_in(), **claims)
     linked = sign_on(**claims)
     assert [*map(str, Membership.objects.all())] == ["ana", "ana"]
-    assert "Removed 1" in command("sso", "unlink", "ana")
+    assert "is unlinked" in command("sso", "unlink", "ana")
     assert (Membership.objects.count(), linked.get("/admin/w/acme/").status_code) == (1, 302)
 
 
@@ -203,3 +203,54 @@ def test_an_upgrade_marks_the_addresses_that_invitees_typed(tenant, ana):
     migration = import_module("supervaize.workspaces.migrations.0009_mark_typed_addresses")
     migration.mark_typed_addresses(apps, SimpleNamespace(connection=connection))
     assert [mark.user.username for mark in TypedAddress.objects.all()] == ["eve"]
+
+
+def key_of(username):
+    return Api(in_process, command("key", "create", "acme", "--user", username).strip())
+
+
+def join(tenant, username, email):
+    token = invitations.invite(Actor.member(tenant.manager.membership), username, "reviewer", [])
+    typed = {"username": username, "email": email, "password1": PASSWORD, "password2": PASSWORD}
+    return Browser().post(f"/admin/join/{token}/", typed)
+
+
+def test_unlinking_takes_everything_back_and_lasts(sign_on, tenant, bot, ana, reviewer):
+    sign_on("wrong", **VERIFIED)
+    request = bot.ask(quorum=2)
+    assert ana.decide(request, "approved").ok
+    command("sso", "unlink", "ana")
+    assert ana.get(request).status == 401
+    assert reviewer.decide(request, "approved")["status"] == "pending"
+    sign_on("wrong", **VERIFIED)
+    assert User.objects.get(identities__subject="wrong").username != "ana"
+    assert tenant.events("login.unlinked")[0].actor == "operator"
+
+
+def test_whoever_typed_an_address_leaves_no_cover_behind(sign_on, tenant, bot, reviewer):
+    join(tenant, "eve", "ana@example.com")
+    assert key_of("eve").put("/v1/members/eve/cover", {"by": "reviewer", "until": later(days=9)}).ok
+    sign_on(**VERIFIED)
+    assert reviewer.decide(bot.ask(reviewers={"users": ["eve"]}), "approved").status == 403
+
+
+def test_an_invitation_gives_no_second_membership(sign_on, tenant):
+    sign_on(preferred_username="cy", groups=["payments"], **VERIFIED)
+    assert "One person has one membership" in words(join(tenant, "cyrus", "ANA@example.com"))
+    assert not User.objects.filter(username="cyrus").exists()
+
+
+def test_linking_keeps_four_eyes_and_the_address(sign_on, tenant, puller, reviewer, log_in):
+    beta = Tenant("beta")
+    beta.member("ana")
+    members.ensure_user(beta.operator, "ana", email="", password=PASSWORD)
+    command("sso", "map", "acme", "payments", "--role", "manager")
+    said = {"preferred_username": "asmith", "groups": ["payments"], **VERIFIED}
+    sign_on(**said)
+    job = key_of("asmith").post("/v1/agents/bot/jobs", {"requested_by": "reviewer"})["job_id"]
+    members.ensure_user(beta.operator, "ana", email="ana@example.com")
+    sign_on(browser=log_in(), **said)
+    assert tenant.manager
+    request = puller.ask(job_id=job, four_eyes=True)
+    assert "four-eyes" in str(key_of("ana").decide(request, "approved").body)
+    assert logins.login_named("ana@example.com").username == "ana"

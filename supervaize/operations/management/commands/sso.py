@@ -1,5 +1,6 @@
 from typing import Any
 
+from supervaize.protocol.errors import NotFound
 from supervaize.workspaces import logins, sign_on
 from supervaize.workspaces.commands import CommandGroup, one_line
 from supervaize.workspaces.models import GroupMapping, Role
@@ -27,9 +28,14 @@ class Command(CommandGroup):
         self.stdout.write(f"{one_line(group)} gives nothing in {slug} from the next login.")
 
     def unlink(self, username: str, **_: Any) -> None:
-        """Untie a login from whoever signs on as it. Its sessions and groups' memberships end."""
+        """Take a login back from whoever signs on as it, with its address, password and keys."""
         user = logins.find_login(username)
-        self.stdout.write(f"Removed {sign_on.unlink(user)} link(s) of {user}, who is logged out.")
+        if not sign_on.unlink(user):
+            raise NotFound(f"Nobody signs on as {user}.")
+        self.stdout.write(
+            f"{user} is unlinked, and now has no address, password, second factor or key. "
+            "Give its owner a way in with `member add --email`, or `member login`."
+        )
 
     def list_all(self, slug: str | None, as_json: bool, **_: Any) -> None:
         """List mapped groups."""
