@@ -92,6 +92,17 @@ def require_comment(request: ApprovalRequest, status: RequestStatus, feedback: s
         raise Invalid.at("feedback", "This decision needs a comment. Give your reason.")
 
 
+def option_means_no(request: ApprovalRequest, chosen: Any) -> bool:
+    return reads_as_no(chosen) or reads_as_no(_label_of(request, chosen))
+
+
+def _label_of(request: ApprovalRequest, chosen: Any) -> Any:
+    offered = (
+        pair for spec in asked_fields(request) if spec.choices for pair in spec.labelled_choices()
+    )
+    return next((text for value, text in offered if value == chosen), chosen)
+
+
 def same_answers(request: ApprovalRequest, left: dict[str, Any], right: dict[str, Any]) -> bool:
     """Whether two voters answered alike.
 
@@ -136,8 +147,7 @@ def _decision_with_option(
     """The decision on a pause with options. Only a plain yes or no can stand for one."""
     (spec,) = asked_fields(request)
     chosen = read_answers([spec], given, enforce_required=False).get("value")
-    label = next((text for value, text in spec.labelled_choices() if value == chosen), chosen)
-    means_no = reads_as_no(label) or reads_as_no(chosen)
+    label, means_no = _label_of(request, chosen), option_means_no(request, chosen)
     if decision == RequestStatus.APPROVED and means_no:
         raise Invalid.at("value", "This choice means no. Reject instead, or choose another.")
     if decision in (None, RequestStatus.ANSWERED) and (means_no or reads_as_yes(label)):

@@ -159,13 +159,13 @@ class Tally:
                 yield person
 
     def _shares_cover_with_barred(self, person: Person) -> bool:
-        return any(one.username in self.request.barred for one in self.people.partners_of(person))
+        return any(one.is_among(self.request.barred) for one in self.people.partners_of(person))
 
     def _bar(self, person: Person) -> str | None:
         request = self.request
         if not person.may_decide:
             return _("A viewer cannot decide requests.")
-        if person.username in request.barred:
+        if person.is_among(request.barred):
             return _(
                 "You requested or started this, or shared cover with whoever did. "
                 "Someone else must decide it (four-eyes)."
@@ -176,6 +176,12 @@ class Tally:
 
     def covered_by(self, person: Person) -> list[Person]:
         return [other for other in self.people.covered_by(person) if not self._bar(other)]
+
+    def covered_in(self, vote: Vote) -> list[Person]:
+        """Those for whom the voter covered when they voted, and who are still members."""
+        return [
+            self.people.by_id[key] for key in map(int, vote.covering) if key in self.people.by_id
+        ]
 
     @staticmethod
     def _naming(
@@ -217,8 +223,7 @@ class Tally:
             voter = self.people.by_id.get(vote.member_id or 0)
             agrees = vote.decision in (RequestStatus.APPROVED, RequestStatus.ANSWERED)
             if agrees and voter and not self._bar(voter):
-                present = filter(None, map(self.people.by_id.get, vote.covering))
-                covered = [one for one in present if not self._bar(one)]
+                covered = [one for one in self.covered_in(vote) if not self._bar(one)]
                 voices.append(self._voice(voter, covered, vote))
         return [voice for voice in voices if voice.positions]
 
@@ -230,8 +235,11 @@ class Tally:
                 *vote.stages
             }
             for one in covered:
-                named[one.id] &= {*vote.covered_positions}
+                named[one.id] &= {*vote.covering[str(one.id)]}
             named = {key: positions - closed for key, positions in named.items()}
+        else:
+            # Whatever such a member can still add is in their own voice.
+            named |= {one.id: set() for one in covered if self.has_voted(one)}
         positions: set[int] = set().union(*named.values())
         is_admitted = any(item.position in positions for item in self._admitting)
         # A cover for two members of one requirement leaves it open which of them still counts.

@@ -23,7 +23,8 @@ def _keys(tally: Tally) -> set[str]:
     request = tally.request
     if request.owner_user_id and not request.is_routed_by_policy:
         return set()
-    keys = {f"barred:{username}" for username in request.barred}
+    merged = (one.username for name in request.barred for one in tally.people.called(name))
+    keys = {f"barred:{username}" for username in (*request.barred, *merged)}
     for requirement in tally.awaited:
         keys |= {_ANYONE} if requirement.is_open else set()
         keys |= {f"member:{key}" for key in requirement.members.values()}
@@ -31,6 +32,9 @@ def _keys(tally: Tally) -> set[str]:
     excluded = {key for requirement in tally.awaited for key in requirement.excluded}
     for person in filter(None, map(tally.people.by_id.get, excluded)):
         keys |= {f"excluded:{person.id}"} if tally.refusal(person) else set()
+    for vote in tally.votes:
+        others = (one for one in tally.covered_in(vote) if one.id != vote.covered_id)
+        keys |= {f"voted:{one.id}" for one in others if tally.has_voted(one)}
     voted = (key for vote in tally.votes for key in (vote.member_id, vote.covered_id) if key)
     voters = map(tally.people.by_id.get, voted)
     return keys | {f"again:{one.id}" for one in voters if one and tally.is_wanted(one)}
@@ -63,7 +67,10 @@ def waiting_for(person: Person, people: People, requests: RequestQuerySet) -> Re
 
     named = names(person)
     for covered in (one for one in people.covered_by(person) if one.may_decide):
-        named |= names(covered) & is_open_to(covered)
+        is_spoken_for = Exists(addressees.filter(key=f"voted:{covered.id}"))
+        named |= names(covered) & is_open_to(covered) & ~Q(is_spoken_for)
     bars = [f"barred:{one.username}" for one in (person, *people.partners_of(person))]
-    is_barred = Exists(addressees.filter(key__in=[*bars, f"excluded:{person.id}"]))
+    is_barred = Exists(
+        addressees.filter(key__in=[*bars, f"excluded:{person.id}", f"voted:{person.id}"])
+    )
     return requests.pending().filter(named, ~is_barred, is_open_to(person))

@@ -27,6 +27,10 @@ class Person:
     is_manager: bool
     joined_at: datetime
 
+    def is_among(self, usernames: Iterable[str]) -> bool:
+        """Whether one of these is theirs, or that of a login that was merged into theirs."""
+        return any(name.casefold() in self.known_as for name in usernames)
+
     def is_named_by(self, requirement: Requirement) -> bool:
         if self.id in requirement.excluded:
             return False

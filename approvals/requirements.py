@@ -38,6 +38,7 @@ def resolve(
     then admits nobody. Without it, an unknown name is refused.
     """
     escalate, resolved = demand.escalate, []
+    pinned = pinned and {name.casefold(): key for name, key in pinned.items()}
     stages: list[Stage | Ask | PolicyRule] = [*demand.stages] if demand.stages else [demand]
     for number, stage in enumerate(stages, 1):
         path = f"stages.{number - 1}.reviewers" if demand.stages else "reviewers"
@@ -72,7 +73,7 @@ def name_reviewers(
         person = people.by_name.get(name.strip().casefold())
         if pinned is not None:
             username = person.username if person else name
-            requirement.members[username] = pinned.get(username)
+            requirement.members[username] = pinned.get(name.strip().casefold())
         elif person:
             requirement.members[person.username] = person.id
         else:

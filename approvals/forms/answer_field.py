@@ -67,7 +67,11 @@ class AnswerField(forms.Field):
 
     def show(self, answer: Any) -> None:
         """Fill the page's input with an answer, less any secret in it."""
-        held = self.as_input(answer)
+        try:
+            held = self.as_input(answer)
+        except (ValidationError, ArithmeticError, ValueError):
+            # Such as a leap second. Left alone, it stays as the agent sent it.
+            held = answer if isinstance(answer, str) else exact_json.dumps(answer)
         self.initial = masked(held)
         self._unmasked = None if self.initial == held else held
 

@@ -209,7 +209,9 @@ class ArgumentsForm(forms.Form):
         field: Any = self.fields[name]
         is_rescaled = False
         if as_edited and as_edited.unit and node.unit and as_edited.unit != node.unit:
-            field, is_rescaled = self._field(as_edited), as_edited.unit.scale != node.unit.scale
+            # An amount in an unknown currency was shown as it is stored, so it stays.
+            is_rescaled = node.unit.is_known and as_edited.unit.scale != node.unit.scale
+            field = self._field(as_edited)
         is_unfilled = path in self._in_new_rows and not node.is_present
         if not (path in self._touched or is_rescaled or is_unfilled) or self._is_dropped(path):
             return

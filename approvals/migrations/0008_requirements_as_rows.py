@@ -125,7 +125,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="vote",
             name="covering",
-            field=supervaize.db.fields.ExactJSONField(default=list),
+            field=supervaize.db.fields.ExactJSONField(default=dict),
         ),
         migrations.AddField(
             model_name="vote",

@@ -260,11 +260,11 @@ class Vote(models.Model):
     # Not foreign keys: removing a member changes no record, and their key is never used again.
     member_id = models.BigIntegerField(null=True)
     username = models.TextField()
-    # Everyone for whom they covered then; and the one of those whose inbox it leaves.
-    covering = ExactJSONField(default=list)
+    # The key of each member for whom they covered then, with the positions of the requirements
+    # that named that member. Cover counts for no other requirement.
+    covering = ExactJSONField(default=dict)
+    # The one of those whose inbox it leaves.
     covered_id = models.BigIntegerField(null=True)
-    # The positions of the requirements that named any of those then. Cover counts for no other.
-    covered_positions = ExactJSONField(default=list)
     on_behalf_of = models.TextField(blank=True, default="")
     # The positions of the reached stages that named them. It counts for no other stage.
     stages = ExactJSONField(default=list)

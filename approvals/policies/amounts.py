@@ -21,6 +21,8 @@ from supervaize.workspaces.models import Workspace
 _RECENT = 20
 _MOST_NODES = 5000
 _RECENT_OF_ANY_ACTION = 100
+# An agent's key in the database, and an action's name.
+_Source = tuple[int, str]
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Amounts:
     actions: Sequence[str]
     # The values of the policy's conditions. One that names a currency settles which is meant.
     values: Iterable[str] = ()
+    agent: str | None = None
 
     def units(self, argument: str) -> list[Unit]:
         """What the argument has been counted in, latest first."""
@@ -46,7 +49,7 @@ class Amounts:
 
     @property
     def currencies(self) -> list[str]:
-        units = (node.unit for nodes in self._nodes.values() for node in nodes)
+        units = (node.unit for nodes in self._nodes.values() for _source, node in nodes)
         return sorted({unit.currency for unit in units if unit and unit.is_known and unit.currency})
 
     def as_input(self, argument: str, stored: str) -> str:
@@ -76,6 +79,13 @@ class Amounts:
                 % units[0].currency
             )
         unit = units[0]
+        if unit.scale and any(not node.unit for node in self._latest_of_each(argument)):
+            raise ValidationError(
+                _(
+                    "Some recent requests mark this as money and others do not, so they may count "
+                    "it differently. Choose the agent, and name the action."
+                )
+            )
         stored = unit.to_stored(parsing.read_typed_number(text, places=unit.places))
         if unit.in_minor_units and stored != stored.to_integral_value():
             raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
@@ -92,15 +102,21 @@ class Amounts:
         return list(dict.fromkeys(unit for unit in units if unit.is_known))
 
     def _money(self, argument: str) -> list[Node]:
+        return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
+
+    def _latest_of_each(self, argument: str) -> Iterable[Node]:
+        """The argument as each agent last sent it, for each of its actions."""
+        return dict(reversed(self._at(argument))).values()
+
+    def _at(self, argument: str) -> list[tuple[_Source, Node]]:
         in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
-        nodes = self._nodes.get(argument) or self._nodes.get(in_any_row, [])
-        return [node for node in nodes if node.unit and node.unit.is_known]
+        return self._nodes.get(argument) or self._nodes.get(in_any_row, [])
 
     @cached_property
-    def _nodes(self) -> dict[str, list[Node]]:
+    def _nodes(self) -> dict[str, list[tuple[_Source, Node]]]:
         requests = self.workspace.requests.only(
-            "workspace", "as_asked", "arguments", "proposed_arguments"
-        )
+            "workspace", "agent", "action_name", "as_asked", "arguments", "proposed_arguments"
+        ).filter(Q(agent__slug=self.agent) if self.agent else Q())
         named = Q(action_name__in=self.actions) if self.actions else Q()
         for pattern in (name for name in self.actions if "*" in name):
             start, *_, end = pattern.split("*")
@@ -108,12 +124,17 @@ class Amounts:
         recent = requests.filter(named).order_by("-pk")[
             : _RECENT if self.actions else _RECENT_OF_ANY_ACTION
         ]
-        found: dict[str, list[Node]] = {}
-        left = [item.argument_tree().root for item in recent if item.arguments]
+        found: dict[str, list[tuple[_Source, Node]]] = {}
+        left = [
+            ((item.agent_id, item.action_name), item.argument_tree().root)
+            for item in recent
+            if item.arguments
+        ]
         # The list grows. A list's first item stands for the others.
-        for node in islice(left, _MOST_NODES):
+        for source, node in islice(left, _MOST_NODES):
             if node.is_container:
-                left += node.children if isinstance(node.value, dict) else [node.child(0)]
+                inner = node.children if isinstance(node.value, dict) else [node.child(0)]
+                left += [(source, child) for child in inner]
             elif node.is_present:
-                found.setdefault(".".join(generalized(node.path)), []).append(node)
+                found.setdefault(".".join(generalized(node.path)), []).append((source, node))
         return found

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import reprlib
 import threading
 import time
 import uuid
@@ -117,10 +116,11 @@ def _recordable(result: Any) -> Any:
 
 
 def _as_text(result: Any) -> str:
-    # reprlib also gets past a `__repr__` that raises.
-    short = reprlib.Repr()
-    short.maxstring = short.maxother = short.maxlist = short.maxtuple = short.maxdict = 10_000
-    return exact_json.escape_unstorable(short.repr(result)[:10_000])
+    try:
+        text = repr(result)
+    except Exception as error:  # noqa: BLE001 - the outcome must be reported, whatever it holds
+        text = f"<{type(result).__name__}, whose repr() raised {type(error).__name__}>"
+    return exact_json.escape_unstorable(text[:10_000])
 
 
 async def wait_for_outcome(

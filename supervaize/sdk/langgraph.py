@@ -4,11 +4,12 @@ import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
+from langchain_core.utils.pydantic import get_fields
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, Interrupt, interrupt
 
@@ -40,8 +41,9 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
     """
     if isinstance(function, BaseTool):
         raise TypeError("Give guarded_tool() the plain function, without @tool.")
+    schema: Any = StructuredTool.from_function(function).tool_call_schema
     # Not the JSON schema's properties: the model's value is taken for one that it hides, too.
-    for_model = getattr(StructuredTool.from_function(function).tool_call_schema, "model_fields", ())
+    for_model = get_fields(schema)
     context = [name for name in signature_of(function).parameters if name not in for_model]
     tool = GuardedTool(function, context, wait=wait, keys=keys)
 
@@ -97,17 +99,32 @@ def _with_injected(wrapper: Any) -> Any:
 
 def _request_id(graph: Mapping[str, Any], state: Any, call_id: str) -> str:
     """Tie a call to its message, which stays the same when an old checkpoint is resumed."""
-    for messages in _lists_in(state):
-        for message in reversed(messages):
-            calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
-            if sum(call["id"] == call_id for call in calls) > 1:
-                raise ToolException(
-                    "The tool did not run: two calls had one id. Make one at a time."
-                )
-            if any(call["id"] == call_id for call in calls):
-                first = getattr(messages[0], "id", None)
-                return request_id_at(graph.get("thread_id"), first, message.id, call_id)
-    return request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
+    found = [one for messages in _lists_in(state) if (one := _latest_call(messages, call_id))]
+    if not found:
+        return request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
+    # Some models number their calls, so an old conversation in the state can hold the same id.
+    call, *others = [one for one in found if not one.is_answered] or found
+    is_repeated = sum(one["id"] == call_id for one in call.message.tool_calls) > 1
+    if is_repeated or any(one.message.id != call.message.id for one in others):
+        raise ToolException("The tool did not run: two calls had one id. Make one at a time.")
+    return request_id_at(graph.get("thread_id"), call.first_id, call.message.id, call_id)
+
+
+class _Call(NamedTuple):
+    message: AIMessage
+    # That of the first message in its list.
+    first_id: str | None
+    is_answered: bool
+
+
+def _latest_call(messages: Sequence[Any], call_id: str) -> _Call | None:
+    is_answered = False
+    for message in reversed(messages):
+        is_answered |= isinstance(message, ToolMessage) and message.tool_call_id == call_id
+        calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
+        if any(call["id"] == call_id for call in calls):
+            return _Call(message, getattr(messages[0], "id", None), is_answered)
+    return None
 
 
 def _lists_in(state: Any) -> list[Sequence[Any]]:

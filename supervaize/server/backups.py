@@ -16,7 +16,6 @@ from pathlib import Path
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.management.color import no_style
 from django.db import connection, connections
 from django.db.backends.sqlite3.base import DatabaseWrapper
 from django.db.models import Model
@@ -234,6 +233,21 @@ def _copy_rows() -> None:
         rows = model._base_manager.using(_SOURCE).order_by("pk").iterator(size)
         while chunk := list(islice(rows, size)):
             model._base_manager.using("default").bulk_create(chunk)
+    _copy_sequences({model._meta.db_table for model in models})
+
+
+def _copy_sequences(tables: set[str]) -> None:
+    """Go on from each table's last key, even if its row was deleted.
+
+    Votes and policies name members by key, so a removed member's must never be given out again.
+    """
+    with connections[_SOURCE].cursor() as source:
+        source.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0")
+        last_keys = [row for row in source.fetchall() if row[0] in tables]
     with connection.cursor() as cursor:
-        for statement in connection.ops.sequence_reset_sql(no_style(), models):
-            cursor.execute(statement)
+        for row in last_keys:
+            if connection.vendor == "postgresql":
+                cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", row)
+            else:
+                cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", row[:1])
+                cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", row)

@@ -49,15 +49,21 @@ def listen(host: str, port: int, web_processes: int = 1) -> list[socket.socket]:
     ]
 
 
+def prepare() -> list[int]:
+    """Bring what is stored in line with the settings. Returns the hosted agents' keys."""
+    # Here as well as in the workers, so that a wrong entry is one line, before anything starts.
+    hosted = [agent.pk for agent in registration.register_hosted()]
+    agents.mask_all_secrets()
+    return hosted
+
+
 def run(
     listeners: Sequence[socket.socket], on_ready: Callable[[], None], *, workers: bool = True
 ) -> None:
     mail = settings.SUPERVAIZE_SMTP
     if mail and mail["password"] and not (mail["use_tls"] or mail["use_ssl"]):
         logger.warning("SUPERVAIZE_EMAIL_URL sends its password in clear. Use smtp+tls or smtps.")
-    # Here as well as in the workers, so that a wrong entry is one line, before anything starts.
-    hosted = [agent.pk for agent in registration.register_hosted()]
-    agents.mask_all_secrets()
+    hosted = prepare()
     connections.close_all()
     shared = {
         "SUPERVAIZE_HOME": str(settings.SUPERVAIZE_HOME),

@@ -222,6 +222,7 @@ class Identity(models.Model):
     issuer = models.CharField(max_length=500)
     subject = models.CharField(max_length=255)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
+    created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = (

@@ -15,6 +15,7 @@ from supervaize.workspaces import invitations, keys, logins, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import (
+    ApiKey,
     GroupMapping,
     Identity,
     Membership,
@@ -92,21 +93,24 @@ def link(user: User, claims: Claims) -> User:
 
 
 @transactions.atomic()
-def unlink(user: User) -> int:
-    """Take a login back from whoever signs on as it.
+def unlink(user: User) -> list[ApiKey]:
+    """Take a login back from whoever signs on as it. Returns the agents' keys that this revoked.
 
     It loses its address too, with which they could sign on again or reset its password.
     """
-    identities = list(user.identities.all())
+    identities = list(user.identities.order_by("created_at"))
+    if not identities:
+        raise NotFound(f"Nobody signs on as {user}.")
+    _shut_out(user, _OPERATOR, email="")
+    revoked = []
+    for member in user.memberships.order_by("workspace"):
+        for key in keys.agent_keys_made_by(member).filter(created_at__gte=identities[0].created_at):
+            keys.revoke_key(Actor(member.workspace, _OPERATOR, is_installation=True), key)
+            revoked.append(key)
     for identity in identities:
         _untie(identity, _OPERATOR)
-    if identities:
-        for member in user.memberships.order_by("workspace"):
-            # First, so that four-eyes keeps the address as a former one.
-            members.set_email(Actor(member.workspace, _OPERATOR, is_installation=True), member, "")
-        _forget_address(user)
-        _shut_out(user, _OPERATOR)
-    return len(identities)
+    _forget_address(user)
+    return revoked
 
 
 def _identity_of(claims: Claims) -> Identity | None:
@@ -239,27 +243,33 @@ def _join(claims: Claims) -> User | None:
             "under Your account, or ask the operator to change the others' addresses."
         )
     if free and hasattr(free[0], "typed_address"):
-        _shut_out(free[0], _BY)
+        _shut_out(free[0], _BY, email=free[0].email)
     return next(iter(free), None)
 
 
-def _shut_out(user: User, by: str) -> None:
-    """End every way in, and every say, that whoever has held this login may have left behind."""
+def _shut_out(user: User, by: str, *, email: str) -> None:
+    """End every way in, and every say, that whoever has held this login may have left behind.
+
+    Its memberships go back to the login's address, which is or will be `email`.
+    """
     user.set_unusable_password()
     user.save(update_fields=["password"])
     TypedAddress.objects.filter(user=user).delete()
     logins.reset_second_factors(user, by=by)
     for member in user.memberships.order_by("workspace"):
         actor = Actor(member.workspace, by, is_installation=True)
-        members.set_email(actor, member, user.email)
+        # First, since its receivers lock jobs, and the workspace is locked after those.
+        shut_out.send(None, actor=actor, member=member)
+        # Four-eyes keeps the address as a former one.
+        members.set_email(actor, member, email)
         for key in member.keys.filter(revoked_at=None):
             keys.revoke_key(actor, key)
         for invitation in member.invitations.all():
             invitations.withdraw(actor, invitation.pk)
         if hasattr(member, "slack_link"):
             member.slack_link.delete()
-        shut_out.send(None, actor=actor, member=member)
         trail.record(actor, "member.shut_out", str(member))
+    user.memberships.update(own_email=None)
 
 
 def _create(claims: Claims) -> User:

@@ -86,7 +86,7 @@ def test_a_manager_writes_tries_and_follows_a_budget_without_json(tenant, bot, o
 def test_the_form_writes_stages_and_lists_and_saves_them_back_unchanged(tenant, open_page):
     tenant.member("ana", teams=["leads"])
     typed = {"name": "Two", "teams": ["leads"], "users_1": ["manager"], "stage_name_1": "CFO"}
-    typed |= {"argument_0": "lines.*.country", "operator_0": "not_in", "value_0": "DE, FR"}
+    typed |= {"argument_0": "lines.*.country", "operator_0": "not_in", "value_0": "DE; FR"}
     typed |= {"require_comment": ["rejected"], "separate_people": "on"}
     said = open_page("approvals_policy_add").fill(typed).press("Save")
     assert "where any lines.*.country is none of DE, FR to 1 of leads, then 1 of manager" in said

@@ -8,7 +8,7 @@ from django.apps import apps
 from approvals.models import ApprovalRequest, Redemption
 from cases import agents
 from scheduling.models import Work
-from tests.support.clients import refund
+from tests.support.clients import APPROVED, form_step, refund
 from tests.support.postgres import free_port
 
 R = "/v1/approvals/r"
@@ -250,3 +250,52 @@ def test_each_result_after_a_stop_is_kept(node, manager):
         assert node.report(execution, status, result=status).ok == {}
     assert len(manager.steps(f"/v1/jobs/{execution}/cases/execution")) == 3
     assert manager.get(f"/v1/jobs/{execution}")["late_response"]["status"] == "completed"
+
+
+def test_an_option_that_0_1_left_pending_is_read_by_its_label(tenant, node, reviewer):
+    assert node.pause(node.execute(), options=[["a", "Approve"], ["b", "Reject"]]).ok
+    tenant.workspace.requests.update(kind="clarification")
+    assert reviewer.decide(R, fields={"value": "b"}).ok
+    tenant.run_due_work("call")
+    assert node.callbacks()[0]["decision"] == "rejected"
+
+
+def test_an_edit_that_a_controller_could_not_be_told_is_refused(controller):
+    action = {"name": "pay", "arguments": {"payment": {"amount": "500.00"}}}
+    step = form_step(
+        APPROVED, {"name": "payment.amount"}, action=action, editable=["payment.amount"]
+    )
+    assert "whole argument" in controller.update(1, **step).body["message"]
+
+
+def test_a_case_that_fails_after_its_job_completed_has_an_unknown_outcome(
+    tenant, controller, manager
+):
+    request = controller.ask(1, action=refund())
+    assert manager.decide(request, "approved").ok
+    tenant.run_due_work("call")
+    assert controller.event("agent.job.end", {"id": "j", "status": "completed"}).ok == {}
+    assert manager.get(request)["outcome"]["status"] == "succeeded"
+    assert controller.update(3, is_final=True, payload={"status": "failed"}).ok == {}
+    assert (manager.get(request)["outcome"], Redemption.objects.unknown().count()) == (None, 1)
+
+
+def test_two_rounds_that_0_1_delivered_under_one_id_are_migrated(
+    tenant, controller, manager, travel
+):
+    for round in (1, 2):
+        request = controller.ask(
+            round, action=refund(), approval_request_id="r", round=round, redeem_within_hours=1
+        )
+        assert manager.decide(request, "approved", revision=round).ok
+        tenant.run_due_work("call")
+        # 0.1.0 delivered an approval without redeeming it.
+        Redemption.objects.all().delete()
+        travel(hours=2)
+    importlib.import_module("supervaize.compat.migrations.0002_handovers").find_handovers(
+        apps, None
+    )
+    assert [*Redemption.objects.order_by("request").values_list("spends_id", flat=True)] == [
+        False,
+        True,
+    ]

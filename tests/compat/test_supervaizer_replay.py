@@ -138,4 +138,4 @@ def test_a_question_that_comes_again_after_its_answer_is_asked_again(tenant, con
 def test_an_edit_that_could_not_be_delivered_is_not_offered(controller):
     form = form_of(APPROVED, action=refund(), editable=["amount"])
     refused = controller.update(1, payload={"supervaizer_form": form})
-    assert (refused.status, "must be one of them" in refused.body["message"]) == (400, True)
+    assert (refused.status, "must be both a field" in refused.body["message"]) == (400, True)

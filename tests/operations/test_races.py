@@ -2,10 +2,14 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import psycopg
+import pytest
+
 from tests.support.clients import APPROVED, form_step, job_of, refund
-from tests.support.live import all_at_once
+from tests.support.live import all_at_once, eventually
 
 REDEEMER = """
 import json, sys, http.client
@@ -113,3 +117,30 @@ def test_many_more_waiters_than_threads_are_all_woken(site, live):
     for waiter in waiters:
         with waiter, waiter.makefile("rb") as answer:
             assert b'"status":"cancelled"' in answer.read()
+
+
+@pytest.mark.slow
+@pytest.mark.postgresql
+def test_unlinking_a_voter_waits_for_a_decision_without_a_deadlock(site, live):
+    ana, _ = live.member("ana"), live.member("ben")
+    assert ana.decide(live.bot.ask(quorum=2), "approved").ok
+    url, own = site.environment["DATABASE_URL"], [live.slug]
+    in_workspace = "workspace_id = (SELECT id FROM workspaces_workspace WHERE slug = %s)"
+    blocked = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as decision:
+        decision.execute(
+            "INSERT INTO workspaces_identity (issuer, subject, created_at, user_id) "
+            "SELECT 'idp', username, now(), id FROM auth_user WHERE username = %s",
+            [ana.username],
+        )
+        decision.commit()
+        decision.execute(f"SELECT 1 FROM cases_job WHERE {in_workspace} FOR UPDATE", own)
+        decision.execute(
+            "SELECT 1 FROM approvals_vote WHERE username = %s FOR UPDATE", [ana.username]
+        )
+        unlinking = pool.submit(site.run, "sso", "unlink", ana.username)
+        eventually(lambda: decision.execute(blocked).fetchone())
+        decision.execute(
+            f"SELECT 1 FROM workspaces_audithead WHERE {in_workspace} FOR UPDATE NOWAIT", own
+        )
+    assert unlinking.result()[1] == 0

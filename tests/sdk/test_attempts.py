@@ -143,7 +143,9 @@ class Unprintable(pydantic.BaseModel):
 @pytest.mark.once
 def test_recording_a_result_neither_raises_nor_uses_it_up():
     stream, lines = io.BytesIO(b"Receipt"), iter([1, 2])
-    for result in (stream, {"lines": [lines]}, Unprintable()):
+    cycle = {}
+    cycle.update({key: {"all": cycle} for key in range(130)})
+    for result in (stream, {"lines": [lines]}, Unprintable(), cycle):
         attempt, sent = through([httpx.Response(200, json={})])
         run_blocking(attempt.close("succeeded", result))
         assert [(body["status"], type(body["result"])) for body in sent] == [("succeeded", str)]

@@ -22,6 +22,8 @@ def taking(annotation, scope=None):
         return [value]
 
     function = FunctionType(echo.__code__, scope or globals())
+    # From Python 3.14, `functools.wraps` copies this instead, and setting it clears the other.
+    function.__annotate__ = lambda _format: {"value": annotation}
     function.__annotations__["value"] = annotation
     return function
 

@@ -161,3 +161,38 @@ def test_a_new_round_marks_a_changed_default(bot, reviewer, review):
 
     assert reviewer.decide(ask("DE01", 1), "request_changes", feedback="Why?").ok
     assert "Form, IBAN, Default DE01 XX99" in review(ask("XX99", 2))
+
+
+@pytest.mark.parametrize(
+    "at",
+    [
+        "2027-03-04T14:30:00.123456789Z",
+        "0001-01-01T00:00:00Z",
+        "9999-12-31T23:59:59-05:00",
+        "2016-12-31T23:59:60Z",
+    ],
+)
+def test_a_time_that_python_cannot_hold_is_shown_and_kept(bot, review, at):
+    request = bot.ask(**payment({"at": {"type": "string", "format": "date-time"}}, at=at))
+    review(request).approve()
+    assert (bot.status(request), bot.get(request)["action"]["arguments"]) == (
+        "approved",
+        {"at": at},
+    )
+
+
+def test_a_row_can_be_added_whatever_its_defaults(bot, review):
+    row = {
+        "a": {},
+        "b": {"type": "number", "default": ""},
+        "c": {"type": "string", "format": "date-time", "default": "now"},
+    }
+    lines = {"type": "array", "items": {"type": "object", "properties": row}}
+    page = review(bot.ask(**payment({"lines": lines}, lines=[{"a": "x"}]))).press("Add a row")
+    assert 'value="now"' in page.markup
+
+
+def test_correcting_an_unknown_currency_leaves_the_amount(bot, review):
+    request = bot.ask(**payment({"amount": CENTS}, amount=8990, currency="EURO"))
+    review(request).approve({"currency": "EUR"})
+    assert bot.get(request)["action"]["arguments"] == {"amount": 8990, "currency": "EUR"}

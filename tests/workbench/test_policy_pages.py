@@ -3,9 +3,11 @@
 import re
 
 from supervaize.workspaces import members
-from tests.support.clients import form_of, form_step, refund
+from tests.support.clients import form_of, form_step, payment, refund
 
 LARGE = {"argument_0": "amount", "operator_0": "gte", "value_0": "50000"}
+SMALL = {"name": "Small", "effect": "approve", "argument_0": "amount", "operator_0": "lte"}
+IN_CENTS = {"amount": {"x-money": {"currency": "EUR", "minor_units": True}}}
 
 
 def test_a_policy_that_refuses_requests_says_so_everywhere(tenant, bot, reviewer, open_page):
@@ -78,3 +80,35 @@ def test_a_threshold_that_reads_two_ways_is_refused(tenant, open_page):
         "Save"
     )
     assert not tenant.workspace.policies.exists()
+
+
+def test_one_agents_cents_do_not_scale_anothers_threshold(tenant, bot, open_page):
+    tenant.agent_key("other").ask(**payment(IN_CENTS, amount=8990))
+    bot.ask(**payment(amount="89.90"))
+    page = open_page("approvals_policy_add").fill({**SMALL, "action": "pay", "value_0": "100"})
+    page = page.press("Save")
+    assert "Choose the agent" in page
+    page.fill({"agent": "bot"}).press("Save")
+    asked = (bot.ask(**payment(amount=amount)) for amount in ("100.00", "100.01"))
+    assert [*map(bot.status, asked)] == ["approved", "pending"]
+
+
+def test_another_action_keeps_the_amounts_that_are_shown(tenant, bot, open_page):
+    bot.ask(**payment(IN_CENTS, amount=8990))
+    in_euros = {"properties": {"amount": {"x-money": {"currency": "EUR"}}}}
+    bot.ask(action=refund("5"), arguments_schema=in_euros)
+    most = [{"argument": "amount", "operator": "lte", "value": "10000"}]
+    budget = {"limit": "50000", "hours": 1, "argument": "amount"}
+    tenant.policy("Small", effect="approve", action="pay", conditions=most, budget=budget)
+    page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+    page.fill({"action": "refund"}).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.conditions[0].value, rule.budget.limit) == ("100.00", "500.00")
+
+
+def test_a_comma_is_not_guessed_to_separate_values(tenant, open_page):
+    named = {"name": "Block", "effect": "reject", "argument_0": "payee", "operator_0": "in"}
+    page = open_page("approvals_policy_add").fill({**named, "value_0": "Evil, Inc."}).press("Save")
+    assert "If this is one value" in page
+    page.fill({"value_0": "Evil, Inc.;"}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].values == ["Evil, Inc."]

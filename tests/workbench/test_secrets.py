@@ -10,6 +10,7 @@ import pytest
 
 from approvals.notifications import channels
 from cases import agents
+from supervaize.server import serving
 from supervaize.workspaces.masking import Mask
 from supervaize.workspaces.models import Workspace
 from tests.support.clients import form_of, job_of, payment, scheduled
@@ -195,5 +196,12 @@ def test_an_error_is_masked(bot, reviewer, set_secret):
 def test_a_start_masks_what_an_upgrade_could_not_read(tenant, set_secret):
     set_secret()
     Workspace.objects.update(encrypted_secrets="")
-    agents.mask_all_secrets()
+    serving.prepare()
     assert Workspace.objects.get().mask(PLAIN) == "[TOKEN]"
+
+
+def test_a_link_that_holds_a_secret_is_only_text(bot, review, set_secret):
+    set_secret()
+    link = f"https://erp.example/?token={PLAIN}"
+    page = review(bot.ask(approval_request_url=link, description=f"[There]({link}) <{link}>"))
+    assert ("?token=[TOKEN]" in page, PLAIN in page.markup) == (True, False)

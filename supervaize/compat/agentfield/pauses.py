@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import F
 
-from approvals.forms.refusals import reads_as_no
+from approvals.decisions import option_means_no
 from approvals.models import ApprovalRequest, RequestQuerySet
 from cases import lookup
 from cases.models import Job
@@ -103,7 +103,7 @@ def process_of(job: Job) -> str:
 
 def response_of(request: ApprovalRequest, answer: handover.Answer) -> dict[str, Any]:
     decision, fields = _THEIR_DECISION.get(answer.status, answer.status), request.fields or {}
-    if answer.agrees and reads_as_no(fields.get("value")):
+    if answer.agrees and option_means_no(request, fields.get("value")):
         decision = RequestStatus.REJECTED
     stands = answer.status == request.status
     return {

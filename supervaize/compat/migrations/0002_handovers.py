@@ -35,7 +35,8 @@ def find_handovers(apps: Any, schema_editor: Any) -> None:
                 request=request,
                 attempt=f"node:{pause.execution.instance_id}"[:200] if pause else "controller",
                 is_handover=True,
-                spends_id=bool(request.action_name),
+                # 0.1.0 let a later round follow one that had been delivered.
+                spends_id=bool(request.action_name) and request.is_latest,
                 outcome_status="succeeded" if ended_well else "",
                 outcome_at=now if ended_well else None,
             )

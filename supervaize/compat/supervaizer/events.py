@@ -134,16 +134,19 @@ def _reopen_for_new_work(job: Job) -> None:
 
 def _close(actor: Actor, job: Job, case: Case, result: dict[str, Any]) -> bool:
     """Close the case. False if it was closed with another result; this one is then a step."""
+    has_failed = CloseCase(case_result=result).outcome != EntityStatus.COMPLETED
+    if has_failed:
+        handover.withdraw_success(job, case=case)
     try:
         with transactions.atomic(savepoint=True):
             cases.close_case(actor, job.job_id, case.case_id, CloseCase(case_result=result))
     except Conflict:
         return False
     job.refresh_from_db()
-    if CloseCase(case_result=result).outcome == EntityStatus.COMPLETED:
-        handover.record_success(job, result, case=case)
-    else:
+    if has_failed:
         handover.give_up(job, case=case)
+    else:
+        handover.record_success(job, result, case=case)
     if job.reported_status not in ENDED and is_over(job):
         responding.respond(
             actor, job.job_id, JobResponse(status=EntityStatus.COMPLETED, message=job.message)

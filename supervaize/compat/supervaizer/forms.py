@@ -65,9 +65,14 @@ def method_field(declared: dict[str, Any]) -> dict[str, Any]:
 def _require_deliverable_edits(form: dict[str, Any]) -> None:
     answer, editable = lenient_json.object_of(form.get("answer")) or {}, form.get("editable")
     names = [field.get("name") for field in lenient_json.objects_in(answer.get("fields"))]
+    action = lenient_json.object_of(form.get("action")) or {}
+    arguments = list(lenient_json.object_of(action.get("arguments")) or ())
     for name in editable if isinstance(editable, list) else ():
-        if name not in names:
-            cause = f"This SDK is told only the form's fields, so {name!r} must be one of them."
+        if name not in names or name not in arguments:
+            cause = (
+                f"This SDK is told only the form's fields, so {name!r} must be both a field and a "
+                "whole argument."
+            )
             raise Invalid.at(f"payload.{FORM_KEY}.editable", cause)
 
 

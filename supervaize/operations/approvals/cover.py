@@ -9,6 +9,7 @@ from django.utils import timezone
 from approvals.building import check_horizon
 from approvals.models import Vote
 from approvals.notifications import notifying
+from cases import lookup
 from supervaize.db import transactions
 from supervaize.operations.approvals import standing
 from supervaize.protocol.errors import Forbidden, Invalid, NotFound
@@ -57,10 +58,26 @@ def end_cover(actor: Actor, username: str) -> Cover:
 
 @receiver(sign_on.shut_out)
 def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> None:
+    """End their cover. On pending requests, no vote counts as theirs or for them any longer."""
+    # In the order in which a decision locks: its job, then the workspace.
+    for job in sorted({vote.request.job_id for vote in _pending_votes_for(member)}):
+        lookup.lock_job(job)
+    actor.workspace.lock()
     for cover in Cover.objects.filter(Q(member=member) | Q(by=member)):
         end_cover(actor, str(cover.member))
-    pending = actor.workspace.requests.pending()
-    Vote.objects.filter(member_id=member.pk, request__in=pending).update(member_id=None)
+    for vote in _pending_votes_for(member):
+        vote.covering.pop(str(member.pk), None)
+        vote.member_id = None if vote.member_id == member.pk else vote.member_id
+        vote.covered_id = None if vote.covered_id == member.pk else vote.covered_id
+        vote.save(update_fields=["covering", "member_id", "covered_id"])
+
+
+def _pending_votes_for(member: Membership) -> list[Vote]:
+    votes = Vote.objects.filter(request__in=member.workspace.requests.pending())
+    votes = votes.select_related("request").only(
+        "member_id", "covering", "covered_id", "request__job"
+    )
+    return [one for one in votes if one.member_id == member.pk or str(member.pk) in one.covering]
 
 
 def find_cover(member: Membership) -> Cover:

@@ -158,9 +158,9 @@ def _add_vote(actor: Actor, tally: Tally, voter: Person, cleaned: CleanedDecisio
         vote = Vote(member_id=voter.id, username=voter.username)
         votes = [*votes, vote]
     vote.stages = sorted({*vote.stages, *stages})
-    vote.covering = sorted({*vote.covering, *(one.id for one in tally.covered_by(voter))})
-    through_cover = tally.positions_of(tally.covered_by(voter), voter)
-    vote.covered_positions = sorted({*vote.covered_positions, *through_cover})
+    for one in tally.covered_by(voter):
+        earlier = vote.covering.get(str(one.id), ())
+        vote.covering[str(one.id)] = sorted({*earlier, *tally.positions_of([one], voter)})
     if covered:
         vote.covered_id, vote.on_behalf_of = covered.id, ", ".join(one.username for one in named)
     _record_vote(actor, request, vote, cleaned, stage=stage)

@@ -83,6 +83,19 @@ def record_success(job: Job, result: Any, **within: Any) -> None:
         redeeming.store_outcome(_agent(job), job, request, "succeeded", result)
 
 
+def withdraw_success(job: Job, **within: Any) -> None:
+    """Make unknown what was taken for a success, since the agent now reports a failure."""
+    inferred = Redemption.objects.filter(
+        request__in=job.requests.filter(**within),
+        is_handover=True,
+        outcome_status="succeeded",
+        settled_by="",
+    )
+    for request_id in inferred.values_list("approval_request_id", flat=True):
+        trail.record(_agent(job), "redemption.outcome_withdrawn", request_id)
+    inferred.update(outcome_status="", outcome_result=None, outcome_at=None, given_up=True)
+
+
 def give_up(job: Job, **within: Any) -> None:
     """Show the outcome of what a job was handed as unknown, since its run is lost or failed."""
     _unreported(job).filter(request__in=job.requests.filter(**within)).update(given_up=True)

@@ -3,7 +3,6 @@
 from approvals import requirements
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Requirement
-from approvals.notifications import notifying
 from approvals.people import People, Person, read_people
 from supervaize.db import transactions
 from supervaize.operations.approvals import requests, standing
@@ -56,9 +55,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
         after=after,
         reason=change.reason,
     )
-    tally = Tally(request, people)
-    if not standing.conclude(actor, job, tally, current) and requirement in tally.awaited:
-        notifying.notify(tally, current, notifying.Occasion.ASKED, about=[requirement])
+    standing.conclude(actor, job, Tally(request, people), current, reassigned=requirement)
     return request
 
 
@@ -66,7 +63,7 @@ def cannot_vote(request: ApprovalRequest, person: Person) -> str | None:
     """Why naming this member would not help, if it would not."""
     if not person.may_decide:
         return "is a viewer"
-    if person.username in request.barred:
+    if person.is_among(request.barred):
         return "requested it"
     if request.earlier_members_only and person.joined_at > request.created_at:
         return "joined after it was asked"

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from django.utils import timezone
+
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Requirement
 from approvals.notifications import notifying
@@ -41,6 +43,10 @@ def escalate(job: Job, request: ApprovalRequest, position: int) -> None:
     widened, current = request.required[position], rules.current(request.workspace)
     people, system = current.get(read_people), Actor.system(request.workspace)
     if widened.escalated or (widened.stage and widened not in Tally(request, people).awaited):
+        return
+    # A stage that has opened again has a newer timer, and gets its full time.
+    newer = request.step.follow_ups.filter(kind=WorkKind.ESCALATE, scheduled_at__gt=timezone.now())
+    if any(timer.arguments["requirement"] == position for timer in newer):
         return
     widened.escalated = True
     widened.save(update_fields=["escalated"])

@@ -39,7 +39,13 @@ def store_progress(tally: Tally) -> None:
 
 
 def conclude(
-    actor: Actor, job: Job, tally: Tally, current: Rules, *, revised: bool = False
+    actor: Actor,
+    job: Job,
+    tally: Tally,
+    current: Rules,
+    *,
+    revised: bool = False,
+    reassigned: Requirement | None = None,
 ) -> bool:
     """End a locked request if its votes are enough. Otherwise store and tell how it stands."""
     request, opened = tally.request, _newly_opened_stages(tally)
@@ -49,10 +55,11 @@ def conclude(
         notifying.update_slack(job, request)
         note_if_stranded(tally, current)
         queue.enqueue(*escalation_timers(request, opened))
+        fresh = [item for item in tally.awaited if item in opened or item is reassigned]
         if revised:
             notifying.notify(tally, current, notifying.Occasion.EDITED)
-        elif opened:
-            notifying.notify(tally, current, notifying.Occasion.ASKED, about=opened)
+        elif fresh:
+            notifying.notify(tally, current, notifying.Occasion.ASKED, about=fresh)
         return False
     trail.require_unchanged(actor.workspace, current)
     ending.end_request(

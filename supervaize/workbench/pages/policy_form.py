@@ -13,7 +13,15 @@ from approvals.policies.amounts import Amounts
 from approvals.policies.wording import OPERATORS, OVER
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid
-from supervaize.protocol.policies import LISTING, ON_TEXT, ORDERING, Effect, Over, PolicyRule
+from supervaize.protocol.policies import (
+    LISTING,
+    ON_TEXT,
+    ORDERING,
+    Condition,
+    Effect,
+    Over,
+    PolicyRule,
+)
 from supervaize.protocol.values import format_decimal, format_number
 from supervaize.workbench.inputs import NumberField, offer, suggesting, ticks
 from supervaize.workspaces.models import Workspace
@@ -149,7 +157,10 @@ class PolicyForm(forms.Form):
         actions = self._actions()
         values = [typed.get(f"value_{row}", "") for row in self._rows]
         self._amounts = Amounts(
-            self._workspace, actions.get("actions") or list(actions.values()), values
+            self._workspace,
+            actions.get("actions") or list(actions.values()),
+            values,
+            typed.get("agent"),
         )
         conditions = [found for row in self._rows if (found := self._condition(row))]
         people, budget = self._people(), self._budget()
@@ -248,7 +259,10 @@ class PolicyForm(forms.Form):
             self.add_error("budget_limit", _("A budget needs its limit and its hours."))
             return None
         stored = self._stored and self._stored.budget
-        if stored and limit == drawn and stored.argument == (argument or None):
+        is_as_drawn = stored and limit == drawn == self._amounts.as_input(
+            argument or "", stored.limit
+        )
+        if stored and is_as_drawn and stored.argument == (argument or None):
             limit = stored.limit
         else:
             limit = self._read_number("budget_limit", argument or "", limit)
@@ -263,22 +277,26 @@ class PolicyForm(forms.Form):
                 self.add_error(f"argument_{row}", _("Name the argument to compare."))
             return None
         condition = {"argument": argument, "operator": operator, "over": over or None}
-        # A value that was left as it was drawn keeps what is stored.
+        counted = "" if over == Over.COUNT else argument
+        # A value that was left as it was drawn keeps what is stored, if that still reads the same.
         stored = next(iter(self._stored.conditions[row:]), None) if self._stored else None
         if (
             stored
-            and typed == drawn != ""
+            and typed == drawn == _as_input(self._amounts, counted, stored) != ""
             and (stored.argument, stored.operator in LISTING, stored.over == Over.COUNT)
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
-        counted = "" if over == Over.COUNT else argument
         is_number = (
             operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
         )
-        separator = ";" if ";" in typed or is_number else ","
+        if operator in LISTING and not is_number and "," in typed and ";" not in typed:
+            cause = _(
+                "Put semicolons between values. If this is one value, put a semicolon after it."
+            )
+            self.add_error(f"value_{row}", cause)
         parts = (
-            [part.strip() for part in typed.split(separator) if part.strip()]
+            [part.strip() for part in typed.split(";") if part.strip()]
             if operator in LISTING
             else [typed]
         )
@@ -300,12 +318,19 @@ def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
     if rule is None:
         return Amounts(workspace, [])
     return Amounts(
-        workspace, rule.action_names, [value for item in rule.conditions for value in item.wanted]
+        workspace,
+        rule.action_names,
+        [value for item in rule.conditions for value in item.wanted],
+        rule.agent,
     )
 
 
 def _suffix(stage: int) -> str:
     return f"_{stage}" if stage else ""
+
+
+def _as_input(amounts: Amounts, argument: str, condition: Condition) -> str:
+    return "; ".join(amounts.as_input(argument, value) for value in condition.wanted)
 
 
 def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
@@ -328,7 +353,7 @@ def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
     for row, condition in enumerate(rule.conditions):
         initial |= {f"{key}_{row}": value for key, value in condition}
         counted = "" if condition.over == Over.COUNT else condition.argument
-        shown = "; ".join(amounts.as_input(counted, value) for value in condition.wanted)
+        shown = _as_input(amounts, counted, condition)
         initial |= {f"value_{row}": shown, f"drawn_{row}": shown}
         if shown != (as_stored := "; ".join(condition.wanted)):
             initial[f"note_{row}"] = _("Stored as %s") % as_stored

@@ -17,6 +17,7 @@ from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.protocol.steps import DIALOG_KEY
+from supervaize.workspaces.masking import masked
 
 _EARLIER = 5
 _REJECTIONS_COMPARED = 100
@@ -44,6 +45,7 @@ class Details:
         question = request.form_spec.question
         self.question = question if question != request.title else None
         self.external_url = request.as_asked.get("approval_request_url")
+        self.external_url_holds_secret = masked(self.external_url) != self.external_url
         self.files = [
             {**file, "is_viewable": file["content_type"] in VIEWABLE}
             for file in request.as_asked.get("attachments", ())

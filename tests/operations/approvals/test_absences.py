@@ -5,8 +5,10 @@ from itertools import permutations
 import pytest
 from django.test import Client
 
+from approvals import inboxes
+from approvals.people import people_of
 from supervaize.workspaces import members
-from tests.support.clients import later, refund
+from tests.support.clients import later, refund, stages
 from tests.support.tenant import delivered
 
 FINANCE = {"reviewers": {"teams": ["finance"]}}
@@ -273,3 +275,57 @@ def test_the_page_warns_of_cover_that_strands_a_request(tenant, bot, ana, ben, o
         page = open_page("workspaces_membership_cover", ana.membership.pk, member=ana)
         saved = page.fill({"Who covers": by, **span}).press("Save")
         assert ("too few people can decide 1 waiting" in saved) == is_warned
+
+
+def test_cover_for_two_counts_for_each_only_where_they_were_named(
+    tenant, bot, manager, ana, travel
+):
+    cfo, law, ceo, _ = map(tenant.member, ("cfo", "law", "ceo", "other"))
+    assert cover(cfo, ana).ok
+    assert cover(law, ana).ok
+    request = bot.ask(reviewers={"users": ["law", "other"]}, quorum=2)
+    assert ana.decide(request, "approved").ok
+    travel(hours=6)
+    assert reassign(manager, request, "cfo", "ceo").ok
+    assert ceo.decide(request, "approved")["status"] == "pending"
+
+
+def test_a_shared_covers_vote_leaves_both_inboxes(tenant, bot, ana, ben):
+    cy, _ = tenant.member("cy", teams=["finance"]), tenant.member("law")
+    tenant.policy("Legal", effect="review", reviewers={"users": ["law"]})
+    request = bot.ask(**FINANCE)
+    assert cover(ana, ben).ok
+    assert cover(cy, ben).ok
+    assert ben.decide(request, "approved")["status"] == "pending"
+    people, requests = people_of(tenant.workspace), tenant.workspace.requests.all()
+    assert [one.username for one in people if inboxes.waiting_for(one, people, requests)] == ["law"]
+
+
+def test_a_namesake_in_another_letter_case_inherits_no_policy(tenant, manager, ana, ben):
+    rule = {"effect": "review", "reviewers": {"users": ["Ana", "ben"]}}
+    assert manager.put("/v1/policies/P", rule).ok
+    members.remove_member(tenant.operator, ana.membership)
+    assert manager.put("/v1/policies/P", {**rule, "enabled": False}).ok
+    tenant.member("ana")
+    assert "has left" in str(manager.put("/v1/policies/P", rule).body)
+
+
+def test_new_reviewers_of_a_reopened_stage_are_told_once(tenant, bot, manager, ana, ben, mailbox):
+    tenant.member("cfo", teams=["board"])
+    request = bot.ask(stages=stages("finance", "board"))
+    assert ana.decide(request, "approved").ok
+    delivered(tenant, mailbox)
+    members.remove_member(tenant.operator, ana.membership)
+    assert reassign(manager, request, "ben", requirement=0).ok
+    assert delivered(tenant, mailbox) == [("ben", "Approval needed")]
+
+
+def test_a_new_cover_does_not_hide_that_a_later_stage_is_stranded(tenant, bot, ana):
+    cfo = tenant.member("cfo", teams=["finance", "board"])
+    cy, _ = (tenant.member(name, teams=["finance"]) for name in ("cy", "dee"))
+    request = bot.ask(stages=stages("finance", "board"))
+    assert cover(cfo, ana).ok
+    assert ana.decide(request, "approved").ok
+    assert cover(cfo, cy).ok
+    tenant.run_due_work("recount")
+    assert tenant.request_row(request).stranded

@@ -187,3 +187,18 @@ def test_an_editor_can_approve_their_own_stage_in_bulk(tenant, bot):
     ticked = f"{tenant.request_row(request).pk}:2"
     browser_of(cfo).post(url("bulk"), {"selected": ticked, "decision": "approved", "confirmed": 1})
     assert bot.status(request) == "approved"
+
+
+def test_a_stage_that_an_edit_reopens_gets_its_full_time(tenant, bot, travel):
+    lead, cfo, deputy = (tenant.member(name, teams=[name]) for name in ("lead", "cfo", "deputy"))
+    late = {"after_hours": 4, "teams": ["deputy"]}
+    request = bot.ask(
+        action=refund(), editable=["amount"], stages=stages("lead", "cfo"), escalate=late
+    )
+    assert lead.decide(request, "approved").ok
+    travel(hours=3)
+    assert cfo.decide(request, "approved", arguments={"amount": "9000"}).ok
+    for status in (403, 200):
+        travel(hours=2, minutes=1)
+        tenant.run_due_work("escalate")
+        assert deputy.decide(request, "approved", revision=2).status == status

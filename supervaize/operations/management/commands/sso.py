@@ -1,6 +1,5 @@
 from typing import Any
 
-from supervaize.protocol.errors import NotFound
 from supervaize.workspaces import logins, sign_on
 from supervaize.workspaces.commands import CommandGroup, one_line
 from supervaize.workspaces.models import GroupMapping, Role
@@ -30,8 +29,10 @@ class Command(CommandGroup):
     def unlink(self, username: str, **_: Any) -> None:
         """Take a login back from whoever signs on as it, with its address, password and keys."""
         user = logins.find_login(username)
-        if not sign_on.unlink(user):
-            raise NotFound(f"Nobody signs on as {user}.")
+        for key in sign_on.unlink(user):
+            self.stdout.write(
+                f"Revoked the agents' key {key.prefix}, which they made in {key.workspace}."
+            )
         self.stdout.write(
             f"{user} is unlinked, and now has no address, password, second factor or key. "
             "Give its owner a way in with `member add --email`, or `member login`."
