@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from allauth.mfa.totp.internal.auth import TOTP
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
@@ -12,13 +11,11 @@ from approvals.notifications import channels
 from cases import agents
 from supervaize.protocol import exact_json
 from supervaize.server.backups import copied_models
-from supervaize.slack.models import SlackLink, SlackMessage
-from supervaize.workspaces import invitations, sign_on
+from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.models import Identity, TypedAddress
-from tests.support.clients import APPROVED, form_step, invoice, later, refund, scheduled
+from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.tenant import ALL_METHODS, Tenant, command
-from tests.upgrade import RECEIVER, surface
+from tests.upgrade import RECEIVER, surface, treasury
 
 
 def populate():
@@ -49,10 +46,6 @@ def populate():
     assert ana.decide(f"/v1/approvals/{asked['approval_request_id']}", "approved").ok
     assert bot.post(f"{job}/respond", {"status": "completed"}).ok
 
-    file = bot.post("/v1/files?name=invoice.pdf", b"%PDF-1.4 \x00\xff")["file_id"]
-    bot.ask(
-        approval_request_id="INV/1", attachments=[file], expires_in_hours=3, **invoice(["lines"])
-    )
     half = bot.ask(approval_request_id="half", action=refund("2000"), editable=["amount"])
     assert ana.decide(half, "approved", arguments={"amount": "1500"}).ok
     for name in ("redeemable", "spent"):
@@ -63,12 +56,6 @@ def populate():
         approval_request_id="late", expires_in_hours=3, reviewers={"users": ["manager"]}, **late
     )
 
-    assert ben.post("/v1/approvals/late/comments", {"text": "Whose is this?"}).ok
-    assert ana.put("/v1/members/ana/cover", {"by": "manager", "until": later(days=9)}).ok
-    tenant.policy("Tips", effect="approve", action="tip", budget={"limit": 1, "hours": 24})
-    bot.ask(approval_request_id="tip", action={"name": "tip", "arguments": {}})
-
-    _add_ways_in(tenant, ana, half)
     node = tenant.agent_key("node")
     assert node.post("/api/v1/nodes/register", {"id": "node", "base_url": RECEIVER}).ok
     pause = {"approval_request_id": "pause", "callback_url": f"{RECEIVER}/webhooks/approval"}
@@ -84,7 +71,6 @@ def populate():
         "/v1/policies",
     ]
     return {
-        "frozen_at": timezone.now().isoformat(),
         "secret_key": settings.SECRET_KEY,
         "keys": keys,
         "audit_key": command("audit", "key").strip(),
@@ -95,22 +81,13 @@ def populate():
     }
 
 
-def _add_ways_in(tenant, ana, request):
-    user, workspace = ana.membership.user, tenant.workspace
-    sign_on.map_group(tenant.operator, "payments", "reviewer", ["finance"])
-    Identity.objects.create(issuer="https://id.example", subject="1", user=user)
-    TypedAddress.objects.create(user=user)
-    TOTP.activate(user, "A" * 32)
-    slack_user = {"member": ana.membership, "user_id": "U1"}
-    SlackLink.objects.create(workspace=workspace, team_id="T1", name="ana", **slack_user)
-    SlackMessage.objects.create(request=tenant.request_row(request), revision=1, **slack_user)
-
-
 def freeze(name):
     folder, facts = Path(name), populate()
+    facts |= {"treasury": treasury.populate(), "frozen_at": timezone.now().isoformat()}
     empty = [model.__name__ for model in copied_models() if not model._base_manager.exists()]
     assert not empty, f"Give `populate` a row of {empty}."
     (folder / "facts.json").write_text(exact_json.dumps(facts) + "\n")
     (folder / "sqlite.sql").write_text("\n".join(connection.connection.iterdump()) + "\n")
     (folder / "openapi.json").write_text(json.dumps(surface.current_schema()) + "\n")
+    (folder / "tool_names.txt").write_text("\n".join(surface.tool_names()) + "\n")
     (folder / "names.txt").write_text("\n".join(surface.public_names()) + "\n")

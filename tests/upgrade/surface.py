@@ -5,6 +5,7 @@ import enum
 import inspect
 import json
 from argparse import _SubParsersAction
+from importlib import import_module
 
 from django.core.management import get_commands, load_command_class
 from django.test import Client
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from supervaize import sdk
 from supervaize.compat import urls as compat_urls
 from supervaize.sdk import testing
+from supervaize.sdk.mcp import __main__ as gateway
 from supervaize.sdk.running import RunningCall
 
 _INTERNAL_COMMANDS = ("child", "sandbox")
@@ -34,6 +36,16 @@ def public_names():
     calls = [f"sdk.current_call().{name}" for name in on_call if hasattr(RunningCall, name)]
     routes = [f"route {pattern.pattern}" for pattern in compat_urls.urlpatterns]
     return sorted({*exported, *calls, *routes, *_command_facts()})
+
+
+def tool_names():
+    """The same for the frameworks' modules, which are slow to import, and for the MCP gateway."""
+    facts = [f"supervaize-mcp {flag}" for flag in gateway._parser()._option_string_actions]
+    for framework in ("langgraph", "openai_agents", "pydantic_ai"):
+        module = import_module(f"supervaize.sdk.{framework}")
+        for name in module.__all__:
+            facts += _facts_of(f"sdk.{framework}.{name}", getattr(module, name))
+    return sorted(facts)
 
 
 def schema_promises(schema):

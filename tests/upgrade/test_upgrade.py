@@ -15,12 +15,15 @@ from approvals.people import people_of
 from scheduling.models import Work, WorkKind
 from supervaize.operations.approvals import redeeming
 from supervaize.protocol import exact_json
-from supervaize.workspaces import keys
+from supervaize.workspaces import keys, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format, trail
 from tests.support.clients import Api, refund
-from tests.support.tenant import Tenant, command, in_process
-from tests.upgrade import RECEIVER, RELEASES, surface
+from tests.support.live import PASSWORD
+from tests.support.pages import Page
+from tests.support.second_factors import ASKING, code_of
+from tests.support.tenant import Browser, Tenant, command, in_process
+from tests.upgrade import RECEIVER, RELEASES, surface, treasury
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RELEASES.iterdir()), ids=lambda at: at.name
@@ -53,20 +56,25 @@ def load(dump, sql, folder):
         command("migrate")
 
 
-@each_release
-@pytest.mark.parametrize("dump", sorted({"sqlite", connection.vendor}))
-def test_its_data_opens_whole_and_its_work_is_finished(
-    db, release, dump, tmp_path, settings, time_machine, travel, receiver, mailbox
-):
+@pytest.fixture(params=sorted({"sqlite", connection.vendor}))
+def facts(request, db, release, tmp_path, settings, time_machine, travel, receiver):
+    """Opens a release's data at the moment when it was frozen. Returns what is known of it."""
+
     def read(name):
         return (release / name).read_text().replace(RECEIVER, receiver.url)
 
     facts = exact_json.loads(read("facts.json"))
     settings.SECRET_KEY = facts["secret_key"]
     time_machine.move_to(facts["frozen_at"], tick=True)
-    load(dump, read(f"{dump}.sql"), tmp_path)
-    # `restore` migrates in another process, whose clock is not ours.
-    assert Work.objects.filter(kind="recount").update(due_at=facts["frozen_at"]) == 1
+    load(request.param, read(f"{request.param}.sql"), tmp_path)
+    return facts
+
+
+@each_release
+def test_its_data_opens_whole_and_its_work_is_finished(release, facts, travel, receiver, mailbox):
+    if release.name == "0.1.0":
+        # Its migration queues this, in `restore`'s other process, whose clock is not ours.
+        assert Work.objects.filter(kind="recount").update(due_at=facts["frozen_at"]) == 1
     tenant = Tenant("acme")
     bot, manager, ben, node = (Api(in_process, key) for key in facts["keys"].values())
     tenant.bot = bot
@@ -118,10 +126,65 @@ def test_its_data_opens_whole_and_its_work_is_finished(
     assert node.post("/api/v1/workflow/executions/events", ended).ok == {}
 
     assert {job["status"] for job in manager.get("/v1/jobs")["results"]} == {"completed"}
-    unfinished = Work.objects.exclude(status__in=("completed", "cancelled"))
+    unfinished = tenant.workspace.work.exclude(status__in=("completed", "cancelled"))
     assert list(unfinished.values_list("kind", "method", "error", "due_at")) == []
     verified = export_format.verify(trail.export(tenant.workspace), facts["audit_key"])
     assert verified.events > facts["audit_events"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir())[1:], ids=lambda at: at.name)
+def test_its_rules_and_logins_still_hold(facts, travel):
+    stored, tenant = facts["treasury"], Tenant("treasury")
+    bot, manager, lea, cal = (Api(in_process, key) for key in stored["keys"])
+    for path, answer in stored["answers"].items():
+        assert_keeps(manager.get(path).ok, answer, path)
+
+    invoice, headers = "/v1/approvals/INV%2F1", {"Authorization": f"Bearer {bot.key}"}
+    assert (
+        Browser().get(f"/v1/files/{stored['file_id']}", headers=headers).getvalue() == treasury.PDF
+    )
+    none = {"lines": [{"item": "Part 1", "quantity": 0, "price": 1250}]}
+    assert cal.decide(invoice, "approved", revision=2, arguments=none).status == 400
+    assert cal.decide(invoice, "rejected", revision=2).status == 400
+    assert manager.decide(invoice, "approved", revision=2).status == 403
+    paid = cal.decide(invoice, "approved", revision=2)
+    assert (paid["decided_by"], paid["votes"][-1]["on_behalf_of"]) == (["lea", "cal"], "fin")
+    assert bot.redeem(invoice, paid["action"])["action"]["arguments"]["lines"][0]["quantity"] == 7
+
+    tips = [bot.status(bot.ask(action=treasury.tip(amount))) for amount in ("39.51", "39.50")]
+    assert tips == ["pending", "approved"]
+    assert sorted(lea.decide("/v1/approvals/covered", "approved")["decided_by"]) == ["cal", "lea"]
+    assert [one.decide("/v1/approvals/moved", "approved").status for one in (lea, cal)] == [
+        403,
+        200,
+    ]
+    routes = [
+        cal.decide("/v1/approvals/route", fields={"route": to}).status for to in ("x", "card")
+    ]
+    assert routes == [400, 200]
+    (left,) = bot.get("/v1/approvals/left")["votes"]
+    newcomer = tenant.member("gone").membership
+    assert newcomer.pk > tenant.request_row("left").votes.get(username=left["username"]).member_id
+
+    for code in (code_of(treasury.TOTP_SECRET), stored["recovery_code"]):
+        browser = Browser()
+        assert (
+            browser.post("/admin/login/", {"username": "lea", "password": PASSWORD}).url == ASKING
+        )
+        assert browser.post(ASKING, {"code": code}).status_code == 302
+    assert "12.50 EUR" in Page(
+        browser, tenant.workspace.requests.get(approval_request_id="INV/1").get_absolute_url()
+    )
+    known = sign_on.Claims(treasury.ISSUER, "1", "", "", False, frozenset())
+    assert sign_on.login_of(known).username == "lea"
+
+    expiring = Api(in_process, stored["expiring_key"])
+    assert expiring.get("/v1/jobs").status == 200
+    travel(hours=25)
+    assert expiring.get("/v1/jobs").status == 401
+    assert tenant.run_due_work("recur") == 1
+    assert bot.post("/v1/calls/claim")["call"]["method"] == "job_start"
 
 
 @each_release
