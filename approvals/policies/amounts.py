@@ -7,13 +7,14 @@ from functools import cached_property
 from itertools import islice
 
 from django.core.exceptions import ValidationError
-from django.db.models import Q
+from django.db.models import Max, Q
 from django.utils.translation import gettext as _
 
 from approvals.actions.money import Unit, as_number
 from approvals.actions.paths import generalized
 from approvals.actions.tree import Node
 from approvals.forms import parsing
+from approvals.models import RequestQuerySet
 from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.models import Workspace
@@ -23,6 +24,7 @@ _MOST_NODES = 5000
 _RECENT_OF_ANY_ACTION = 100
 # An agent's key in the database, and an action's name.
 _Source = tuple[int, str]
+_ByPath = dict[str, list[tuple[_Source, Node]]]
 
 
 @dataclass
@@ -53,11 +55,11 @@ class Amounts:
         return sorted({unit.currency for unit in units if unit and unit.is_known and unit.currency})
 
     def as_input(self, argument: str, stored: str) -> str:
-        units, number = self.units(argument), as_number(stored)
+        units, number = self._shown_in(argument), as_number(stored)
         return units[0].amount(number) if units and number is not None else stored
 
     def describe(self, argument: str, stored: str) -> str:
-        units, number = self.units(argument), as_number(stored)
+        units, number = self._shown_in(argument), as_number(stored)
         return (
             " / ".join(unit.describe(number) for unit in units[:3])
             if units and number is not None
@@ -79,11 +81,11 @@ class Amounts:
                 % units[0].currency
             )
         unit = units[0]
-        if unit.scale and any(not node.unit for node in self._latest_of_each(argument)):
+        if not all(_counts_like(unit, node) for node in _at(self._latest_of_each, argument)):
             raise ValidationError(
                 _(
-                    "Some recent requests mark this as money and others do not, so they may count "
-                    "it differently. Choose the agent, and name the action."
+                    "Agents or actions differ in how they count this amount. "
+                    "Choose the agent, and name the action."
                 )
             )
         stored = unit.to_stored(parsing.read_typed_number(text, places=unit.places))
@@ -101,40 +103,65 @@ class Amounts:
         )
         return list(dict.fromkeys(unit for unit in units if unit.is_known))
 
+    def _shown_in(self, argument: str) -> list[Unit]:
+        """No unit, if one agent marks the argument as money and another does not."""
+        latest = dict(reversed(_sent_at(self._nodes, argument))).values()
+        return self.units(argument) if all(node.unit for node in latest) else []
+
     def _money(self, argument: str) -> list[Node]:
-        return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
-
-    def _latest_of_each(self, argument: str) -> Iterable[Node]:
-        """The argument as each agent last sent it, for each of its actions."""
-        return dict(reversed(self._at(argument))).values()
-
-    def _at(self, argument: str) -> list[tuple[_Source, Node]]:
-        in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
-        return self._nodes.get(argument) or self._nodes.get(in_any_row, [])
+        return [node for node in _at(self._nodes, argument) if node.unit and node.unit.is_known]
 
     @cached_property
-    def _nodes(self) -> dict[str, list[tuple[_Source, Node]]]:
-        requests = self.workspace.requests.only(
-            "workspace", "agent", "action_name", "as_asked", "arguments", "proposed_arguments"
-        ).filter(Q(agent__slug=self.agent) if self.agent else Q())
+    def _nodes(self) -> _ByPath:
+        most = _RECENT if self.actions else _RECENT_OF_ANY_ACTION
+        return _by_path(self._requests().order_by("-pk")[:most])
+
+    @cached_property
+    def _latest_of_each(self) -> _ByPath:
+        """What each agent last sent for each action. A busy agent would hide it from `_nodes`."""
+        latest = self._requests().values("agent", "action_name").annotate(last=Max("pk"))
+        keys = latest.order_by("-last").values_list("last", flat=True)[:_RECENT_OF_ANY_ACTION]
+        return _by_path(self._requests().filter(pk__in=list(keys)))
+
+    def _requests(self) -> RequestQuerySet:
         named = Q(action_name__in=self.actions) if self.actions else Q()
         for pattern in (name for name in self.actions if "*" in name):
             start, *_, end = pattern.split("*")
             named |= Q(action_name__startswith=start, action_name__endswith=end)
-        recent = requests.filter(named).order_by("-pk")[
-            : _RECENT if self.actions else _RECENT_OF_ANY_ACTION
-        ]
-        found: dict[str, list[tuple[_Source, Node]]] = {}
-        left = [
-            ((item.agent_id, item.action_name), item.argument_tree().root)
-            for item in recent
-            if item.arguments
-        ]
-        # The list grows. A list's first item stands for the others.
-        for source, node in islice(left, _MOST_NODES):
-            if node.is_container:
-                inner = node.children if isinstance(node.value, dict) else [node.child(0)]
-                left += [(source, child) for child in inner]
-            elif node.is_present:
-                found.setdefault(".".join(generalized(node.path)), []).append((source, node))
-        return found
+        return self.workspace.requests.only(
+            "workspace", "agent", "action_name", "as_asked", "arguments", "proposed_arguments"
+        ).filter(named, Q(agent__slug=self.agent) if self.agent else Q())
+
+
+def _by_path(requests: RequestQuerySet) -> _ByPath:
+    found: _ByPath = {}
+    left = [
+        ((item.agent_id, item.action_name), item.argument_tree().root)
+        for item in requests
+        if item.arguments
+    ]
+    # The list grows. A list's first item stands for the others.
+    for source, node in islice(left, _MOST_NODES):
+        if node.is_container:
+            inner = node.children if isinstance(node.value, dict) else [node.child(0)]
+            left += [(source, child) for child in inner]
+        elif node.is_present:
+            found.setdefault(".".join(generalized(node.path)), []).append((source, node))
+    return found
+
+
+def _sent_at(nodes: _ByPath, argument: str) -> list[tuple[_Source, Node]]:
+    in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
+    return nodes.get(argument) or nodes.get(in_any_row, [])
+
+
+def _at(nodes: _ByPath, argument: str) -> list[Node]:
+    return [node for _source, node in _sent_at(nodes, argument)]
+
+
+def _counts_like(unit: Unit, node: Node) -> bool:
+    """Whether it has that scale, or differs only as the minor units of two currencies do."""
+    if node.unit is None:
+        return not unit.scale
+    both_minor = node.unit.in_minor_units and unit.in_minor_units
+    return both_minor or node.unit.scale == unit.scale or not node.unit.is_known

@@ -17,12 +17,18 @@ Answer = tuple[Any, int]
 
 
 def once(
-    request: HttpRequest, actor: Actor, body: Any, job_id: str, write: Callable[[], Answer]
+    request: HttpRequest,
+    actor: Actor,
+    body: Any,
+    job_id: str,
+    write: Callable[[], Answer],
+    is_undone: Callable[[Any], bool],
 ) -> Answer:
     """Run a write, or give its stored answer if its key has been seen.
 
     An `Idempotency-Key` must come with the same content; a `Replay-Key` need not. A replay whose
-    `Replay-Version` differs has something new to say, and is written if it can be.
+    `Replay-Version` differs has something new to say, and is written if it can be. So is one whose
+    stored answer `is_undone`.
     """
     replay_key = request.META.get("HTTP_REPLAY_KEY")
     key = replay_key or request.META.get("HTTP_IDEMPOTENCY_KEY")
@@ -41,10 +47,10 @@ def once(
         )
         if created:
             return _store(receipt, job_id, sent, *write())
-        if receipt.fingerprint != fingerprint:
-            if not replay_key:
-                cause = "This Idempotency-Key was used for another request."
-                raise Conflict(cause, code="key_reused")
+        if receipt.fingerprint != fingerprint and not replay_key:
+            raise Conflict("This Idempotency-Key was used for another request.", code="key_reused")
+        stored, status = _stored_answer(receipt, sent), receipt.status
+        if receipt.fingerprint != fingerprint or (replay_key and content and is_undone(stored)):
             receipt.fingerprint = fingerprint
             try:
                 with transactions.atomic(savepoint=True):
@@ -53,9 +59,13 @@ def once(
                 # A case that the earlier run completed keeps that result.
                 if error.code != "case_closed":
                     raise
+    return stored, status
+
+
+def _stored_answer(receipt: Receipt, sent: Any) -> Any:
     if receipt.packed is None:
-        return exact_json.loads(receipt.body), receipt.status
-    return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed)), sent), receipt.status
+        return exact_json.loads(receipt.body)
+    return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed)), sent)
 
 
 def _store(receipt: Receipt, job_id: str, sent: Any, answer: Any, status: int) -> Answer:

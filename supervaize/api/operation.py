@@ -47,13 +47,14 @@ def operation(
     keyed: bool = True,
     needs_body: bool = False,
     before: Callable[[Actor, Any], None] | None = None,
+    undone: Callable[..., bool] | None = None,
 ) -> Callable[[_Handler], _Handler]:
     """Make a handler into a documented API view.
 
     The handler gets the actor, `body` and `query`, and returns a record, with a status or not. A
     `body` that is no Message only documents; the handler then gets the raw JSON. `needs_body` is
     for a route where reading no body as `{}` would store something blank. `before` runs ahead of
-    the handler's transaction.
+    the handler's transaction. `undone` says whether a write's stored answer no longer holds.
     """
 
     def decorate(handler: _Handler) -> _Handler:
@@ -78,11 +79,16 @@ def operation(
                 answer = handler(self, actor, **arguments)
                 return answer if isinstance(answer, tuple) else (answer, statuses[0])
 
+            def is_undone(stored: Any) -> bool:
+                return undone is not None and undone(actor, stored, **arguments)
+
             job_id = arguments.get("job_id", "")
             with recording_refusals(actor):
                 data, status = transactions.retried(
                     lambda: (
-                        idempotency.once(http, actor, raw, job_id, handle) if writes else handle()
+                        idempotency.once(http, actor, raw, job_id, handle, is_undone)
+                        if writes
+                        else handle()
                     )
                 )
             if isinstance(data, HttpResponseBase):

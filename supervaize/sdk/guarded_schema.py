@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import PydanticOmit
 
 from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import PLAIN_NUMBER
@@ -144,6 +145,11 @@ class _Generator(GenerateJsonSchema):
             made = super().generate_inner(schema)
         except PydanticUserError:
             return {}
+        except PydanticOmit:
+            # What `SkipJsonSchema` keeps from a model still runs, so reviewers get its type.
+            notes = dict(schema.get("metadata", ()))
+            is_hidden = notes.pop("pydantic_js_annotation_functions", None)
+            return self.generate_inner({**schema, "metadata": notes}) if is_hidden else {}
         # For a constraint that follows a validator, pydantic writes its own name and no keyword.
         made |= _keywords_for({name: made.pop(name) for name in _CONSTRAINTS if name in made})
         return made

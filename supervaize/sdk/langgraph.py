@@ -104,8 +104,12 @@ def _request_id(graph: Mapping[str, Any], state: Any, call_id: str) -> str:
         return request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
     # Some models number their calls, so an old conversation in the state can hold the same id.
     call, *others = [one for one in found if not one.is_answered] or found
-    is_repeated = sum(one["id"] == call_id for one in call.message.tool_calls) > 1
-    if is_repeated or any(one.message.id != call.message.id for one in others):
+    if any(one.message.id != call.message.id for one in others):
+        raise ToolException(
+            f"The tool did not run: two lists in the graph's state hold a call {call_id!r} "
+            "with no result, so it is not clear which one this is."
+        )
+    if sum(one["id"] == call_id for one in call.message.tool_calls) > 1:
         raise ToolException("The tool did not run: two calls had one id. Make one at a time.")
     return request_id_at(graph.get("thread_id"), call.first_id, call.message.id, call_id)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from supervaize.db import transactions
@@ -102,15 +102,20 @@ def unlink(user: User) -> list[ApiKey]:
     if not identities:
         raise NotFound(f"Nobody signs on as {user}.")
     _shut_out(user, _OPERATOR, email="")
-    revoked = []
-    for member in user.memberships.order_by("workspace"):
-        for key in keys.agent_keys_made_by(member).filter(created_at__gte=identities[0].created_at):
-            keys.revoke_key(Actor(member.workspace, _OPERATOR, is_installation=True), key)
-            revoked.append(key)
+    # Also where they are no longer a member.
+    revoked = list(_agent_keys_since(identities[0]).order_by("workspace"))
+    for key in revoked:
+        keys.revoke_key(Actor(key.workspace, _OPERATOR, is_installation=True), key)
     for identity in identities:
         _untie(identity, _OPERATOR)
     _forget_address(user)
     return revoked
+
+
+def _agent_keys_since(identity: Identity) -> QuerySet[ApiKey]:
+    """The live agents' keys that a login has made since it was linked."""
+    live = ApiKey.objects.filter(membership=None, revoked_at=None)
+    return live.filter(created_by=identity.user.username, created_at__gte=identity.created_at)
 
 
 def _identity_of(claims: Claims) -> Identity | None:
@@ -131,6 +136,9 @@ def _merge(second: Identity, user: User, claims: Claims) -> User:
     _untie(second, _BY)
     _forget_address(second.user)
     _tie(user, claims)
+    # So that unlinking this login later finds the keys that they made under the other.
+    _agent_keys_since(second).update(created_by=user.username)
+    user.identities.filter(issuer=claims.issuer).update(created_at=second.created_at)
     for workspace, role, teams, names in moved:
         member = workspace.memberships.filter(user=user).first()
         if member is None:

@@ -53,7 +53,7 @@ ROWS = [
     ("case_growth", "Case page, against a tenth of the data", "≤", 1.5),
     ("appending", "Appending at 10,000 steps, against an empty case", "≤", 1.2),
     ("beside_ask", "A neighbour's p99 against idle: 1,000 questions at a time", "≤", 5),
-    ("beside_stop", "The same: stopping a job with 5,000 requests", "≤", 5),
+    ("beside_stop", "The same: stopping a job with 20,000 requests", "≤", 5),
     ("beside_download", "The same: six downloads that nobody reads", "≤", 5),
     ("beside_prune", "The same: pruning that job", "≤", 5),
     ("idle", "Idle `serve` (% of a core)", "≤", 5),

@@ -12,7 +12,7 @@ from tests.benchmarks.measures import line_to, timed
 from tests.support.clients import APPROVED, form_step, job_of, unique
 from tests.support.live import signed_in
 
-QUESTIONS = 5000
+QUESTIONS = 20_000
 
 
 def neighbours(quiet):

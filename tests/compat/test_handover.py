@@ -268,15 +268,19 @@ def test_an_edit_that_a_controller_could_not_be_told_is_refused(controller):
     assert "whole argument" in controller.update(1, **step).body["message"]
 
 
-def test_a_case_that_fails_after_its_job_completed_has_an_unknown_outcome(
-    tenant, controller, manager
+@pytest.mark.parametrize("failing", ["case", "job"])
+def test_a_failure_after_the_job_completed_makes_the_outcome_unknown(
+    tenant, controller, manager, failing
 ):
     request = controller.ask(1, action=refund())
     assert manager.decide(request, "approved").ok
     tenant.run_due_work("call")
     assert controller.event("agent.job.end", {"id": "j", "status": "completed"}).ok == {}
     assert manager.get(request)["outcome"]["status"] == "succeeded"
-    assert controller.update(3, is_final=True, payload={"status": "failed"}).ok == {}
+    if failing == "case":
+        assert controller.update(3, is_final=True, payload={"status": "failed"}).ok == {}
+    else:
+        assert controller.event("agent.job.error", {"id": "j", "status": "failed"}).ok == {}
     assert (manager.get(request)["outcome"], Redemption.objects.unknown().count()) == (None, 1)
 
 

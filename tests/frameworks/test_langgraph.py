@@ -53,3 +53,11 @@ def test_an_archived_call_with_the_same_id_is_another_call(office):
         chat = calling("refund", order=order, amount="5")
         state = graph.invoke({"archive": state["chat"], "chat": chat}, THREAD)
     assert len(bank.paid()) == 2
+
+
+def test_a_call_that_cannot_be_told_from_another_does_not_run(office):
+    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
+    old, new = (calling("refund", order=order, amount="5") for order in ("1", "2"))
+    old[0].id = "old"
+    state = graph_of(bank.refund).invoke({"archive": old, "chat": new}, THREAD)
+    assert ("two lists" in state["chat"][-1].content, bank.paid()) == (True, [])

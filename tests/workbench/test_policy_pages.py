@@ -83,8 +83,10 @@ def test_a_threshold_that_reads_two_ways_is_refused(tenant, open_page):
 
 
 def test_one_agents_cents_do_not_scale_anothers_threshold(tenant, bot, open_page):
-    tenant.agent_key("other").ask(**payment(IN_CENTS, amount=8990))
     bot.ask(**payment(amount="89.90"))
+    busy = tenant.agent_key("other")
+    for _ in range(20):
+        busy.ask(**payment(IN_CENTS, amount=8990))
     page = open_page("approvals_policy_add").fill({**SMALL, "action": "pay", "value_0": "100"})
     page = page.press("Save")
     assert "Choose the agent" in page
@@ -112,3 +114,25 @@ def test_a_comma_is_not_guessed_to_separate_values(tenant, open_page):
     assert "If this is one value" in page
     page.fill({"value_0": "Evil, Inc.;"}).press("Save")
     assert tenant.workspace.policies.get().rule.conditions[0].values == ["Evil, Inc."]
+
+
+def test_an_untouched_number_is_not_scaled_once_its_unit_is_known(tenant, bot, open_page):
+    most = [{"argument": "amount", "operator": "lte", "value": "10000"}]
+    budget = {"limit": "50000", "hours": 1, "argument": "amount"}
+    tenant.policy("Small", effect="approve", action="pay", conditions=most, budget=budget)
+    page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+    bot.ask(**payment(IN_CENTS, amount=8990))
+    page = page.press("Save")
+    assert page.markup.count("Type the amount again, as in 100.00 EUR") >= 2
+    page.fill({"value_0": "100.00 EUR", "budget_limit": "500"}).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.conditions[0].value, rule.budget.limit) == ("10000", "50000")
+
+
+def test_a_threshold_that_agents_count_differently_is_shown_as_stored(tenant, bot, open_page):
+    tenant.agent_key("other").ask(**payment(IN_CENTS, amount=8990))
+    bot.ask(**payment(amount="89.90"))
+    most = [{"argument": "amount", "operator": "lte", "value": "10000"}]
+    tenant.policy("Small", effect="approve", action="pay", conditions=most)
+    page = open_page("approvals_policy_changelist")
+    assert ("10000" in page, "100.00" in page) == (True, False)

@@ -9,7 +9,7 @@ from cases import lookup
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.operations.approvals import asking
-from supervaize.operations.jobs import cases, records, steps
+from supervaize.operations.jobs import cases, records, retries, steps
 from supervaize.operations.work import schedule
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid, NotFound, TooLarge
@@ -44,6 +44,12 @@ def _end_lapsed_rounds(actor: Actor, body: Any) -> None:
         match step:
             case {"payload": {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}}:
                 asking.end_lapsed_round(actor, name)
+
+
+def _patch_is_undone(actor: Actor, stored: Any, *, job_id: str, case_id: str, **_: Any) -> bool:
+    return retries.has_undone(
+        actor, job_id, case_id, stored if isinstance(stored, list) else [stored]
+    )
 
 
 class Cases(APIView):
@@ -81,6 +87,7 @@ class Steps(APIView):
 
     @operation(
         "add_steps",
+        undone=_patch_is_undone,
         body=OneOrManyUpdates,
         before=_end_lapsed_rounds,
         needs_body=True,
@@ -106,7 +113,12 @@ class OneStep(APIView):
         return records.step_records([lookup.find_step(case, index)])[0]
 
     @operation(
-        "patch_step", body=CaseNodeUpdate, needs_body=True, returns=Step, statuses=(200, 201)
+        "patch_step",
+        body=CaseNodeUpdate,
+        needs_body=True,
+        undone=_patch_is_undone,
+        returns=Step,
+        statuses=(200, 201),
     )
     def put(self, actor: Actor, job_id: str, case_id: str, index: int, body: CaseNodeUpdate) -> Any:
         """Replace the step at this index, keeping its earlier version, or create it."""

@@ -61,6 +61,9 @@ def report_job(actor: Actor, details: dict[str, Any]) -> None:
         sending.make_due_now(job.work.filter(pk=work.pk))
     if response.status == EntityStatus.COMPLETED:
         handover.record_success(job, response.payload)
+    elif response.status == EntityStatus.FAILED:
+        # A case that the agent closed itself keeps its own outcome.
+        handover.withdraw_success(job, case__case_result=None)
     if has_ended:
         responding.respond(actor, job.job_id, response)
 

@@ -1,16 +1,17 @@
 """A step that a call reports again in the same place, after an attempt at it has failed.
 
 A true replay finds its step. A retry that has something else to say must not be answered with what
-the failed attempt said. The caller holds the job's lock.
+the failed attempt said. Whoever changes a step holds the job's lock.
 """
 
 from typing import Any, NamedTuple
 
-from cases import ledger
+from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepContent
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import read_time
+from supervaize.workspaces.access import Actor
 
 # What a timeline shows of a step. Its payload often differs by no more than a clock.
 _HEADLINE = ("name", "message", "error")
@@ -45,11 +46,12 @@ def supersede(
     Under the same headline it becomes a version of the step, so that its cost counts once.
     """
     report, step.attempt = _as_reported(step), attempts.failed
-    if not step.step_id and any(getattr(report, name) != content[name] for name in _HEADLINE):
+    has_same_headline = all(getattr(report, name) == content[name] for name in _HEADLINE)
+    if not (has_same_headline or step.step_id):
         step.replay_key = None
         step.save(update_fields=["attempt", "replay_key"])
         return True
-    if report is step:
+    if report is step or not has_same_headline:
         ledger.replace_step(job, case, step, {**content, "attempt": attempts.current})
     else:
         # A patch stands until the next: a retry that finds its payment made need not repeat it.
@@ -58,6 +60,14 @@ def supersede(
         step.attempt = attempts.current
         step.save(update_fields=["attempt"])
     return False
+
+
+def has_undone(actor: Actor, job_id: str, case_id: str, patched: list[dict[str, Any]]) -> bool:
+    """Whether a retry has reported any of these steps again since they were patched."""
+    attempts = {record["index"]: record.get("attempt") for record in patched}
+    steps = lookup.find_case(lookup.find_job(actor, job_id), case_id).steps
+    now = steps.filter(index__in=attempts).exclude(replay_key=None).values_list("index", "attempt")
+    return any(attempt != attempts[index] for index, attempt in now)
 
 
 def _as_reported(step: Step) -> StepContent:

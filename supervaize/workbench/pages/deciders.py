@@ -30,6 +30,7 @@ def context(
     wanted = tally.wanted() if needs and asked.is_pending else []
     return {
         "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in votes],
+        "counted": tally.voters,
         "needs": [(item, tally.progress[item.position].is_reached) for item in needs],
         "next_up": [(person, tally.stands_in_for(person)) for person in wanted[:_NAMES_SHOWN]],
         "more_up": max(len(wanted) - _NAMES_SHOWN, 0),

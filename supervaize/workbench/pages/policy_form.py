@@ -1,5 +1,6 @@
 """A policy as a form, with no JSON to write."""
 
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -265,6 +266,8 @@ class PolicyForm(forms.Form):
         if stored and is_as_drawn and stored.argument == (argument or None):
             limit = stored.limit
         else:
+            if stored and limit == drawn == stored.limit:
+                self._refuse_rescaling("budget_limit", argument or "")
             limit = self._read_number("budget_limit", argument or "", limit)
         return {"limit": limit, "hours": hours, "argument": argument or None, "per": per or None}
 
@@ -287,6 +290,8 @@ class PolicyForm(forms.Form):
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
+        if stored and typed == drawn == "; ".join(stored.wanted) != "":
+            self._refuse_rescaling(f"value_{row}", counted)
         is_number = (
             operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
         )
@@ -303,6 +308,12 @@ class PolicyForm(forms.Form):
         if is_number and operator not in ON_TEXT:
             parts = [self._read_number(f"value_{row}", counted, part) for part in parts]
         return condition | ({"values": parts} if operator in LISTING else {"value": parts[0]})
+
+    def _refuse_rescaling(self, field: str, argument: str) -> None:
+        """For a number that was drawn as it is stored, and would now be read in major units."""
+        if unit := next((one for one in self._amounts.units(argument) if one.scale), None):
+            cause = _("This is now known to be money. Type the amount again, as in %s.")
+            self.add_error(field, cause % unit.amount(unit.to_stored(Decimal(100))))
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
         try:

@@ -74,3 +74,19 @@ def test_a_patch_stands_whether_or_not_a_retry_repeats_it(tenant, bot, manager, 
         assert len(step["earlier_versions"]) == attempt
         assert tenant.finish(call, error="Mail is down").ok
     assert bot.get(job_of(case))["total_cost"] == "5"
+
+
+def test_other_news_under_a_step_id_replaces_a_patch_until_it_is_repeated(
+    tenant, bot, manager, travel
+):
+    assert bot.put("/v1/agents/bot", {"methods": {"job_start": {"retries": 2}}}).ok
+    case = bot.new_case("/v1/jobs/" + manager.post("/v1/agents/bot/jobs")["job_id"])
+    keyed = {"Replay-Key": "p", "Replay-Version": "v"}
+    for name in ("Queued", "Transferred"):
+        travel(seconds=5)
+        call = tenant.claim()
+        assert bot.post(f"{case}/steps", {"name": name, "step_id": "pay", "replay_key": "k"}).ok
+        assert [step["name"] for step in bot.steps(case)] == [name]
+        assert bot.put(f"{case}/steps/1", {"name": "Booked"}, headers=keyed).ok
+        assert [step["name"] for step in bot.steps(case)] == ["Booked"]
+        assert tenant.finish(call, error="Down").ok
