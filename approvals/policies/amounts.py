@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from itertools import islice
 
 from django.core.exceptions import ValidationError
-from django.db.models import Max, Q
+from django.db.models import Q
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals.actions.money import Unit, as_number
 from approvals.actions.paths import generalized
 from approvals.actions.tree import Node
 from approvals.forms import parsing
-from approvals.models import RequestQuerySet
+from approvals.models import ApprovalRequest
 from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.models import Workspace
@@ -22,9 +24,11 @@ from supervaize.workspaces.models import Workspace
 _RECENT = 20
 _MOST_NODES = 5000
 _RECENT_OF_ANY_ACTION = 100
+# How far back to look for an agent that a busier one would hide.
+_LOOKED_THROUGH = 1000
+_IN_USE_FOR = timedelta(days=90)
 # An agent's key in the database, and an action's name.
 _Source = tuple[int, str]
-_ByPath = dict[str, list[tuple[_Source, Node]]]
 
 
 @dataclass
@@ -44,6 +48,12 @@ class Amounts:
         named = (self._in_currency(nodes, value) for value in self.values if len(value) == 3)
         stated = next(filter(None, named), None)
         return stated or list(dict.fromkeys(node.unit for node in nodes if node.unit))
+
+    @property
+    def scope(self) -> tuple[object, ...]:
+        """What a manager chooses that settles the units: the agent, actions and currencies."""
+        codes = {value.upper() for value in self.values if len(value) == 3 and value.isalpha()}
+        return self.agent or None, set(self.actions), codes
 
     @property
     def paths(self) -> list[str]:
@@ -81,11 +91,11 @@ class Amounts:
                 % units[0].currency
             )
         unit = units[0]
-        if not all(_counts_like(unit, node) for node in _at(self._latest_of_each, argument)):
+        if unit.scale and self._is_also_unmarked(argument):
             raise ValidationError(
                 _(
-                    "Agents or actions differ in how they count this amount. "
-                    "Choose the agent, and name the action."
+                    "Some recent requests mark this as money and others do not, so they may count "
+                    "it differently. Choose the agent, and name the action."
                 )
             )
         stored = unit.to_stored(parsing.read_typed_number(text, places=unit.places))
@@ -103,65 +113,49 @@ class Amounts:
         )
         return list(dict.fromkeys(unit for unit in units if unit.is_known))
 
-    def _shown_in(self, argument: str) -> list[Unit]:
-        """No unit, if one agent marks the argument as money and another does not."""
-        latest = dict(reversed(_sent_at(self._nodes, argument))).values()
-        return self.units(argument) if all(node.unit for node in latest) else []
-
     def _money(self, argument: str) -> list[Node]:
-        return [node for node in _at(self._nodes, argument) if node.unit and node.unit.is_known]
+        return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
 
-    @cached_property
-    def _nodes(self) -> _ByPath:
-        most = _RECENT if self.actions else _RECENT_OF_ANY_ACTION
-        return _by_path(self._requests().order_by("-pk")[:most])
+    def _shown_in(self, argument: str) -> list[Unit]:
+        return [] if self._is_also_unmarked(argument) else self.units(argument)
 
-    @cached_property
-    def _latest_of_each(self) -> _ByPath:
-        """What each agent last sent for each action. A busy agent would hide it from `_nodes`."""
-        latest = self._requests().values("agent", "action_name").annotate(last=Max("pk"))
-        keys = latest.order_by("-last").values_list("last", flat=True)[:_RECENT_OF_ANY_ACTION]
-        return _by_path(self._requests().filter(pk__in=list(keys)))
+    def _is_also_unmarked(self, argument: str) -> bool:
+        """Whether some agent last sent the argument without saying that it is money."""
+        return not all(node.unit for node in dict(reversed(self._at(argument))).values())
 
-    def _requests(self) -> RequestQuerySet:
+    def _at(self, argument: str) -> list[tuple[_Source, Node]]:
+        in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
+        return self._nodes.get(argument) or self._nodes.get(in_any_row, [])
+
+    def _recent_requests(self) -> Iterable[ApprovalRequest]:
+        """The latest few, and each agent's last one of each action. The latest comes first."""
         named = Q(action_name__in=self.actions) if self.actions else Q()
         for pattern in (name for name in self.actions if "*" in name):
             start, *_, end = pattern.split("*")
             named |= Q(action_name__startswith=start, action_name__endswith=end)
-        return self.workspace.requests.only(
+        requests = self.workspace.requests.order_by("-pk")
+        matching = requests.filter(named, Q(agent__slug=self.agent) if self.agent else Q())
+        rows = [*matching.values_list("pk", "agent", "action_name", "created_at")[:_LOOKED_THROUGH]]
+        since = timezone.now() - _IN_USE_FOR
+        last = {(agent, action): pk for pk, agent, action, at in reversed(rows) if at > since}
+        latest = [row[0] for row in rows[: _RECENT if self.actions else _RECENT_OF_ANY_ACTION]]
+        return requests.filter(pk__in={*latest, *last.values()}).only(
             "workspace", "agent", "action_name", "as_asked", "arguments", "proposed_arguments"
-        ).filter(named, Q(agent__slug=self.agent) if self.agent else Q())
+        )
 
-
-def _by_path(requests: RequestQuerySet) -> _ByPath:
-    found: _ByPath = {}
-    left = [
-        ((item.agent_id, item.action_name), item.argument_tree().root)
-        for item in requests
-        if item.arguments
-    ]
-    # The list grows. A list's first item stands for the others.
-    for source, node in islice(left, _MOST_NODES):
-        if node.is_container:
-            inner = node.children if isinstance(node.value, dict) else [node.child(0)]
-            left += [(source, child) for child in inner]
-        elif node.is_present:
-            found.setdefault(".".join(generalized(node.path)), []).append((source, node))
-    return found
-
-
-def _sent_at(nodes: _ByPath, argument: str) -> list[tuple[_Source, Node]]:
-    in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
-    return nodes.get(argument) or nodes.get(in_any_row, [])
-
-
-def _at(nodes: _ByPath, argument: str) -> list[Node]:
-    return [node for _source, node in _sent_at(nodes, argument)]
-
-
-def _counts_like(unit: Unit, node: Node) -> bool:
-    """Whether it has that scale, or differs only as the minor units of two currencies do."""
-    if node.unit is None:
-        return not unit.scale
-    both_minor = node.unit.in_minor_units and unit.in_minor_units
-    return both_minor or node.unit.scale == unit.scale or not node.unit.is_known
+    @cached_property
+    def _nodes(self) -> dict[str, list[tuple[_Source, Node]]]:
+        found: dict[str, list[tuple[_Source, Node]]] = {}
+        left = [
+            ((item.agent_id, item.action_name), item.argument_tree().root)
+            for item in self._recent_requests()
+            if item.arguments
+        ]
+        # The list grows. A list's first item stands for the others.
+        for source, node in islice(left, _MOST_NODES):
+            if node.is_container:
+                inner = node.children if isinstance(node.value, dict) else [node.child(0)]
+                left += [(source, child) for child in inner]
+            elif node.is_present:
+                found.setdefault(".".join(generalized(node.path)), []).append((source, node))
+        return found

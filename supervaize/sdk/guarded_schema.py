@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSchema
 from pydantic_core import PydanticOmit
 
 from supervaize.protocol.money import MONEY_KEYWORD
@@ -15,6 +15,8 @@ from supervaize.protocol.values import PLAIN_NUMBER
 from supervaize.sdk.guarded_parameters import Parameter
 from supervaize.sdk.wire import ExactNumber
 
+_ANNOTATIONS = "pydantic_js_annotation_functions"
+_SKIP = vars(SkipJsonSchema)["__get_pydantic_json_schema__"]
 _BOUNDS = {
     "ge": "minimum",
     "gt": "exclusiveMinimum",
@@ -147,9 +149,11 @@ class _Generator(GenerateJsonSchema):
             return {}
         except PydanticOmit:
             # What `SkipJsonSchema` keeps from a model still runs, so reviewers get its type.
-            notes = dict(schema.get("metadata", ()))
-            is_hidden = notes.pop("pydantic_js_annotation_functions", None)
-            return self.generate_inner({**schema, "metadata": notes}) if is_hidden else {}
+            notes = schema.get("metadata", {})
+            steps = notes.get(_ANNOTATIONS, [])
+            kept = [one for one in steps if getattr(one, "__func__", None) is not _SKIP]
+            shown = {**schema, "metadata": {**notes, _ANNOTATIONS: kept}}
+            return self.generate_inner(shown) if kept != steps else {}
         # For a constraint that follows a validator, pydantic writes its own name and no keyword.
         made |= _keywords_for({name: made.pop(name) for name in _CONSTRAINTS if name in made})
         return made

@@ -222,6 +222,8 @@ class Identity(models.Model):
     issuer = models.CharField(max_length=500)
     subject = models.CharField(max_length=255)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
+    # The agents' keys that they made under a login that was merged into this one.
+    earlier_keys = ExactJSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

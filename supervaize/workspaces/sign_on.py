@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
+from operator import or_
 
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
@@ -98,12 +100,13 @@ def unlink(user: User) -> list[ApiKey]:
 
     It loses its address too, with which they could sign on again or reset its password.
     """
-    identities = list(user.identities.order_by("created_at"))
+    identities = list(user.identities.all())
     if not identities:
         raise NotFound(f"Nobody signs on as {user}.")
     _shut_out(user, _OPERATOR, email="")
     # Also where they are no longer a member.
-    revoked = list(_agent_keys_since(identities[0]).order_by("workspace"))
+    made = reduce(or_, map(_agent_keys_of, identities))
+    revoked = list(made.order_by("workspace"))
     for key in revoked:
         keys.revoke_key(Actor(key.workspace, _OPERATOR, is_installation=True), key)
     for identity in identities:
@@ -112,10 +115,11 @@ def unlink(user: User) -> list[ApiKey]:
     return revoked
 
 
-def _agent_keys_since(identity: Identity) -> QuerySet[ApiKey]:
-    """The live agents' keys that a login has made since it was linked."""
+def _agent_keys_of(identity: Identity) -> QuerySet[ApiKey]:
+    """The live agents' keys that whoever signs on as this identity may have made."""
+    since_linked = Q(created_by=identity.user.username, created_at__gte=identity.created_at)
     live = ApiKey.objects.filter(membership=None, revoked_at=None)
-    return live.filter(created_by=identity.user.username, created_at__gte=identity.created_at)
+    return live.filter(since_linked | Q(pk__in=identity.earlier_keys))
 
 
 def _identity_of(claims: Claims) -> Identity | None:
@@ -136,9 +140,8 @@ def _merge(second: Identity, user: User, claims: Claims) -> User:
     _untie(second, _BY)
     _forget_address(second.user)
     _tie(user, claims)
-    # So that unlinking this login later finds the keys that they made under the other.
-    _agent_keys_since(second).update(created_by=user.username)
-    user.identities.filter(issuer=claims.issuer).update(created_at=second.created_at)
+    made = list(_agent_keys_of(second).values_list("pk", flat=True))
+    user.identities.filter(issuer=claims.issuer).update(earlier_keys=made)
     for workspace, role, teams, names in moved:
         member = workspace.memberships.filter(user=user).first()
         if member is None:

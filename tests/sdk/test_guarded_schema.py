@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
     validate_call,
 )
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeAliasType, TypedDict
 
 from supervaize.sdk import (
@@ -266,3 +267,9 @@ def test_paths_are_uploaded_once_wherever_a_request_is_made(tenant, tmp_path, re
     path.unlink()
     assert reviewer.decide(REQUEST, "approved")["attachments"] == [dict(file)]
     assert (guarded(1), tenant.workspace.files.count()) == ([1], 1)
+
+
+def test_a_type_that_is_kept_from_the_model_is_still_described(bot):
+    asked(taking(SkipJsonSchema[Annotated[int, Money("EUR", minor_units=True)]]), 8990)
+    described = bot.get(REQUEST)["arguments_schema"]["properties"]["value"]
+    assert (described["type"], described["x-money"]["currency"]) == ("integer", "EUR")

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from supervaize.workspaces import members
 from tests.support.clients import form_of, form_step, payment, refund
 
@@ -116,17 +118,43 @@ def test_a_comma_is_not_guessed_to_separate_values(tenant, open_page):
     assert tenant.workspace.policies.get().rule.conditions[0].values == ["Evil, Inc."]
 
 
-def test_an_untouched_number_is_not_scaled_once_its_unit_is_known(tenant, bot, open_page):
+@pytest.fixture
+def drawn_as_stored(tenant, bot, open_page):
+    """The page of a policy in cents, opened before the first request said so."""
     most = [{"argument": "amount", "operator": "lte", "value": "10000"}]
     budget = {"limit": "50000", "hours": 1, "argument": "amount"}
     tenant.policy("Small", effect="approve", action="pay", conditions=most, budget=budget)
     page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
     bot.ask(**payment(IN_CENTS, amount=8990))
-    page = page.press("Save")
-    assert page.markup.count("Type the amount again, as in 100.00 EUR") >= 2
-    page.fill({"value_0": "100.00 EUR", "budget_limit": "500"}).press("Save")
+    return page
+
+
+def test_an_untouched_number_stays_as_it_is_stored(tenant, drawn_as_stored):
+    drawn_as_stored.fill({"enabled": ""}).press("Save")
     rule = tenant.workspace.policies.get().rule
-    assert (rule.conditions[0].value, rule.budget.limit) == ("10000", "50000")
+    assert (rule.enabled, rule.conditions[0].value, rule.budget.limit) == (False, "10000", "50000")
+
+
+@pytest.mark.parametrize("change", [{"agent": "bot"}, {"value_0": "9000", "budget_limit": "40000"}])
+def test_a_number_drawn_as_stored_is_not_scaled_without_its_currency(
+    tenant, drawn_as_stored, change
+):
+    page = drawn_as_stored.fill(change).press("Save")
+    assert page.markup.count("Type the amount as in 100.00 EUR") >= 2
+    page.fill({"value_0": "90 EUR", "budget_limit": "400 EUR"}).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.conditions[0].value, rule.budget.limit) == ("9000", "40000")
+
+
+def test_an_agent_that_is_no_longer_in_use_is_not_asked_about(tenant, bot, open_page, travel):
+    tenant.agent_key("old").ask(**payment(amount=8990))
+    travel(days=91)
+    for _ in range(20):
+        bot.ask(**payment(IN_CENTS, amount=8990))
+    open_page("approvals_policy_add").fill({**SMALL, "action": "pay", "value_0": "100"}).press(
+        "Save"
+    )
+    assert tenant.workspace.policies.get().rule.conditions[0].value == "10000"
 
 
 def test_a_threshold_that_agents_count_differently_is_shown_as_stored(tenant, bot, open_page):

@@ -45,25 +45,23 @@ def supersede(
 
     Under the same headline it becomes a version of the step, so that its cost counts once.
     """
-    report, step.attempt = _as_reported(step), attempts.failed
+    report = _as_reported(step)
     has_same_headline = all(getattr(report, name) == content[name] for name in _HEADLINE)
-    if not (has_same_headline or step.step_id):
-        step.replay_key = None
-        step.save(update_fields=["attempt", "replay_key"])
-        return True
-    if report is step or not has_same_headline:
-        ledger.replace_step(job, case, step, {**content, "attempt": attempts.current})
-    else:
+    if has_same_headline and report is not step:
         # A patch stands until the next: a retry that finds its payment made need not repeat it.
-        step.earlier_versions.filter(attempt=None).update(attempt=attempts.failed)
         step.earlier_versions.create(**content, attempt=attempts.current)
-        step.attempt = attempts.current
-        step.save(update_fields=["attempt"])
-    return False
+        return False
+    step.attempt = attempts.failed
+    if has_same_headline or step.step_id:
+        ledger.replace_step(job, case, step, {**content, "attempt": attempts.current})
+        return False
+    step.replay_key = None
+    step.save(update_fields=["attempt", "replay_key"])
+    return True
 
 
 def has_undone(actor: Actor, job_id: str, case_id: str, patched: list[dict[str, Any]]) -> bool:
-    """Whether a retry has reported any of these steps again since they were patched."""
+    """Whether a retry has reported over any of these steps since they were patched."""
     attempts = {record["index"]: record.get("attempt") for record in patched}
     steps = lookup.find_case(lookup.find_job(actor, job_id), case_id).steps
     now = steps.filter(index__in=attempts).exclude(replay_key=None).values_list("index", "attempt")
@@ -71,6 +69,9 @@ def has_undone(actor: Actor, job_id: str, case_id: str, patched: list[dict[str, 
 
 
 def _as_reported(step: Step) -> StepContent:
-    """What the step's latest attempt reported, before any patch."""
-    versions = step.earlier_versions.filter(attempt=step.attempt)
-    return (versions.first() if step.patched_at else None) or step
+    """What the latest attempt at the step reported, before any patch."""
+    if not step.patched_at:
+        return step
+    versions = step.earlier_versions
+    behind_a_patch = versions.filter(attempt__gt=step.attempt or 0).last()
+    return behind_a_patch or versions.filter(attempt=step.attempt).first() or step

@@ -156,13 +156,18 @@ class PolicyForm(forms.Form):
     def clean(self) -> None:
         typed = self.cleaned_data
         actions = self._actions()
-        values = [typed.get(f"value_{row}", "") for row in self._rows]
+        listed = (typed.get(f"value_{row}", "").split(";") for row in self._rows)
+        values, drawn_for = (
+            [part.strip() for parts in listed for part in parts],
+            self._amounts.scope,
+        )
         self._amounts = Amounts(
             self._workspace,
             actions.get("actions") or list(actions.values()),
             values,
             typed.get("agent"),
         )
+        self._has_same_scope = self._amounts.scope == drawn_for
         conditions = [found for row in self._rows if (found := self._condition(row))]
         people, budget = self._people(), self._budget()
         if bool(typed.get("after_hours")) != bool(typed.get("escalate_to")):
@@ -252,7 +257,7 @@ class PolicyForm(forms.Form):
 
     def _budget(self) -> dict[str, Any] | None:
         limit, argument, hours, per, drawn = (
-            self.cleaned_data.get(name) for name in _BUDGET_FIELDS
+            self.cleaned_data.get(name, "") for name in _BUDGET_FIELDS
         )
         if not (limit or argument or hours or per):
             return None
@@ -260,14 +265,14 @@ class PolicyForm(forms.Form):
             self.add_error("budget_limit", _("A budget needs its limit and its hours."))
             return None
         stored = self._stored and self._stored.budget
-        is_as_drawn = stored and limit == drawn == self._amounts.as_input(
-            argument or "", stored.limit
+        is_as_drawn = stored and self._is_as_drawn(
+            limit, drawn, self._amounts.as_input(argument or "", stored.limit)
         )
         if stored and is_as_drawn and stored.argument == (argument or None):
             limit = stored.limit
         else:
-            if stored and limit == drawn == stored.limit:
-                self._refuse_rescaling("budget_limit", argument or "")
+            if stored and drawn == stored.limit:
+                self._refuse_rescaling("budget_limit", argument or "", [limit])
             limit = self._read_number("budget_limit", argument or "", limit)
         return {"limit": limit, "hours": hours, "argument": argument or None, "per": per or None}
 
@@ -281,17 +286,14 @@ class PolicyForm(forms.Form):
             return None
         condition = {"argument": argument, "operator": operator, "over": over or None}
         counted = "" if over == Over.COUNT else argument
-        # A value that was left as it was drawn keeps what is stored, if that still reads the same.
         stored = next(iter(self._stored.conditions[row:]), None) if self._stored else None
         if (
             stored
-            and typed == drawn == _as_input(self._amounts, counted, stored) != ""
+            and self._is_as_drawn(typed, drawn, _as_input(self._amounts, counted, stored))
             and (stored.argument, stored.operator in LISTING, stored.over == Over.COUNT)
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
-        if stored and typed == drawn == "; ".join(stored.wanted) != "":
-            self._refuse_rescaling(f"value_{row}", counted)
         is_number = (
             operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
         )
@@ -306,13 +308,22 @@ class PolicyForm(forms.Form):
             else [typed]
         )
         if is_number and operator not in ON_TEXT:
+            if stored and drawn == "; ".join(stored.wanted):
+                self._refuse_rescaling(f"value_{row}", counted, parts)
             parts = [self._read_number(f"value_{row}", counted, part) for part in parts]
         return condition | ({"values": parts} if operator in LISTING else {"value": parts[0]})
 
-    def _refuse_rescaling(self, field: str, argument: str) -> None:
-        """For a number that was drawn as it is stored, and would now be read in major units."""
-        if unit := next((one for one in self._amounts.units(argument) if one.scale), None):
-            cause = _("This is now known to be money. Type the amount again, as in %s.")
+    def _is_as_drawn(self, typed: str, drawn: str, drawn_now: str) -> bool:
+        """Whether a value was left alone and still means the same. It then stays as stored."""
+        return typed == drawn != "" and (self._has_same_scope or drawn == drawn_now)
+
+    def _refuse_rescaling(self, field: str, argument: str, amounts: list[str]) -> None:
+        """Over a number that was drawn as stored, an amount must show that it is in major units."""
+        unit = next((one for one in self._amounts.units(argument) if one.scale), None)
+        if unit and not all(
+            parsing.split_currency(typed)[1] if unit.currency else "." in typed for typed in amounts
+        ):
+            cause = _("This was shown as it is stored, but is money. Type the amount as in %s.")
             self.add_error(field, cause % unit.amount(unit.to_stored(Decimal(100))))
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:

@@ -3,6 +3,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+import supervaize.db.fields
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -104,6 +106,7 @@ class Migration(migrations.Migration):
                 ),
                 ("issuer", models.CharField(max_length=500)),
                 ("subject", models.CharField(max_length=255)),
+                ("earlier_keys", supervaize.db.fields.ExactJSONField(default=list)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "user",

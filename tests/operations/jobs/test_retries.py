@@ -90,3 +90,18 @@ def test_other_news_under_a_step_id_replaces_a_patch_until_it_is_repeated(
         assert bot.put(f"{case}/steps/1", {"name": "Booked"}, headers=keyed).ok
         assert [step["name"] for step in bot.steps(case)] == ["Booked"]
         assert tenant.finish(call, error="Down").ok
+
+
+def test_replaying_the_first_of_two_patches_keeps_the_second(tenant, bot, manager, travel):
+    assert bot.put("/v1/agents/bot", {"methods": {"job_start": {"retries": 2}}}).ok
+    case = bot.new_case("/v1/jobs/" + manager.post("/v1/agents/bot/jobs")["job_id"])
+    for attempt, patches in enumerate([("Sending", "Paid"), ("Sending",)]):
+        travel(seconds=5)
+        call = tenant.claim()
+        report = {"name": "Transfer", "payload": {"at": attempt}, "replay_key": "k"}
+        assert bot.post(f"{case}/steps", report).ok
+        for name in patches:
+            keyed = {"Replay-Key": name, "Replay-Version": "v"}
+            assert bot.put(f"{case}/steps/1", {"name": name}, headers=keyed).ok
+        assert tenant.finish(call, error="Down").ok
+    assert [step["name"] for step in bot.steps(case)] == ["Paid"]

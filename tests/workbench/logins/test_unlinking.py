@@ -57,15 +57,16 @@ def test_four_eyes_follows_a_merged_login_on_a_pending_request(tenant, bot):
 
 @pytest.mark.parametrize("since", ["merged", "removed"])
 def test_agents_keys_are_found_after_the_membership_that_made_them_has_gone(tenant, since):
-    ana = tenant.member("ana")
+    ana = tenant.member("ana", "manager")
     claims = sign_on.Claims("i", "s", "asmith", "asmith@example.com", True, frozenset({"staff"}))
     sign_on.map_group(tenant.operator, "staff", "manager", [])
     sign_on.apply_groups(user := sign_on.login_of(claims), claims)
     key = keys.create_agent_key(Actor.member(user.memberships.get()), ["bot"])
+    owners = keys.create_agent_key(Actor.member(ana.membership), ["bot"])
     if since == "merged":
         members.set_email(tenant.operator, ana.membership, claims.email)
         user = sign_on.link(ana.membership.user, claims)
     else:
         members.remove_member(tenant.operator, user.memberships.get())
     command("sso", "unlink", user.username)
-    assert Api(in_process, key).get("/v1/jobs").status == 401
+    assert [Api(in_process, one).get("/v1/jobs").status for one in (key, owners)] == [401, 200]
