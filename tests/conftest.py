@@ -21,11 +21,25 @@ _SLOW_PATHS = (
     "tests/api/test_sizes.py",
     "tests/compat/",
     "tests/scheduling/test_methods.py",
+    "tests/sdk/test_guarded_types.py",
     "tests/slack/",
+    "tests/upgrade/test_upgrade.py::test_its_data_opens",
     "tests/workbench/logins/",
     "tests/workbench/test_every_page.py",
+    "tests/workbench/test_jobs_pages.py",
+    "tests/workbench/test_management_pages.py",
+    "tests/workbench/test_managing.py",
+    "tests/workbench/test_policy_pages.py",
 )
-_SQLITE_FIRST = ("tests/approvals/", "tests/upgrade/", "tests/workbench/", "tests/workspaces/")
+_SQLITE_FIRST = (
+    "tests/approvals/",
+    "tests/operations/approvals/test_absences.py",
+    "tests/operations/jobs/test_recurrences.py",
+    "tests/server/test_crashes.py",
+    "tests/upgrade/",
+    "tests/workbench/",
+    "tests/workspaces/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -133,6 +133,7 @@ def test_comments_are_for_members_and_decide_nothing(tenant, bot, reviewer, mana
 
 
 @pytest.mark.once
+@pytest.mark.xdist_group("sandbox")
 def test_the_sandbox_and_the_sdk_have_them_too():
     @requires_approval(id="roof", stages=stages("leads", "board"), require_comment=["approved"])
     def pay():
