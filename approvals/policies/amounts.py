@@ -38,7 +38,7 @@ class Amounts:
     workspace: Workspace
     # Names, or * patterns.
     actions: Sequence[str]
-    # The values of the policy's conditions. One that names a currency settles which is meant.
+    # The values that the policy's conditions require. Those that are currencies settle the unit.
     values: Iterable[str] = ()
     agent: str | None = None
 
@@ -46,7 +46,7 @@ class Amounts:
         """What the argument has been counted in, latest first."""
         nodes = self._money(argument)
         named = (self._in_currency(nodes, value) for value in self.values if len(value) == 3)
-        stated = next(filter(None, named), None)
+        stated = list(dict.fromkeys(unit for units in named for unit in units))
         return stated or list(dict.fromkeys(node.unit for node in nodes if node.unit))
 
     @property
@@ -66,7 +66,8 @@ class Amounts:
 
     def as_input(self, argument: str, stored: str) -> str:
         units, number = self._shown_in(argument), as_number(stored)
-        return units[0].amount(number) if units and number is not None else stored
+        has_one_scale = len({unit.scale for unit in units}) == 1
+        return units[0].amount(number) if has_one_scale and number is not None else stored
 
     def describe(self, argument: str, stored: str) -> str:
         units, number = self._shown_in(argument), as_number(stored)

@@ -164,3 +164,41 @@ def test_a_threshold_that_agents_count_differently_is_shown_as_stored(tenant, bo
     tenant.policy("Small", effect="approve", action="pay", conditions=most)
     page = open_page("approvals_policy_changelist")
     assert ("10000" in page, "100.00" in page) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("operator", "codes"), [("not_in", "EUR; USD"), ("in", "EUR; JPY"), ("ne", "EUR")]
+)
+def test_only_one_required_currency_settles_the_unit(tenant, bot, open_page, operator, codes):
+    by_currency = {"amount": {"x-money": {"currency_from": "currency", "minor_units": True}}}
+    for currency in ("EUR", "JPY"):
+        bot.ask(**payment(by_currency, amount=500, currency=currency))
+    second = {"argument_1": "currency", "operator_1": operator, "value_1": codes}
+    page = (
+        open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "500"}).press("Save")
+    )
+    assert "Add its currency" in page
+    page.fill({"value_0": "500 JPY"}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == "500"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "chosen", "retyped"),
+    [
+        ({"currency": "EUR", "minor_units": True}, {"currency": "EUR"}, "bot", "100 EUR"),
+        ({"minor_units": 2}, None, "other", "10000"),
+    ],
+)
+def test_choosing_the_agent_rescales_no_untouched_amount(
+    tenant, bot, open_page, ours, theirs, chosen, retyped
+):
+    bot.ask(**payment({"amount": {"x-money": ours}}, amount=8990))
+    tenant.agent_key("other").ask(
+        **(payment({"amount": {"x-money": theirs}}, amount=5) if theirs else {})
+    )
+    most = [{"argument": "amount", "operator": "lte", "value": "10000"}]
+    tenant.policy("Small", effect="approve", action="pay", conditions=most)
+    page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+    page.fill({"agent": chosen}).press("Save").fill({"value_0": retyped}).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.agent, rule.conditions[0].value) == (chosen, "10000")

@@ -20,6 +20,7 @@ from supervaize.protocol.policies import (
     ORDERING,
     Condition,
     Effect,
+    Operator,
     Over,
     PolicyRule,
 )
@@ -27,6 +28,7 @@ from supervaize.protocol.values import format_decimal, format_number
 from supervaize.workbench.inputs import NumberField, offer, suggesting, ticks
 from supervaize.workspaces.models import Workspace
 
+_REQUIRING = (Operator.IS, Operator.IN)
 EFFECTS = {
     Effect.REVIEW.value: _("Send it to reviewers"),
     Effect.APPROVE.value: _("Approve it at once"),
@@ -156,11 +158,9 @@ class PolicyForm(forms.Form):
     def clean(self) -> None:
         typed = self.cleaned_data
         actions = self._actions()
-        listed = (typed.get(f"value_{row}", "").split(";") for row in self._rows)
-        values, drawn_for = (
-            [part.strip() for parts in listed for part in parts],
-            self._amounts.scope,
-        )
+        rows = (row for row in self._rows if typed.get(f"operator_{row}") in _REQUIRING)
+        values = [part for row in rows for part in _parts(typed.get(f"value_{row}", ""))]
+        drawn_for = self._amounts.scope
         self._amounts = Amounts(
             self._workspace,
             actions.get("actions") or list(actions.values()),
@@ -271,8 +271,8 @@ class PolicyForm(forms.Form):
         if stored and is_as_drawn and stored.argument == (argument or None):
             limit = stored.limit
         else:
-            if stored and drawn == stored.limit:
-                self._refuse_rescaling("budget_limit", argument or "", [limit])
+            if stored:
+                self._refuse_rescaling("budget_limit", argument, drawn, stored.limit)
             limit = self._read_number("budget_limit", argument or "", limit)
         return {"limit": limit, "hours": hours, "argument": argument or None, "per": per or None}
 
@@ -294,6 +294,8 @@ class PolicyForm(forms.Form):
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
+        if stored and operator not in ON_TEXT:
+            self._refuse_rescaling(f"value_{row}", counted, drawn, "; ".join(stored.wanted))
         is_number = (
             operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
         )
@@ -302,14 +304,8 @@ class PolicyForm(forms.Form):
                 "Put semicolons between values. If this is one value, put a semicolon after it."
             )
             self.add_error(f"value_{row}", cause)
-        parts = (
-            [part.strip() for part in typed.split(";") if part.strip()]
-            if operator in LISTING
-            else [typed]
-        )
+        parts = _parts(typed) if operator in LISTING else [typed]
         if is_number and operator not in ON_TEXT:
-            if stored and drawn == "; ".join(stored.wanted):
-                self._refuse_rescaling(f"value_{row}", counted, parts)
             parts = [self._read_number(f"value_{row}", counted, part) for part in parts]
         return condition | ({"values": parts} if operator in LISTING else {"value": parts[0]})
 
@@ -317,14 +313,23 @@ class PolicyForm(forms.Form):
         """Whether a value was left alone and still means the same. It then stays as stored."""
         return typed == drawn != "" and (self._has_same_scope or drawn == drawn_now)
 
-    def _refuse_rescaling(self, field: str, argument: str, amounts: list[str]) -> None:
-        """Over a number that was drawn as stored, an amount must show that it is in major units."""
-        unit = next((one for one in self._amounts.units(argument) if one.scale), None)
-        if unit and not all(
-            parsing.split_currency(typed)[1] if unit.currency else "." in typed for typed in amounts
-        ):
-            cause = _("This was shown as it is stored, but is money. Type the amount as in %s.")
-            self.add_error(field, cause % unit.amount(unit.to_stored(Decimal(100))))
+    def _refuse_rescaling(self, field: str, argument: str, drawn: str, stored: str) -> None:
+        """Refuse an amount that was drawn in one unit, and would silently be read in another."""
+        typed, units = self.cleaned_data.get(field, ""), self._amounts.units(argument)
+        unit = next((one for one in units if one.scale), None)
+        if drawn == stored and unit:
+            marks = (
+                parsing.split_currency(one)[1] if unit.currency else "." in one
+                for one in _parts(typed)
+            )
+            if not all(marks):
+                cause = _("This was shown as it is stored, but is money. Type the amount as in %s.")
+                self.add_error(field, cause % unit.amount(unit.to_stored(Decimal(100))))
+        elif typed == drawn and drawn not in (stored, "") and not units:
+            cause = _(
+                "No recent request gives its unit. Type it as the agent sends it, such as %s."
+            )
+            self.add_error(field, cause % stored)
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
         try:
@@ -339,12 +344,12 @@ class PolicyForm(forms.Form):
 def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
     if rule is None:
         return Amounts(workspace, [])
-    return Amounts(
-        workspace,
-        rule.action_names,
-        [value for item in rule.conditions for value in item.wanted],
-        rule.agent,
-    )
+    values = [one for item in rule.conditions if item.operator in _REQUIRING for one in item.wanted]
+    return Amounts(workspace, rule.action_names, values, rule.agent)
+
+
+def _parts(typed: str) -> list[str]:
+    return [part.strip() for part in typed.split(";") if part.strip()]
 
 
 def _suffix(stage: int) -> str:
