@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db.models import Q
@@ -18,6 +19,7 @@ from approvals.actions.tree import Node
 from approvals.forms import parsing
 from approvals.models import ApprovalRequest
 from supervaize.protocol.money import MONEY_KEYWORD
+from supervaize.protocol.policies import Operator
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.models import Workspace
 
@@ -29,6 +31,15 @@ _LOOKED_THROUGH = 1000
 _IN_USE_FOR = timedelta(days=90)
 # An agent's key in the database, and an action's name.
 _Source = tuple[int, str]
+_REQUIRING = (Operator.IS, Operator.IN)
+
+
+class Comparison(NamedTuple):
+    """One of a policy's conditions, as stored or as typed so far."""
+
+    argument: str
+    operator: str
+    values: Sequence[str]
 
 
 @dataclass
@@ -38,22 +49,25 @@ class Amounts:
     workspace: Workspace
     # Names, or * patterns.
     actions: Sequence[str]
-    # The values that the policy's conditions require. Those that are currencies settle the unit.
-    values: Iterable[str] = ()
+    # The policy's conditions. Those on an amount's currency bear on its unit.
+    comparisons: Sequence[Comparison] = ()
     agent: str | None = None
 
     def units(self, argument: str) -> list[Unit]:
-        """What the argument has been counted in, latest first."""
+        """What the argument is counted in, latest first."""
         nodes = self._money(argument)
-        named = (self._in_currency(nodes, value) for value in self.values if len(value) == 3)
-        stated = list(dict.fromkeys(unit for units in named for unit in units))
-        return stated or list(dict.fromkeys(node.unit for node in nodes if node.unit))
+        return list(dict.fromkeys(unit for node in nodes for unit in self._units_of(node)))
 
     @property
     def scope(self) -> tuple[object, ...]:
         """What a manager chooses that settles the units: the agent, actions and currencies."""
-        codes = {value.upper() for value in self.values if len(value) == 3 and value.isalpha()}
-        return self.agent or None, set(self.actions), codes
+        on_currencies = {
+            (one.argument, one.operator, value.upper())
+            for one in self.comparisons
+            for value in one.values
+            if len(value) <= 3 and value.isalpha()
+        }
+        return self.agent or None, set(self.actions), on_currencies
 
     @property
     def paths(self) -> list[str]:
@@ -80,7 +94,7 @@ class Amounts:
     def read(self, argument: str, typed: str) -> str:
         """The stored value of an amount that was typed in major units."""
         text, code = parsing.split_currency(typed)
-        units = self._in_currency(self._money(argument), code) if code else self.units(argument)
+        units = self._in_currency(argument, code) if code else self.units(argument)
         if not units:
             raise ValidationError(_("This amount is not counted in %s.") % code)
         if len({unit.scale for unit in units}) > 1:
@@ -89,6 +103,11 @@ class Amounts:
                     "Recent requests count this in different units. "
                     "Add its currency, as in 100 %s, and name the action."
                 )
+                % units[0].currency
+            )
+        if not code and self._is_currency_open(argument):
+            raise ValidationError(
+                _("The conditions allow several currencies. Add its currency, as in 100 %s.")
                 % units[0].currency
             )
         unit = units[0]
@@ -104,21 +123,44 @@ class Amounts:
             raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
         return format_decimal(stored.to_integral_value() if unit.in_minor_units else stored)
 
-    @staticmethod
-    def _in_currency(nodes: list[Node], code: str) -> list[Unit]:
-        stated = (node.declared[MONEY_KEYWORD] for node in nodes)
-        units = (
-            Unit.of(code, money.get("minor_units"))
-            for money in stated
-            if (money.get("currency") or code).upper() == code.upper()
+    def _units_of(self, node: Node) -> list[Unit]:
+        return self._required_units(node) or list(filter(None, [node.unit]))
+
+    def _on_currency(self, node: Node) -> list[Comparison]:
+        """The conditions on the argument that holds this amount's currency."""
+        name = node.declared[MONEY_KEYWORD].get("currency_from")
+        return [one for one in self.comparisons if name in (one.argument, *one.argument.split("."))]
+
+    def _required_units(self, node: Node) -> list[Unit]:
+        required = (one for one in self._on_currency(node) if one.operator in _REQUIRING)
+        minor_units = node.declared[MONEY_KEYWORD].get("minor_units")
+        units = (Unit.of(code, minor_units) for one in required for code in one.values if code)
+        return [unit for unit in units if unit.is_known]
+
+    def _is_currency_open(self, argument: str) -> bool:
+        """Whether the conditions speak of the currency, which sets the scale, but require none."""
+        return any(
+            node.declared[MONEY_KEYWORD].get("minor_units") is True
+            and self._on_currency(node)
+            and not self._required_units(node)
+            for node in self._money(argument)
         )
+
+    def _in_currency(self, argument: str, code: str) -> list[Unit]:
+        units = []
+        for node in self._money(argument):
+            money = node.declared[MONEY_KEYWORD]
+            required = [unit.currency for unit in self._required_units(node)]
+            if code in (required or [(money.get("currency") or code).upper()]):
+                units.append(Unit.of(code, money.get("minor_units")))
         return list(dict.fromkeys(unit for unit in units if unit.is_known))
 
     def _money(self, argument: str) -> list[Node]:
         return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
 
     def _shown_in(self, argument: str) -> list[Unit]:
-        return [] if self._is_also_unmarked(argument) else self.units(argument)
+        is_in_doubt = self._is_also_unmarked(argument) or self._is_currency_open(argument)
+        return [] if is_in_doubt else self.units(argument)
 
     def _is_also_unmarked(self, argument: str) -> bool:
         """Whether some agent last sent the argument without saying that it is money."""

@@ -10,6 +10,7 @@ from tests.support.clients import form_of, form_step, payment, refund
 LARGE = {"argument_0": "amount", "operator_0": "gte", "value_0": "50000"}
 SMALL = {"name": "Small", "effect": "approve", "argument_0": "amount", "operator_0": "lte"}
 IN_CENTS = {"amount": {"x-money": {"currency": "EUR", "minor_units": True}}}
+BY_CURRENCY = {"amount": {"x-money": {"currency_from": "currency", "minor_units": True}}}
 
 
 def test_a_policy_that_refuses_requests_says_so_everywhere(tenant, bot, reviewer, open_page):
@@ -170,9 +171,8 @@ def test_a_threshold_that_agents_count_differently_is_shown_as_stored(tenant, bo
     ("operator", "codes"), [("not_in", "EUR; USD"), ("in", "EUR; JPY"), ("ne", "EUR")]
 )
 def test_only_one_required_currency_settles_the_unit(tenant, bot, open_page, operator, codes):
-    by_currency = {"amount": {"x-money": {"currency_from": "currency", "minor_units": True}}}
     for currency in ("EUR", "JPY"):
-        bot.ask(**payment(by_currency, amount=500, currency=currency))
+        bot.ask(**payment(BY_CURRENCY, amount=500, currency=currency))
     second = {"argument_1": "currency", "operator_1": operator, "value_1": codes}
     page = (
         open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "500"}).press("Save")
@@ -202,3 +202,64 @@ def test_choosing_the_agent_rescales_no_untouched_amount(
     page.fill({"agent": chosen}).press("Save").fill({"value_0": retyped}).press("Save")
     rule = tenant.workspace.policies.get().rule
     assert (rule.agent, rule.conditions[0].value) == (chosen, "10000")
+
+
+@pytest.mark.parametrize(
+    ("seen", "argument", "operator", "value", "typed"),
+    [
+        ("EUR", "currency", "ne", "EUR", "500 JPY"),
+        ("EUR", "currency", "starts_with", "JP", "500 JPY"),
+        ("EUR", "currency", "eq", "JPY", "500"),
+        ("JPY", "to", "eq", "USD", "500"),
+    ],
+)
+def test_yen_are_never_read_as_cents(
+    tenant, bot, open_page, seen, argument, operator, value, typed
+):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency=seen, to=value))
+    second = {"argument_1": argument, "operator_1": operator, "value_1": value}
+    page = open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "500"})
+    page = page.press("Save")
+    if typed != "500":
+        page.fill({"value_0": typed}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == "500"
+
+
+def test_an_amount_in_a_currency_that_the_policy_excludes_is_refused(tenant, bot, open_page):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency="EUR"))
+    second = {"argument_1": "currency", "operator_1": "eq", "value_1": "JPY"}
+    page = open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "100.00 EUR"})
+    assert "not counted in EUR" in page.press("Save")
+
+
+@pytest.mark.parametrize("operator", ["lte", "ne"])
+@pytest.mark.parametrize(
+    ("theirs", "before", "change", "after"),
+    [
+        (None, "bot", {"agent": "other"}, "90"),
+        (None, "bot", {"agent": "other", "value_0": "90.00", "budget_limit": "90.00"}, "90"),
+        ({"currency": "EUR"}, None, {"agent": "other"}, "90"),
+        ({"currency": "EUR"}, None, {"agent": "bot"}, "9000"),
+    ],
+)
+def test_an_amount_whose_unit_changes_must_be_typed_again(
+    tenant, bot, open_page, operator, theirs, before, change, after
+):
+    bot.ask(**payment({"amount": {"x-money": {"minor_units": 2}}}, amount=8990))
+    marked = {"amount": {"x-money": theirs}} if theirs else {}
+    tenant.agent_key("other").ask(**payment(marked, amount="89.90"))
+    most = [{"argument": "amount", "operator": operator, "value": "10000.0"}]
+    budget = {"limit": "10000.0", "hours": 1, "argument": "amount"}
+    tenant.policy("Small", effect="approve", agent=before, conditions=most, budget=budget)
+    page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+    page = page.fill(change).press("Save")
+    assert page.words.count("is now counted differently") >= 2
+    page = page.fill({"budget_limit": "90"}).press("Save")
+    assert tenant.workspace.policies.get().rule.agent == before
+    page.fill({"value_0": "90"}).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.agent, rule.conditions[0].value, rule.budget.limit) == (
+        change["agent"],
+        after,
+        after,
+    )

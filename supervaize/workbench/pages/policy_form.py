@@ -1,5 +1,6 @@
 """A policy as a form, with no JSON to write."""
 
+from copy import copy
 from decimal import Decimal
 from typing import Any
 
@@ -7,10 +8,11 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext_lazy as _
 
+from approvals.actions.money import as_number
 from approvals.forms import parsing
 from approvals.models import Policy
 from approvals.people import People
-from approvals.policies.amounts import Amounts
+from approvals.policies.amounts import Amounts, Comparison
 from approvals.policies.wording import OPERATORS, OVER
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid
@@ -20,7 +22,6 @@ from supervaize.protocol.policies import (
     ORDERING,
     Condition,
     Effect,
-    Operator,
     Over,
     PolicyRule,
 )
@@ -28,7 +29,6 @@ from supervaize.protocol.values import format_decimal, format_number
 from supervaize.workbench.inputs import NumberField, offer, suggesting, ticks
 from supervaize.workspaces.models import Workspace
 
-_REQUIRING = (Operator.IS, Operator.IN)
 EFFECTS = {
     Effect.REVIEW.value: _("Send it to reviewers"),
     Effect.APPROVE.value: _("Approve it at once"),
@@ -112,7 +112,9 @@ class PolicyForm(forms.Form):
         self._workspace, self._stored = workspace, policy.rule if policy else None
         self._amounts = amounts_of(workspace, self._stored)
         initial = _initial_of(policy, self._amounts) if policy else {}
-        super().__init__(data, initial=initial)
+        # A copy, since an amount in doubt is emptied.
+        self._data = copy(data)
+        super().__init__(self._data, initial=initial)
         self.fields["name"].disabled = policy is not None
         offer(self, "agent", [("", _("Any agent")), *workspace.agents.values_list("slug", "name")])
         kept = [
@@ -158,13 +160,19 @@ class PolicyForm(forms.Form):
     def clean(self) -> None:
         typed = self.cleaned_data
         actions = self._actions()
-        rows = (row for row in self._rows if typed.get(f"operator_{row}") in _REQUIRING)
-        values = [part for row in rows for part in _parts(typed.get(f"value_{row}", ""))]
+        compared = [
+            Comparison(
+                typed.get(f"argument_{row}", ""),
+                typed.get(f"operator_{row}", ""),
+                _parts(typed.get(f"value_{row}", "")),
+            )
+            for row in self._rows
+        ]
         drawn_for = self._amounts.scope
         self._amounts = Amounts(
             self._workspace,
             actions.get("actions") or list(actions.values()),
-            values,
+            compared,
             typed.get("agent"),
         )
         self._has_same_scope = self._amounts.scope == drawn_for
@@ -265,15 +273,14 @@ class PolicyForm(forms.Form):
             self.add_error("budget_limit", _("A budget needs its limit and its hours."))
             return None
         stored = self._stored and self._stored.budget
-        is_as_drawn = stored and self._is_as_drawn(
-            limit, drawn, self._amounts.as_input(argument or "", stored.limit)
-        )
+        drawn_now = self._amounts.as_input(argument, stored.limit) if stored else ""
+        is_as_drawn = self._is_as_drawn(limit, drawn, drawn_now)
         if stored and is_as_drawn and stored.argument == (argument or None):
             limit = stored.limit
+        elif drawn not in ("", drawn_now) and not self._names_its_unit(argument, limit):
+            self._ask_again("budget_limit", "drawn_budget_limit", argument, drawn_now)
         else:
-            if stored:
-                self._refuse_rescaling("budget_limit", argument, drawn, stored.limit)
-            limit = self._read_number("budget_limit", argument or "", limit)
+            limit = self._read_number("budget_limit", argument, limit)
         return {"limit": limit, "hours": hours, "argument": argument or None, "per": per or None}
 
     def _condition(self, row: int) -> dict[str, Any] | None:
@@ -287,15 +294,20 @@ class PolicyForm(forms.Form):
         condition = {"argument": argument, "operator": operator, "over": over or None}
         counted = "" if over == Over.COUNT else argument
         stored = next(iter(self._stored.conditions[row:]), None) if self._stored else None
+        drawn_now = _as_input(self._amounts, counted, stored) if stored else ""
         if (
             stored
-            and self._is_as_drawn(typed, drawn, _as_input(self._amounts, counted, stored))
+            and self._is_as_drawn(typed, drawn, drawn_now)
             and (stored.argument, stored.operator in LISTING, stored.over == Over.COUNT)
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
-        if stored and operator not in ON_TEXT:
-            self._refuse_rescaling(f"value_{row}", counted, drawn, "; ".join(stored.wanted))
+        if drawn not in ("", drawn_now) and not self._names_its_unit(counted, typed):
+            self._ask_again(f"value_{row}", f"drawn_{row}", counted, drawn_now)
+            return None
+        if not typed and as_number(drawn) is not None:
+            self.add_error(f"value_{row}", _("Type the value to compare with."))
+            return None
         is_number = (
             operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
         )
@@ -313,23 +325,20 @@ class PolicyForm(forms.Form):
         """Whether a value was left alone and still means the same. It then stays as stored."""
         return typed == drawn != "" and (self._has_same_scope or drawn == drawn_now)
 
-    def _refuse_rescaling(self, field: str, argument: str, drawn: str, stored: str) -> None:
-        """Refuse an amount that was drawn in one unit, and would silently be read in another."""
-        typed, units = self.cleaned_data.get(field, ""), self._amounts.units(argument)
-        unit = next((one for one in units if one.scale), None)
-        if drawn == stored and unit:
-            marks = (
-                parsing.split_currency(one)[1] if unit.currency else "." in one
-                for one in _parts(typed)
-            )
-            if not all(marks):
-                cause = _("This was shown as it is stored, but is money. Type the amount as in %s.")
-                self.add_error(field, cause % unit.amount(unit.to_stored(Decimal(100))))
-        elif typed == drawn and drawn not in (stored, "") and not units:
-            cause = _(
-                "No recent request gives its unit. Type it as the agent sends it, such as %s."
-            )
-            self.add_error(field, cause % stored)
+    def _names_its_unit(self, argument: str, typed: str) -> bool:
+        codes = [parsing.split_currency(part)[1] for part in _parts(typed)]
+        return bool(codes and all(codes) and self._amounts.units(argument))
+
+    def _ask_again(self, field: str, hidden: str, argument: str, drawn_now: str) -> None:
+        """Empty an amount whose unit has changed since it was drawn, rather than guess at it."""
+        was = self.cleaned_data[field] or self.cleaned_data[hidden]
+        self.add_error(field, _("This was %s, but it is now counted differently.") % was)
+        if units := self._amounts.units(argument):
+            example = units[0].amount(units[0].to_stored(Decimal(100)))
+            self.add_error(field, _("Type the amount as in %s.") % example)
+        else:
+            self.add_error(field, _("Type it as the agent sends it: in cents, if it counts cents."))
+        self._data[field], self._data[hidden] = "", drawn_now
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
         try:
@@ -344,8 +353,8 @@ class PolicyForm(forms.Form):
 def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
     if rule is None:
         return Amounts(workspace, [])
-    values = [one for item in rule.conditions if item.operator in _REQUIRING for one in item.wanted]
-    return Amounts(workspace, rule.action_names, values, rule.agent)
+    compared = [Comparison(one.argument, one.operator, one.wanted) for one in rule.conditions]
+    return Amounts(workspace, rule.action_names, compared, rule.agent)
 
 
 def _parts(typed: str) -> list[str]:
