@@ -112,20 +112,26 @@ class Node:
         if money is None or self.is_container:
             return None
         currency = money.get("currency")
-        if name := money.get("currency_from"):
-            # In a list of amounts, the list's siblings are the amount's.
-            holder = self.parent
-            while holder and isinstance(holder.value, list):
-                holder = holder.parent
-            places = [node.child(name) for node in (holder, self.tree.root) if node]
-            given = [place.value for place in places if place.is_present]
-            defaults = [
-                place.declared["default"] for place in places if "default" in place.declared
-            ]
-            currency = next(iter(given + defaults), None)
+        if place := self.currency_argument:
+            currency = place.value if place.is_present else place.declared.get("default")
             if not isinstance(currency, str) or not currency.strip():
                 return Unit("", is_known=False)
         return Unit.of(currency, money.get("minor_units"))
+
+    @cached_property
+    def currency_argument(self) -> "Node | None":
+        """The argument that holds this amount's currency, if `currency_from` names one."""
+        name = (self.declared.get(MONEY_KEYWORD) or {}).get("currency_from")
+        if not name:
+            return None
+        # In a list of amounts, the list's siblings are the amount's.
+        holder = self.parent
+        while holder and isinstance(holder.value, list):
+            holder = holder.parent
+        places = [node.child(name) for node in (holder, self.tree.root) if node]
+        given = [place for place in places if place.is_present]
+        with_default = [place for place in places if "default" in place.declared]
+        return (given + with_default + places)[0]
 
     @property
     def amount(self) -> Decimal | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -32,6 +33,7 @@ _IN_USE_FOR = timedelta(days=90)
 # An agent's key in the database, and an action's name.
 _Source = tuple[int, str]
 _REQUIRING = (Operator.IS, Operator.IN)
+_EXCLUDING = (Operator.IS_NOT, Operator.NOT_IN)
 
 
 class Comparison(NamedTuple):
@@ -40,6 +42,17 @@ class Comparison(NamedTuple):
     argument: str
     operator: str
     values: Sequence[str]
+
+    def allows(self, currency: str) -> bool:
+        """Whether a currency's code, in capitals, meets it."""
+        codes = tuple(value.strip().upper() for value in self.values)
+        results: dict[str, bool] = {
+            **dict.fromkeys(_REQUIRING, currency in codes),
+            **dict.fromkeys(_EXCLUDING, currency not in codes),
+            Operator.STARTS_WITH: currency.startswith(codes),
+            Operator.ENDS_WITH: currency.endswith(codes),
+        }
+        return results.get(self.operator, True)
 
 
 @dataclass
@@ -91,23 +104,28 @@ class Amounts:
             else stored
         )
 
+    def how_to_type(self, argument: str) -> str:
+        units = self.units(argument)
+        if not units:
+            return _("Type it as the agent sends it: in cents, if it counts cents.")
+        if self._is_currency_open(argument):
+            return _("The conditions allow several currencies. Add its currency after the amount.")
+        return _("Type the amount as in %s.") % units[0].amount(units[0].to_stored(Decimal(100)))
+
     def read(self, argument: str, typed: str) -> str:
         """The stored value of an amount that was typed in major units."""
         text, code = parsing.split_currency(typed)
         units = self._in_currency(argument, code) if code else self.units(argument)
         if not units:
             raise ValidationError(_("This amount is not counted in %s.") % code)
+        if not code and self._is_currency_open(argument):
+            raise ValidationError(self.how_to_type(argument))
         if len({unit.scale for unit in units}) > 1:
             raise ValidationError(
                 _(
                     "Recent requests count this in different units. "
                     "Add its currency, as in 100 %s, and name the action."
                 )
-                % units[0].currency
-            )
-        if not code and self._is_currency_open(argument):
-            raise ValidationError(
-                _("The conditions allow several currencies. Add its currency, as in 100 %s.")
                 % units[0].currency
             )
         unit = units[0]
@@ -128,14 +146,24 @@ class Amounts:
 
     def _on_currency(self, node: Node) -> list[Comparison]:
         """The conditions on the argument that holds this amount's currency."""
-        name = node.declared[MONEY_KEYWORD].get("currency_from")
-        return [one for one in self.comparisons if name in (one.argument, *one.argument.split("."))]
+        if node.currency_argument is None:
+            return []
+        path = _path_of(node.currency_argument)
+        return [
+            one for one in self.comparisons if path in (one.argument, _in_any_row(one.argument))
+        ]
 
     def _required_units(self, node: Node) -> list[Unit]:
         required = (one for one in self._on_currency(node) if one.operator in _REQUIRING)
         minor_units = node.declared[MONEY_KEYWORD].get("minor_units")
-        units = (Unit.of(code, minor_units) for one in required for code in one.values if code)
-        return [unit for unit in units if unit.is_known]
+        codes = (code.strip().upper() for one in required for code in one.values)
+        return [Unit.of(code, minor_units) for code in codes if code and self._allows(node, code)]
+
+    def _allows(self, node: Node, code: str) -> bool:
+        fixed = None if node.currency_argument else node.declared[MONEY_KEYWORD].get("currency")
+        return (fixed or code).strip().upper() == code and all(
+            one.allows(code) for one in self._on_currency(node)
+        )
 
     def _is_currency_open(self, argument: str) -> bool:
         """Whether the conditions speak of the currency, which sets the scale, but require none."""
@@ -149,11 +177,10 @@ class Amounts:
     def _in_currency(self, argument: str, code: str) -> list[Unit]:
         units = []
         for node in self._money(argument):
-            money = node.declared[MONEY_KEYWORD]
-            required = [unit.currency for unit in self._required_units(node)]
-            if code in (required or [(money.get("currency") or code).upper()]):
-                units.append(Unit.of(code, money.get("minor_units")))
-        return list(dict.fromkeys(unit for unit in units if unit.is_known))
+            unit = Unit.of(code, node.declared[MONEY_KEYWORD].get("minor_units"))
+            if self._allows(node, code) and (unit.is_known or unit in self._required_units(node)):
+                units.append(unit)
+        return list(dict.fromkeys(units))
 
     def _money(self, argument: str) -> list[Node]:
         return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
@@ -167,8 +194,7 @@ class Amounts:
         return not all(node.unit for node in dict(reversed(self._at(argument))).values())
 
     def _at(self, argument: str) -> list[tuple[_Source, Node]]:
-        in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
-        return self._nodes.get(argument) or self._nodes.get(in_any_row, [])
+        return self._nodes.get(argument) or self._nodes.get(_in_any_row(argument), [])
 
     def _recent_requests(self) -> Iterable[ApprovalRequest]:
         """The latest few, and each agent's last one of each action. The latest comes first."""
@@ -200,5 +226,13 @@ class Amounts:
                 inner = node.children if isinstance(node.value, dict) else [node.child(0)]
                 left += [(source, child) for child in inner]
             elif node.is_present:
-                found.setdefault(".".join(generalized(node.path)), []).append((source, node))
+                found.setdefault(_path_of(node), []).append((source, node))
         return found
+
+
+def _path_of(node: Node) -> str:
+    return ".".join(generalized(node.path))
+
+
+def _in_any_row(argument: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)

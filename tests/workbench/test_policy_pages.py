@@ -225,9 +225,15 @@ def test_yen_are_never_read_as_cents(
     assert tenant.workspace.policies.get().rule.conditions[0].value == "500"
 
 
-def test_an_amount_in_a_currency_that_the_policy_excludes_is_refused(tenant, bot, open_page):
+@pytest.mark.parametrize(
+    ("operator", "value"),
+    [("eq", "JPY"), ("eq", "BTC"), ("ne", "eur"), ("not_in", "USD; EUR"), ("starts_with", "JP")],
+)
+def test_an_amount_in_a_currency_that_the_policy_excludes_is_refused(
+    tenant, bot, open_page, operator, value
+):
     bot.ask(**payment(BY_CURRENCY, amount=500, currency="EUR"))
-    second = {"argument_1": "currency", "operator_1": "eq", "value_1": "JPY"}
+    second = {"argument_1": "currency", "operator_1": operator, "value_1": value}
     page = open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "100.00 EUR"})
     assert "not counted in EUR" in page.press("Save")
 
@@ -263,3 +269,72 @@ def test_an_amount_whose_unit_changes_must_be_typed_again(
         after,
         after,
     )
+
+
+@pytest.fixture
+def in_cents_and_unmarked(tenant, bot):
+    bot.ask(**payment({"amount": {"x-money": {"minor_units": 2}}}, amount=8990))
+    tenant.agent_key("other").ask(**payment(amount="89.90"))
+
+
+@pytest.fixture
+def edit(tenant, open_page):
+    """Opens the page of a new policy with one condition, which is by default on the amount."""
+
+    def opened(condition=None, **rule):
+        condition = condition or {"argument": "amount", "operator": "lte", "value": "10000"}
+        tenant.policy("Small", effect="approve", conditions=[condition], **rule)
+        return open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+
+    return opened
+
+
+@pytest.mark.usefixtures("in_cents_and_unmarked")
+def test_a_retyped_amount_is_never_taken_for_an_untouched_one(tenant, edit):
+    page = edit(agent="other", budget={"limit": "10000", "hours": 1, "argument": "amount"})
+    retyped = {"value_0": "100.00", "budget_limit": "100.00"}
+    page = page.fill({"agent": "bot"}).press("Save")
+    page = page.fill({**retyped, "agent": "other"}).press("Save")
+    assert page.words.count("is now counted differently") >= 2
+    page.fill(retyped).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.conditions[0].value, rule.budget.limit) == ("100.00", "100.00")
+
+
+@pytest.mark.usefixtures("in_cents_and_unmarked")
+def test_an_unreadable_amount_whose_unit_changes_is_asked_for_again(edit):
+    page = edit(agent="bot").fill({"agent": "other", "value_0": "9\x000"}).press("Save")
+    assert "This was 100.00" in page
+
+
+@pytest.mark.usefixtures("in_cents_and_unmarked")
+@pytest.mark.parametrize(
+    ("condition", "change", "wanted"),
+    [
+        ({"operator": "eq", "value": "Acme "}, {"value_0": "Other"}, ["Other"]),
+        ({"operator": "in", "values": ["a", "b "]}, {"agent": "other"}, ["a", "b "]),
+        (None, {"argument_0": "payee", "operator_0": "eq", "value_0": "Acme"}, ["Acme"]),
+    ],
+)
+def test_text_has_no_unit_to_ask_about(tenant, edit, condition, change, wanted):
+    edit(condition and {"argument": "payee", **condition}, agent="bot").fill(change).press("Save")
+    rule = tenant.workspace.policies.get().rule
+    assert (rule.agent, [*rule.conditions[0].wanted]) == (change.get("agent", "bot"), wanted)
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "stored"), [("JPY", "EUR", "500"), ("EUR", "JPY", "50000")]
+)
+def test_another_objects_currency_settles_nothing(tenant, bot, open_page, own, other, stored):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency=own, payout={"currency": other}))
+    second = {"argument_1": "payout.currency", "operator_1": "eq", "value_1": other}
+    open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "500"}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == stored
+
+
+@pytest.mark.parametrize("typed", ["500", "500 BTC"])
+def test_an_amount_in_an_unknown_currency_is_typed_as_stored(tenant, bot, open_page, typed):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency="EUR"))
+    second = {"argument_1": "currency", "operator_1": "eq", "value_1": "BTC"}
+    open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": typed}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == "500"

@@ -1,7 +1,6 @@
 """A policy as a form, with no JSON to write."""
 
 from copy import copy
-from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -105,6 +104,8 @@ class PolicyForm(forms.Form):
         _("For each value of"), _("Such as customer_id. Leave it empty for one budget in all.")
     )
     drawn_budget_limit = _hidden()
+    # Once set, the hidden amounts are no longer those of the stored policy's scope.
+    asked_again = _hidden()
 
     def __init__(
         self, workspace: Workspace, people: People, data: Any, policy: Policy | None
@@ -145,7 +146,7 @@ class PolicyForm(forms.Form):
         stages = [group(_STAGE_FIELDS, suffix) for suffix in self._stages]
         return {
             "naming": group(("name", "enabled")),
-            "scope": group(("agent", "action")),
+            "scope": group(("agent", "action", "asked_again")),
             "conditions": [group(_CONDITION_FIELDS, f"_{row}") for row in self._rows],
             "effect": group(("effect",)),
             "first_stage": stages[0],
@@ -175,7 +176,7 @@ class PolicyForm(forms.Form):
             compared,
             typed.get("agent"),
         )
-        self._has_same_scope = self._amounts.scope == drawn_for
+        self._has_same_scope = self._amounts.scope == drawn_for and not typed.get("asked_again")
         conditions = [found for row in self._rows if (found := self._condition(row))]
         people, budget = self._people(), self._budget()
         if bool(typed.get("after_hours")) != bool(typed.get("escalate_to")):
@@ -302,15 +303,21 @@ class PolicyForm(forms.Form):
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
-        if drawn not in ("", drawn_now) and not self._names_its_unit(counted, typed):
+        is_number = (
+            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
+        )
+        is_still_an_amount = (
+            stored
+            and any(as_number(value) is not None for value in stored.wanted)
+            and (is_number or stored.argument == argument)
+        )
+        has_new_unit = is_still_an_amount and drawn not in ("", drawn_now)
+        if has_new_unit and not self._names_its_unit(counted, typed):
             self._ask_again(f"value_{row}", f"drawn_{row}", counted, drawn_now)
             return None
         if not typed and as_number(drawn) is not None:
             self.add_error(f"value_{row}", _("Type the value to compare with."))
             return None
-        is_number = (
-            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
-        )
         if operator in LISTING and not is_number and "," in typed and ";" not in typed:
             cause = _(
                 "Put semicolons between values. If this is one value, put a semicolon after it."
@@ -331,14 +338,10 @@ class PolicyForm(forms.Form):
 
     def _ask_again(self, field: str, hidden: str, argument: str, drawn_now: str) -> None:
         """Empty an amount whose unit has changed since it was drawn, rather than guess at it."""
-        was = self.cleaned_data[field] or self.cleaned_data[hidden]
+        was = self.cleaned_data.get(field) or self.cleaned_data[hidden]
         self.add_error(field, _("This was %s, but it is now counted differently.") % was)
-        if units := self._amounts.units(argument):
-            example = units[0].amount(units[0].to_stored(Decimal(100)))
-            self.add_error(field, _("Type the amount as in %s.") % example)
-        else:
-            self.add_error(field, _("Type it as the agent sends it: in cents, if it counts cents."))
-        self._data[field], self._data[hidden] = "", drawn_now
+        self.add_error(field, self._amounts.how_to_type(argument))
+        self._data[field], self._data[hidden], self._data["asked_again"] = "", drawn_now, "yes"
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
         try:
@@ -366,7 +369,8 @@ def _suffix(stage: int) -> str:
 
 
 def _as_input(amounts: Amounts, argument: str, condition: Condition) -> str:
-    return "; ".join(amounts.as_input(argument, value) for value in condition.wanted)
+    # Stripped, as it will be when it comes back.
+    return "; ".join(amounts.as_input(argument, value) for value in condition.wanted).strip()
 
 
 def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
@@ -391,6 +395,6 @@ def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
         counted = "" if condition.over == Over.COUNT else condition.argument
         shown = _as_input(amounts, counted, condition)
         initial |= {f"value_{row}": shown, f"drawn_{row}": shown}
-        if shown != (as_stored := "; ".join(condition.wanted)):
+        if shown != (as_stored := "; ".join(condition.wanted).strip()):
             initial[f"note_{row}"] = _("Stored as %s") % as_stored
     return initial
