@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db.models import Q
@@ -15,7 +15,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals.actions.money import Unit, as_number
-from approvals.actions.paths import generalized
+from approvals.actions.paths import EACH, generalized
 from approvals.actions.tree import Node
 from approvals.forms import parsing
 from approvals.models import ApprovalRequest
@@ -56,6 +56,52 @@ class Comparison(NamedTuple):
 
 
 @dataclass
+class _Amount:
+    """An amount in one recent request, with the policy's conditions on its currency."""
+
+    node: Node
+    on_currency: Sequence[Comparison]
+
+    @property
+    def units(self) -> list[Unit]:
+        """Those that the conditions require, or else the request's own if it is known."""
+        sent = self.node.unit
+        if self._required or not (sent and sent.is_known):
+            return self._required
+        return [sent if self._allows(sent.currency) else self._unit("")]
+
+    @property
+    def is_currency_open(self) -> bool:
+        """Whether the conditions speak of the currency, which sets the scale, but require none."""
+        sets_scale = self._money.get("minor_units") is True
+        return sets_scale and bool(self.on_currency) and not self._required
+
+    def unit_in(self, code: str) -> Unit | None:
+        """Its unit in that currency, unless the schema or the conditions rule the currency out."""
+        fixed = None if self.node.currency_argument else self._money.get("currency")
+        if (fixed or code).strip().upper() != code or not self._allows(code):
+            return None
+        unit = self._unit(code)
+        return unit if unit.is_known or unit in self._required else None
+
+    @property
+    def _money(self) -> dict[str, Any]:
+        return dict(self.node.declared[MONEY_KEYWORD])
+
+    @cached_property
+    def _required(self) -> list[Unit]:
+        requiring = (one for one in self.on_currency if one.operator in _REQUIRING)
+        codes = (code.strip().upper() for one in requiring for code in one.values)
+        return [self._unit(code) for code in codes if code and self._allows(code)]
+
+    def _allows(self, code: str) -> bool:
+        return all(one.allows(code) for one in self.on_currency)
+
+    def _unit(self, code: str) -> Unit:
+        return Unit.of(code, self._money.get("minor_units"))
+
+
+@dataclass
 class Amounts:
     """What the recent requests of one action, or of any, say of their money."""
 
@@ -68,8 +114,7 @@ class Amounts:
 
     def units(self, argument: str) -> list[Unit]:
         """What the argument is counted in, latest first."""
-        nodes = self._money(argument)
-        return list(dict.fromkeys(unit for node in nodes for unit in self._units_of(node)))
+        return list(dict.fromkeys(unit for one in self._money(argument) for unit in one.units))
 
     @property
     def scope(self) -> tuple[object, ...]:
@@ -78,7 +123,7 @@ class Amounts:
             (one.argument, one.operator, value.upper())
             for one in self.comparisons
             for value in one.values
-            if len(value) <= 3 and value.isalpha()
+            if value.isalpha()
         }
         return self.agent or None, set(self.actions), on_currencies
 
@@ -115,7 +160,9 @@ class Amounts:
     def read(self, argument: str, typed: str) -> str:
         """The stored value of an amount that was typed in major units."""
         text, code = parsing.split_currency(typed)
-        units = self._in_currency(argument, code) if code else self.units(argument)
+        units = self.units(argument)
+        if code:
+            units = [unit for one in self._money(argument) if (unit := one.unit_in(code))]
         if not units:
             raise ValidationError(_("This amount is not counted in %s.") % code)
         if not code and self._is_currency_open(argument):
@@ -126,7 +173,7 @@ class Amounts:
                     "Recent requests count this in different units. "
                     "Add its currency, as in 100 %s, and name the action."
                 )
-                % units[0].currency
+                % next((unit.currency for unit in units if unit.is_known and unit.currency), "EUR")
             )
         unit = units[0]
         if unit.scale and self._is_also_unmarked(argument):
@@ -141,49 +188,28 @@ class Amounts:
             raise ValidationError(_("Use at most %d decimal places.") % unit.scale)
         return format_decimal(stored.to_integral_value() if unit.in_minor_units else stored)
 
-    def _units_of(self, node: Node) -> list[Unit]:
-        return self._required_units(node) or list(filter(None, [node.unit]))
-
-    def _on_currency(self, node: Node) -> list[Comparison]:
-        """The conditions on the argument that holds this amount's currency."""
-        if node.currency_argument is None:
-            return []
-        path = _path_of(node.currency_argument)
-        return [
-            one for one in self.comparisons if path in (one.argument, _in_any_row(one.argument))
-        ]
-
-    def _required_units(self, node: Node) -> list[Unit]:
-        required = (one for one in self._on_currency(node) if one.operator in _REQUIRING)
-        minor_units = node.declared[MONEY_KEYWORD].get("minor_units")
-        codes = (code.strip().upper() for one in required for code in one.values)
-        return [Unit.of(code, minor_units) for code in codes if code and self._allows(node, code)]
-
-    def _allows(self, node: Node, code: str) -> bool:
-        fixed = None if node.currency_argument else node.declared[MONEY_KEYWORD].get("currency")
-        return (fixed or code).strip().upper() == code and all(
-            one.allows(code) for one in self._on_currency(node)
-        )
-
     def _is_currency_open(self, argument: str) -> bool:
-        """Whether the conditions speak of the currency, which sets the scale, but require none."""
-        return any(
-            node.declared[MONEY_KEYWORD].get("minor_units") is True
-            and self._on_currency(node)
-            and not self._required_units(node)
-            for node in self._money(argument)
+        return any(amount.is_currency_open for amount in self._money(argument))
+
+    def _money(self, argument: str) -> list[_Amount]:
+        amounts = (
+            _Amount(node, self._on_currency(node, argument))
+            for _source, node in self._at(argument)
+            if node.unit
         )
+        return [amount for amount in amounts if amount.units]
 
-    def _in_currency(self, argument: str, code: str) -> list[Unit]:
-        units = []
-        for node in self._money(argument):
-            unit = Unit.of(code, node.declared[MONEY_KEYWORD].get("minor_units"))
-            if self._allows(node, code) and (unit.is_known or unit in self._required_units(node)):
-                units.append(unit)
-        return list(dict.fromkeys(units))
-
-    def _money(self, argument: str) -> list[Node]:
-        return [node for _source, node in self._at(argument) if node.unit and node.unit.is_known]
+    def _on_currency(self, node: Node, argument: str) -> list[Comparison]:
+        """The conditions on this amount's currency: in the argument's own row, or in every row."""
+        place = node.currency_argument
+        if place is None:
+            return []
+        keys = dict(enumerate(argument.split(".")))
+        in_its_row = ".".join(
+            keys.get(depth, EACH) if isinstance(key, int) else key
+            for depth, key in enumerate(place.path)
+        )
+        return [one for one in self.comparisons if one.argument in (in_its_row, _path_of(place))]
 
     def _shown_in(self, argument: str) -> list[Unit]:
         is_in_doubt = self._is_also_unmarked(argument) or self._is_currency_open(argument)
@@ -194,7 +220,8 @@ class Amounts:
         return not all(node.unit for node in dict(reversed(self._at(argument))).values())
 
     def _at(self, argument: str) -> list[tuple[_Source, Node]]:
-        return self._nodes.get(argument) or self._nodes.get(_in_any_row(argument), [])
+        in_any_row = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)
+        return self._nodes.get(argument) or self._nodes.get(in_any_row, [])
 
     def _recent_requests(self) -> Iterable[ApprovalRequest]:
         """The latest few, and each agent's last one of each action. The latest comes first."""
@@ -232,7 +259,3 @@ class Amounts:
 
 def _path_of(node: Node) -> str:
     return ".".join(generalized(node.path))
-
-
-def _in_any_row(argument: str) -> str:
-    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", argument)

@@ -338,3 +338,46 @@ def test_an_amount_in_an_unknown_currency_is_typed_as_stored(tenant, bot, open_p
     second = {"argument_1": "currency", "operator_1": "eq", "value_1": "BTC"}
     open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": typed}).press("Save")
     assert tenant.workspace.policies.get().rule.conditions[0].value == "500"
+
+
+def test_an_amount_moved_to_an_unmarked_argument_is_asked_for_again(bot, edit):
+    bot.ask(**payment(IN_CENTS, amount=8990, total=8990))
+    page = edit({"argument": "amount", "operator": "eq", "value": "10000"})
+    assert "This was 100.00 EUR" in page.fill({"argument_0": "total"}).press("Save")
+
+
+@pytest.mark.parametrize(("row", "stored"), [(0, "500"), (1, "50000")])
+def test_only_its_own_rows_currency_settles_a_unit(tenant, bot, open_page, row, stored):
+    legs = [{"amount": 500, "currency": "JPY"}, {"amount": 500, "currency": "EUR"}]
+    bot.ask(**payment({"legs": {"items": {"properties": BY_CURRENCY}}}, legs=legs))
+    typed = {
+        **{**SMALL, "argument_0": f"legs.{row}.amount", "value_0": "500"},
+        **{"argument_1": "legs.0.currency", "operator_1": "eq", "value_1": "JPY"},
+        **{"argument_2": "legs.1.currency", "operator_2": "eq", "value_2": "EUR"},
+    }
+    open_page("approvals_policy_add").fill(typed).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == stored
+
+
+def test_a_required_currency_needs_no_recent_request_in_it(tenant, bot, open_page):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency="BTC"))
+    second = {"argument_1": "currency", "operator_1": "eq", "value_1": "EUR"}
+    open_page("approvals_policy_add").fill({**SMALL, **second, "value_0": "100"}).press("Save")
+    assert tenant.workspace.policies.get().rule.conditions[0].value == "10000"
+
+
+def test_requiring_a_longer_code_changes_the_unit_too(bot, edit):
+    bot.ask(**payment(BY_CURRENCY, amount=500, currency="EUR"))
+    page = edit().fill({"argument_1": "currency", "operator_1": "eq", "value_1": "USDC"})
+    assert "not counted in EUR" in page.press("Save")
+
+
+def test_no_page_suggests_a_currency_that_the_form_would_refuse(bot, open_page):
+    in_cents = {"amount": {"x-money": {"currency_from": "currency", "minor_units": 2}}}
+    bot.ask(**payment(in_cents, amount=500, currency="EUR"))
+    typed = {**SMALL, "value_0": "100", "argument_1": "currency"}
+    page = open_page("approvals_policy_add").fill({**typed, "operator_1": "in"})
+    page = page.fill({"value_1": "USDC; EUR"}).press("Save")
+    assert "as in 100 EUR" in page
+    page = page.fill({"operator_1": "ne", "value_1": "EUR"}).press("Save")
+    assert "at most 100.00 (10000)" in page

@@ -303,21 +303,18 @@ class PolicyForm(forms.Form):
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
-        is_number = (
-            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
-        )
-        is_still_an_amount = (
-            stored
-            and any(as_number(value) is not None for value in stored.wanted)
-            and (is_number or stored.argument == argument)
-        )
-        has_new_unit = is_still_an_amount and drawn not in ("", drawn_now)
+        was_number = stored and any(as_number(value) is not None for value in stored.wanted)
+        is_text = typed and not any(map(str.isdigit, typed))
+        has_new_unit = was_number and not is_text and drawn not in ("", drawn_now)
         if has_new_unit and not self._names_its_unit(counted, typed):
             self._ask_again(f"value_{row}", f"drawn_{row}", counted, drawn_now)
             return None
         if not typed and as_number(drawn) is not None:
             self.add_error(f"value_{row}", _("Type the value to compare with."))
             return None
+        is_number = (
+            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
+        )
         if operator in LISTING and not is_number and "," in typed and ";" not in typed:
             cause = _(
                 "Put semicolons between values. If this is one value, put a semicolon after it."
