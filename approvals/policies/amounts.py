@@ -54,13 +54,23 @@ class Comparison(NamedTuple):
         }
         return results.get(self.operator, True)
 
+    def may_read(self, path: Sequence[str]) -> bool:
+        """Whether it names that path, in at least one of the same rows."""
+        keys = self.argument.split(".")
+        return len(keys) == len(path) and all(
+            ours == theirs or EACH in (ours, theirs)
+            for ours, theirs in zip(keys, path, strict=True)
+        )
+
 
 @dataclass
 class _Amount:
     """An amount in one recent request, with the policy's conditions on its currency."""
 
     node: Node
+    # Those on exactly the amount's rows. One on more rows, or on fewer, settles nothing.
     on_currency: Sequence[Comparison]
+    is_currency_compared: bool
 
     @property
     def units(self) -> list[Unit]:
@@ -74,7 +84,7 @@ class _Amount:
     def is_currency_open(self) -> bool:
         """Whether the conditions speak of the currency, which sets the scale, but require none."""
         sets_scale = self._money.get("minor_units") is True
-        return sets_scale and bool(self.on_currency) and not self._required
+        return sets_scale and self.is_currency_compared and not self._required
 
     def unit_in(self, code: str) -> Unit | None:
         """Its unit in that currency, unless the schema or the conditions rule the currency out."""
@@ -171,9 +181,8 @@ class Amounts:
             raise ValidationError(
                 _(
                     "Recent requests count this in different units. "
-                    "Add its currency, as in 100 %s, and name the action."
+                    "Add its currency after the amount, or choose the agent and name the action."
                 )
-                % next((unit.currency for unit in units if unit.is_known and unit.currency), "EUR")
             )
         unit = units[0]
         if unit.scale and self._is_also_unmarked(argument):
@@ -193,23 +202,23 @@ class Amounts:
 
     def _money(self, argument: str) -> list[_Amount]:
         amounts = (
-            _Amount(node, self._on_currency(node, argument))
-            for _source, node in self._at(argument)
-            if node.unit
+            self._amount(node, argument) for _source, node in self._at(argument) if node.unit
         )
         return [amount for amount in amounts if amount.units]
 
-    def _on_currency(self, node: Node, argument: str) -> list[Comparison]:
-        """The conditions on this amount's currency: in the argument's own row, or in every row."""
-        place = node.currency_argument
-        if place is None:
-            return []
-        keys = dict(enumerate(argument.split(".")))
-        in_its_row = ".".join(
-            keys.get(depth, EACH) if isinstance(key, int) else key
-            for depth, key in enumerate(place.path)
+    def _amount(self, node: Node, argument: str) -> _Amount:
+        if node.currency_argument is None:
+            return _Amount(node, [], is_currency_compared=False)
+        rows = dict(enumerate(argument.split(".")))
+        path = [
+            rows.get(depth, EACH) if isinstance(key, int) else key
+            for depth, key in enumerate(node.currency_argument.path)
+        ]
+        return _Amount(
+            node,
+            [one for one in self.comparisons if one.argument == ".".join(path)],
+            is_currency_compared=any(one.may_read(path) for one in self.comparisons),
         )
-        return [one for one in self.comparisons if one.argument in (in_its_row, _path_of(place))]
 
     def _shown_in(self, argument: str) -> list[Unit]:
         is_in_doubt = self._is_also_unmarked(argument) or self._is_currency_open(argument)

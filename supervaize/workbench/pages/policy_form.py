@@ -1,5 +1,6 @@
 """A policy as a form, with no JSON to write."""
 
+import re
 from copy import copy
 from typing import Any
 
@@ -35,6 +36,7 @@ EFFECTS = {
 }
 _COMMENTED = [("rejected", _("Rejecting")), ("approved", _("Approving"))]
 _SPARE_ROWS = 2
+_AMOUNT = re.compile(r"([A-Za-z]{3} )?\W*\d[\W\d]*([A-Za-z]{3})?")
 _TIMES = ("expires_in_hours", "remind_after_hours")
 _REVIEW_FIELDS = (
     "four_eyes",
@@ -303,8 +305,11 @@ class PolicyForm(forms.Form):
             == (argument, operator in LISTING, over == Over.COUNT)
         ):
             return {**condition, "value": stored.value, "values": stored.values}
+        is_number = (
+            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
+        )
         was_number = stored and any(as_number(value) is not None for value in stored.wanted)
-        is_text = typed and not any(map(str.isdigit, typed))
+        is_text = not is_number and not all(map(_AMOUNT.fullmatch, _parts(typed)))
         has_new_unit = was_number and not is_text and drawn not in ("", drawn_now)
         if has_new_unit and not self._names_its_unit(counted, typed):
             self._ask_again(f"value_{row}", f"drawn_{row}", counted, drawn_now)
@@ -312,9 +317,6 @@ class PolicyForm(forms.Form):
         if not typed and as_number(drawn) is not None:
             self.add_error(f"value_{row}", _("Type the value to compare with."))
             return None
-        is_number = (
-            operator in ORDERING or over in (Over.SUM, Over.COUNT) or self._amounts.units(counted)
-        )
         if operator in LISTING and not is_number and "," in typed and ";" not in typed:
             cause = _(
                 "Put semicolons between values. If this is one value, put a semicolon after it."
