@@ -20,7 +20,7 @@ from approvals.actions.tree import Node
 from approvals.forms import parsing
 from approvals.models import ApprovalRequest
 from supervaize.protocol.money import MONEY_KEYWORD
-from supervaize.protocol.policies import Operator
+from supervaize.protocol.policies import Effect, Operator, Over, PolicyRule
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.models import Workspace
 
@@ -42,6 +42,12 @@ class Comparison(NamedTuple):
     argument: str
     operator: str
     values: Sequence[str]
+    over: str | None
+    effect: str | None
+
+    @property
+    def of_every_row(self) -> bool:
+        return self.over == Over.ALL if self.over else self.effect == Effect.APPROVE
 
     def allows(self, currency: str) -> bool:
         """Whether a currency's code, in capitals, meets it."""
@@ -54,12 +60,19 @@ class Comparison(NamedTuple):
         }
         return results.get(self.operator, True)
 
-    def may_read(self, path: Sequence[str]) -> bool:
-        """Whether it names that path, in at least one of the same rows."""
+    def overlaps(self, path: Sequence[str]) -> bool:
+        """Whether it reads that path in at least one of the same rows."""
         keys = self.argument.split(".")
         return len(keys) == len(path) and all(
             ours == theirs or EACH in (ours, theirs)
             for ours, theirs in zip(keys, path, strict=True)
+        )
+
+    def covers(self, path: Sequence[str]) -> bool:
+        """Whether it speaks for all of that path's rows."""
+        return self.overlaps(path) and all(
+            ours == theirs or (ours == EACH and self.of_every_row)
+            for ours, theirs in zip(self.argument.split("."), path, strict=True)
         )
 
 
@@ -68,23 +81,23 @@ class _Amount:
     """An amount in one recent request, with the policy's conditions on its currency."""
 
     node: Node
-    # Those on exactly the amount's rows. One on more rows, or on fewer, settles nothing.
-    on_currency: Sequence[Comparison]
-    is_currency_compared: bool
+    # Only a condition on all of the amount's rows can settle its unit.
+    on_all_rows: Sequence[Comparison] = ()
+    on_any_row: Sequence[Comparison] = ()
 
     @property
     def units(self) -> list[Unit]:
-        """Those that the conditions require, or else the request's own if it is known."""
-        sent = self.node.unit
+        """Those that the conditions require. Failing that, the request's own and any they name."""
+        sent, named = self.node.unit, self._named_by(self.on_any_row)
         if self._required or not (sent and sent.is_known):
-            return self._required
-        return [sent if self._allows(sent.currency) else self._unit("")]
+            return self._required or named
+        return [sent if self._allows(sent.currency) else self._unit(""), *named]
 
     @property
     def is_currency_open(self) -> bool:
         """Whether the conditions speak of the currency, which sets the scale, but require none."""
         sets_scale = self._money.get("minor_units") is True
-        return sets_scale and self.is_currency_compared and not self._required
+        return sets_scale and bool(self.on_any_row) and not self._required
 
     def unit_in(self, code: str) -> Unit | None:
         """Its unit in that currency, unless the schema or the conditions rule the currency out."""
@@ -92,7 +105,7 @@ class _Amount:
         if (fixed or code).strip().upper() != code or not self._allows(code):
             return None
         unit = self._unit(code)
-        return unit if unit.is_known or unit in self._required else None
+        return unit if unit.is_known or unit in self.units else None
 
     @property
     def _money(self) -> dict[str, Any]:
@@ -100,12 +113,15 @@ class _Amount:
 
     @cached_property
     def _required(self) -> list[Unit]:
-        requiring = (one for one in self.on_currency if one.operator in _REQUIRING)
+        return self._named_by(self.on_all_rows)
+
+    def _named_by(self, comparisons: Sequence[Comparison]) -> list[Unit]:
+        requiring = (one for one in comparisons if one.operator in _REQUIRING)
         codes = (code.strip().upper() for one in requiring for code in one.values)
         return [self._unit(code) for code in codes if code and self._allows(code)]
 
     def _allows(self, code: str) -> bool:
-        return all(one.allows(code) for one in self.on_currency)
+        return all(one.allows(code) for one in self.on_all_rows)
 
     def _unit(self, code: str) -> Unit:
         return Unit.of(code, self._money.get("minor_units"))
@@ -130,7 +146,7 @@ class Amounts:
     def scope(self) -> tuple[object, ...]:
         """What a manager chooses that settles the units: the agent, actions and currencies."""
         on_currencies = {
-            (one.argument, one.operator, value.upper())
+            (one.argument, one.operator, one.of_every_row, value.upper())
             for one in self.comparisons
             for value in one.values
             if value.isalpha()
@@ -151,6 +167,14 @@ class Amounts:
         has_one_scale = len({unit.scale for unit in units}) == 1
         return units[0].amount(number) if has_one_scale and number is not None else stored
 
+    def note(self, argument: str, stored: Sequence[str]) -> str:
+        """What goes beside an input, so that nobody takes cents for whole units."""
+        if any(self.as_input(argument, value) != value for value in stored):
+            return _("Stored as %s") % "; ".join(stored)
+        if any(unit.scale for unit in self.units(argument)) or self._is_currency_open(argument):
+            return _("Shown as the agent sends it: in cents, if it counts cents.")
+        return ""
+
     def describe(self, argument: str, stored: str) -> str:
         units, number = self._shown_in(argument), as_number(stored)
         return (
@@ -164,7 +188,10 @@ class Amounts:
         if not units:
             return _("Type it as the agent sends it: in cents, if it counts cents.")
         if self._is_currency_open(argument):
-            return _("The conditions allow several currencies. Add its currency after the amount.")
+            return _(
+                "The conditions allow several currencies. "
+                "Add its currency after the amount, and type whole units rather than cents."
+            )
         return _("Type the amount as in %s.") % units[0].amount(units[0].to_stored(Decimal(100)))
 
     def read(self, argument: str, typed: str) -> str:
@@ -181,7 +208,8 @@ class Amounts:
             raise ValidationError(
                 _(
                     "Recent requests count this in different units. "
-                    "Add its currency after the amount, or choose the agent and name the action."
+                    "Add its currency after the amount, and type whole units rather than cents. "
+                    "Or choose the agent, and name the action."
                 )
             )
         unit = units[0]
@@ -208,17 +236,14 @@ class Amounts:
 
     def _amount(self, node: Node, argument: str) -> _Amount:
         if node.currency_argument is None:
-            return _Amount(node, [], is_currency_compared=False)
+            return _Amount(node)
         rows = dict(enumerate(argument.split(".")))
         path = [
             rows.get(depth, EACH) if isinstance(key, int) else key
             for depth, key in enumerate(node.currency_argument.path)
         ]
-        return _Amount(
-            node,
-            [one for one in self.comparisons if one.argument == ".".join(path)],
-            is_currency_compared=any(one.may_read(path) for one in self.comparisons),
-        )
+        overlapping = [one for one in self.comparisons if one.overlaps(path)]
+        return _Amount(node, [one for one in overlapping if one.covers(path)], overlapping)
 
     def _shown_in(self, argument: str) -> list[Unit]:
         is_in_doubt = self._is_also_unmarked(argument) or self._is_currency_open(argument)
@@ -264,6 +289,16 @@ class Amounts:
             elif node.is_present:
                 found.setdefault(_path_of(node), []).append((source, node))
         return found
+
+
+def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
+    if rule is None:
+        return Amounts(workspace, [])
+    compared = [
+        Comparison(one.argument, one.operator, one.wanted, one.over, rule.effect)
+        for one in rule.conditions
+    ]
+    return Amounts(workspace, rule.action_names, compared, rule.agent)
 
 
 def _path_of(node: Node) -> str:

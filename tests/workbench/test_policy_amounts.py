@@ -301,17 +301,33 @@ def test_no_page_suggests_a_currency_that_the_form_would_refuse(bot, open_page):
     assert "at most 100.00 (10000)" in page
 
 
-@pytest.mark.parametrize(("amounts", "currencies"), [("*", "0"), ("0", "*")])
-def test_a_condition_on_more_rows_or_fewer_leaves_the_currency_open(
-    tenant, bot, open_page, amounts, currencies
+@pytest.mark.parametrize(("seen", "wanted"), [("EUR", "JPY"), ("BTC", "JPY"), ("EUR", "BTC")])
+@pytest.mark.parametrize(
+    ("amounts", "currencies", "over", "asks"),
+    [
+        ("*", "0", "", True),
+        ("0", "*", "any", True),
+        ("0", "*", "", False),
+        ("0", "*", "all", False),
+    ],
+)
+def test_only_a_condition_on_all_of_an_amounts_rows_settles_its_unit(
+    tenant, bot, open_page, seen, wanted, amounts, currencies, over, asks
 ):
-    legs = [{"amount": 500, "currency": "EUR"}]
+    legs = [{"amount": 500, "currency": seen}]
     bot.ask(**payment({"legs": {"items": {"properties": BY_CURRENCY}}}, legs=legs))
     typed = {
         **{**SMALL, "argument_0": f"legs.{amounts}.amount", "value_0": "500"},
-        **{"argument_1": f"legs.{currencies}.currency", "operator_1": "eq", "value_1": "JPY"},
+        **{"argument_1": f"legs.{currencies}.currency", "operator_1": "eq", "value_1": wanted},
     }
-    page = open_page("approvals_policy_add").fill(typed).press("Save")
-    assert "Add its currency" in page
-    page.fill({"value_0": "500 JPY"}).press("Save")
+    page = open_page("approvals_policy_add").fill({**typed, "over_1": over}).press("Save")
+    assert ("Add its currency" in page) == asks
+    if asks:
+        page.fill({"value_0": f"500 {wanted}"}).press("Save")
     assert tenant.workspace.policies.get().rule.conditions[0].value == "500"
+
+
+@pytest.mark.usefixtures("in_cents_and_unmarked")
+def test_an_amount_that_is_shown_in_cents_says_so(edit):
+    page = edit(budget={"limit": "10000", "hours": 1, "argument": "amount"})
+    assert page.words.count("Shown as the agent sends it") == 2

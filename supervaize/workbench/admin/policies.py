@@ -11,12 +11,13 @@ from django.utils.translation import gettext_lazy as _
 from approvals.models import Policy
 from approvals.people import people_of
 from approvals.policies import budgets, editing, trial, trouble, wording
+from approvals.policies.amounts import amounts_of
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Budget
 from supervaize.protocol.values import format_decimal
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages.policy_form import PolicyForm, amounts_of
+from supervaize.workbench.pages.policy_form import PolicyForm
 from supervaize.workbench.responses import form_page, page, posted, reporting
 from supervaize.workbench.templatetags.workbench import badge
 

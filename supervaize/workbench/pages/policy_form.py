@@ -12,7 +12,7 @@ from approvals.actions.money import as_number
 from approvals.forms import parsing
 from approvals.models import Policy
 from approvals.people import People
-from approvals.policies.amounts import Amounts, Comparison
+from approvals.policies.amounts import Amounts, Comparison, amounts_of
 from approvals.policies.wording import OPERATORS, OVER
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Invalid
@@ -118,6 +118,8 @@ class PolicyForm(forms.Form):
         # A copy, since an amount in doubt is emptied.
         self._data = copy(data)
         super().__init__(self._data, initial=initial)
+        if note := initial.get("budget_note"):
+            self.fields["budget_limit"].help_text += f" {note}"
         self.fields["name"].disabled = policy is not None
         offer(self, "agent", [("", _("Any agent")), *workspace.agents.values_list("slug", "name")])
         kept = [
@@ -168,6 +170,8 @@ class PolicyForm(forms.Form):
                 typed.get(f"argument_{row}", ""),
                 typed.get(f"operator_{row}", ""),
                 _parts(typed.get(f"value_{row}", "")),
+                typed.get(f"over_{row}"),
+                typed.get("effect"),
             )
             for row in self._rows
         ]
@@ -352,13 +356,6 @@ class PolicyForm(forms.Form):
             return typed
 
 
-def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
-    if rule is None:
-        return Amounts(workspace, [])
-    compared = [Comparison(one.argument, one.operator, one.wanted) for one in rule.conditions]
-    return Amounts(workspace, rule.action_names, compared, rule.agent)
-
-
 def _parts(typed: str) -> list[str]:
     return [part.strip() for part in typed.split(";") if part.strip()]
 
@@ -385,6 +382,7 @@ def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
         initial |= {f"budget_{key}": value for key, value in budget}
         shown = amounts.as_input(budget.argument or "", budget.limit)
         initial |= {"budget_limit": shown, "drawn_budget_limit": shown}
+        initial["budget_note"] = amounts.note(budget.argument or "", [budget.limit])
     for key in (key for key in (*_TIMES, "after_hours", "budget_hours") if initial.get(key)):
         # As 1.1250, so that it does not read as a thousand and more when it comes back.
         text = format_number(initial[key]).removesuffix(".0")
@@ -394,6 +392,5 @@ def _initial_of(policy: Policy, amounts: Amounts) -> dict[str, Any]:
         counted = "" if condition.over == Over.COUNT else condition.argument
         shown = _as_input(amounts, counted, condition)
         initial |= {f"value_{row}": shown, f"drawn_{row}": shown}
-        if shown != (as_stored := "; ".join(condition.wanted).strip()):
-            initial[f"note_{row}"] = _("Stored as %s") % as_stored
+        initial[f"note_{row}"] = amounts.note(counted, condition.wanted)
     return initial
