@@ -90,7 +90,7 @@ class _Amount:
         """Those that the conditions require. Failing that, the request's own and any they name."""
         sent, named = self.node.unit, self._named_by(self.on_any_row)
         if self._required or not (sent and sent.is_known):
-            return self._required or named
+            return self._required or [unit for unit in named if unit.is_known]
         return [sent if self._allows(sent.currency) else self._unit(""), *named]
 
     @property
@@ -172,7 +172,10 @@ class Amounts:
         if any(self.as_input(argument, value) != value for value in stored):
             return _("Stored as %s") % "; ".join(stored)
         if any(unit.scale for unit in self.units(argument)) or self._is_currency_open(argument):
-            return _("Shown as the agent sends it: in cents, if it counts cents.")
+            return _(
+                "Shown as the agent sends it, which may be in cents. "
+                "To change it, type whole units and the currency."
+            )
         return ""
 
     def describe(self, argument: str, stored: str) -> str:
@@ -188,10 +191,7 @@ class Amounts:
         if not units:
             return _("Type it as the agent sends it: in cents, if it counts cents.")
         if self._is_currency_open(argument):
-            return _(
-                "The conditions allow several currencies. "
-                "Add its currency after the amount, and type whole units rather than cents."
-            )
+            return _("The conditions allow several currencies. %s") % _add_currency(units)
         return _("Type the amount as in %s.") % units[0].amount(units[0].to_stored(Decimal(100)))
 
     def read(self, argument: str, typed: str) -> str:
@@ -207,10 +207,10 @@ class Amounts:
         if len({unit.scale for unit in units}) > 1:
             raise ValidationError(
                 _(
-                    "Recent requests count this in different units. "
-                    "Add its currency after the amount, and type whole units rather than cents. "
+                    "Recent requests count this in different units. %s "
                     "Or choose the agent, and name the action."
                 )
+                % _add_currency(units)
             )
         unit = units[0]
         if unit.scale and self._is_also_unmarked(argument):
@@ -299,6 +299,13 @@ def amounts_of(workspace: Workspace, rule: PolicyRule | None) -> Amounts:
         for one in rule.conditions
     ]
     return Amounts(workspace, rule.action_names, compared, rule.agent)
+
+
+def _add_currency(units: Sequence[Unit]) -> str:
+    advice = _("Add its currency after the amount, and type whole units rather than cents.")
+    if unknown := [unit.currency for unit in units if unit.currency and not unit.is_known]:
+        return f"{advice} {_('Type %s as the agent sends it.') % ', '.join(unknown)}"
+    return advice
 
 
 def _path_of(node: Node) -> str:

@@ -331,3 +331,19 @@ def test_only_a_condition_on_all_of_an_amounts_rows_settles_its_unit(
 def test_an_amount_that_is_shown_in_cents_says_so(edit):
     page = edit(budget={"limit": "10000", "hours": 1, "argument": "amount"})
     assert page.words.count("Shown as the agent sends it") == 2
+    page = page.fill({"agent": "bot"}).press("Save")
+    assert "Shown as" not in page
+    assert "Shown as" not in page.press("Save")
+
+
+@pytest.mark.parametrize(
+    ("seen", "said"), [("USDC", "is saved"), ("EUR", "Type USDC as the agent")]
+)
+def test_nobody_is_told_to_scale_an_unknown_currency(bot, open_page, seen, said):
+    legs = [{"amount": 500, "currency": seen}]
+    bot.ask(**payment({"legs": {"items": {"properties": BY_CURRENCY}}}, legs=legs))
+    typed = {
+        **{**SMALL, "argument_0": "legs.*.amount", "value_0": "500"},
+        **{"argument_1": "legs.0.currency", "operator_1": "eq", "value_1": "USDC"},
+    }
+    assert said in open_page("approvals_policy_add").fill(typed).press("Save")

@@ -118,7 +118,9 @@ class PolicyForm(forms.Form):
         # A copy, since an amount in doubt is emptied.
         self._data = copy(data)
         super().__init__(self._data, initial=initial)
-        if note := initial.get("budget_note"):
+        # The notes are true only of the amounts as first drawn.
+        notes = {} if self.data.get("asked_again") else initial
+        if note := notes.get("budget_note"):
             self.fields["budget_limit"].help_text += f" {note}"
         self.fields["name"].disabled = policy is not None
         offer(self, "agent", [("", _("Any agent")), *workspace.agents.values_list("slug", "name")])
@@ -130,7 +132,7 @@ class PolicyForm(forms.Form):
         offer(self, "require_comment", _COMMENTED + kept)
         self._rows = range((len(policy.rule.conditions) if policy else 1) + _SPARE_ROWS)
         for row in self._rows:
-            self._add_condition(row, initial.get(f"note_{row}", ""))
+            self._add_condition(row, notes.get(f"note_{row}", ""))
         stages = len(policy.rule.stages or [None]) if policy else 1
         self._stages = [
             _suffix(number) for number in range(min(stages + _SPARE_ROWS, limits.STAGES))
@@ -344,6 +346,7 @@ class PolicyForm(forms.Form):
         was = self.cleaned_data.get(field) or self.cleaned_data[hidden]
         self.add_error(field, _("This was %s, but it is now counted differently.") % was)
         self.add_error(field, self._amounts.how_to_type(argument))
+        self[field].help_text = ""
         self._data[field], self._data[hidden], self._data["asked_again"] = "", drawn_now, "yes"
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
