@@ -28,12 +28,23 @@ def kill_a_pull_agent(plant):
 
 
 def kill_every_q2_worker(plant):
-    """In each cluster, an idle one holds the queue's lock. Only a new cluster gets work done."""
-    wedged = [*plant.clusters("slow"), *plant.clusters("quick")]
+    """An idle one holds the queue's lock, so only a new cluster gets work done."""
+    slow = plant.clusters("slow")
+    parts = {one: plant.q2_processes(one) for one in (*slow, *plant.clusters("quick"))}
     with plant.paying():
-        for cluster in wedged:
-            plant.kill(plant.q2_processes(cluster)["workers"])
-    eventually(lambda: all(map(_has_ended, wedged)))
+        for of_cluster in parts.values():
+            plant.kill(of_cluster["workers"])
+    eventually(lambda: all(map(_has_ended, slow)))
+    # A quick cluster has no spare worker. If none was idle, it recovers, and is struck again.
+    for cluster, of_cluster in parts.items():
+        kept = (of_cluster["monitor"], of_cluster["pusher"])
+        for _ in range(3):
+            if not _ends_within(cluster, seconds=15):
+                with suppress(psutil.NoSuchProcess):
+                    plant.kill(
+                        [one for one in of_cluster["sentinel"].children() if one not in kept]
+                    )
+    eventually(lambda: all(map(_has_ended, parts)))
     eventually(lambda: plant.site.answers("/readyz"))
 
 
@@ -140,6 +151,12 @@ def _has_ended(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def _ends_within(process, seconds):
+    deadline = time.monotonic() + seconds
+    eventually(lambda: _has_ended(process) or time.monotonic() > deadline)
+    return _has_ended(process)
 
 
 @contextmanager
