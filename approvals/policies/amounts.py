@@ -90,7 +90,7 @@ class _Amount:
         """Those that the conditions require. Failing that, the request's own and any they name."""
         sent, named = self.node.unit, self._named_by(self.on_any_row)
         if self._required or not (sent and sent.is_known):
-            return self._required or [unit for unit in named if unit.is_known]
+            return self._required or (named if any(unit.is_known for unit in named) else [])
         return [sent if self._allows(sent.currency) else self._unit(""), *named]
 
     @property
@@ -171,12 +171,13 @@ class Amounts:
         """What goes beside an input, so that nobody takes cents for whole units."""
         if any(self.as_input(argument, value) != value for value in stored):
             return _("Stored as %s") % "; ".join(stored)
-        if any(unit.scale for unit in self.units(argument)) or self._is_currency_open(argument):
-            return _(
-                "Shown as the agent sends it, which may be in cents. "
-                "To change it, type whole units and the currency."
-            )
-        return ""
+        units = self.units(argument)
+        if not (any(unit.scale for unit in units) or self._is_currency_open(argument)):
+            return ""
+        shown = _("Shown as the agent sends it, which may be in cents.")
+        if self._is_also_unmarked(argument):
+            return f"{shown} {_('To change it, choose the agent first.')}"
+        return f"{shown} {_('To change it: %s') % _add_currency(units)}"
 
     def describe(self, argument: str, stored: str) -> str:
         units, number = self._shown_in(argument), as_number(stored)

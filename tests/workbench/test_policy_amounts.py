@@ -332,7 +332,7 @@ def test_an_amount_that_is_shown_in_cents_says_so(edit):
     page = edit(budget={"limit": "10000", "hours": 1, "argument": "amount"})
     assert page.words.count("Shown as the agent sends it") == 2
     page = page.fill({"agent": "bot"}).press("Save")
-    assert "Shown as" not in page
+    assert ("Shown as" in page, "Past it, a person decides." in page) == (False, True)
     assert "Shown as" not in page.press("Save")
 
 
@@ -347,3 +347,18 @@ def test_nobody_is_told_to_scale_an_unknown_currency(bot, open_page, seen, said)
         **{"argument_1": "legs.0.currency", "operator_1": "eq", "value_1": "USDC"},
     }
     assert said in open_page("approvals_policy_add").fill(typed).press("Save")
+
+
+def test_an_unknown_currency_beside_a_known_one_is_not_scaled(tenant, bot, open_page):
+    in_cents = {"amount": {"x-money": {"currency_from": "currency", "minor_units": 2}}}
+    legs = [{"amount": 500, "currency": "BTC"}]
+    bot.ask(**payment({"legs": {"items": {"properties": in_cents}}}, legs=legs))
+    typed = {
+        **{**SMALL, "argument_0": "legs.*.amount", "value_0": "500"},
+        **{"argument_1": "legs.0.currency", "operator_1": "in", "value_1": "BTC; EUR"},
+    }
+    page = open_page("approvals_policy_add").fill(typed).press("Save")
+    page.fill({"value_0": "500 BTC"}).press("Save")
+    policy = tenant.workspace.policies.get()
+    assert policy.rule.conditions[0].value == "500"
+    assert "Type BTC as the agent sends it" in open_page("approvals_policy_change", policy.pk)

@@ -118,9 +118,7 @@ class PolicyForm(forms.Form):
         # A copy, since an amount in doubt is emptied.
         self._data = copy(data)
         super().__init__(self._data, initial=initial)
-        # The notes are true only of the amounts as first drawn.
-        notes = {} if self.data.get("asked_again") else initial
-        if note := notes.get("budget_note"):
+        if note := self._note("budget_note", "drawn_budget_limit"):
             self.fields["budget_limit"].help_text += f" {note}"
         self.fields["name"].disabled = policy is not None
         offer(self, "agent", [("", _("Any agent")), *workspace.agents.values_list("slug", "name")])
@@ -132,7 +130,7 @@ class PolicyForm(forms.Form):
         offer(self, "require_comment", _COMMENTED + kept)
         self._rows = range((len(policy.rule.conditions) if policy else 1) + _SPARE_ROWS)
         for row in self._rows:
-            self._add_condition(row, notes.get(f"note_{row}", ""))
+            self._add_condition(row, self._note(f"note_{row}", f"drawn_{row}"))
         stages = len(policy.rule.stages or [None]) if policy else 1
         self._stages = [
             _suffix(number) for number in range(min(stages + _SPARE_ROWS, limits.STAGES))
@@ -204,6 +202,11 @@ class PolicyForm(forms.Form):
             )
         except Invalid as error:
             raise ValidationError(error.message.removeprefix("body: ")) from None
+
+    def _note(self, name: str, hidden: str) -> str:
+        """An amount's note, which is true only of the amount as first drawn."""
+        drawn = self.initial.get(hidden)
+        return str(self.initial.get(name, "")) if self.data.get(hidden, drawn) == drawn else ""
 
     def _add_condition(self, row: int, note: str) -> None:
         self.fields |= {
@@ -346,7 +349,7 @@ class PolicyForm(forms.Form):
         was = self.cleaned_data.get(field) or self.cleaned_data[hidden]
         self.add_error(field, _("This was %s, but it is now counted differently.") % was)
         self.add_error(field, self._amounts.how_to_type(argument))
-        self[field].help_text = ""
+        self[field].help_text = getattr(self.base_fields.get(field), "help_text", "")
         self._data[field], self._data[hidden], self._data["asked_again"] = "", drawn_now, "yes"
 
     def _read_number(self, field: str, argument: str, typed: str) -> str:
