@@ -19,8 +19,9 @@ from approvals.actions.paths import EACH, generalized
 from approvals.actions.tree import Node
 from approvals.forms import parsing
 from approvals.models import ApprovalRequest
+from approvals.policies.conditions import needs_every_item
 from supervaize.protocol.money import MONEY_KEYWORD
-from supervaize.protocol.policies import Effect, Operator, Over, PolicyRule
+from supervaize.protocol.policies import Effect, Operator, PolicyRule
 from supervaize.protocol.values import format_decimal
 from supervaize.workspaces.models import Workspace
 
@@ -47,7 +48,7 @@ class Comparison(NamedTuple):
 
     @property
     def of_every_row(self) -> bool:
-        return self.over == Over.ALL if self.over else self.effect == Effect.APPROVE
+        return needs_every_item(self.over, approving=self.effect == Effect.APPROVE)
 
     def allows(self, currency: str) -> bool:
         """Whether a currency's code, in capitals, meets it."""
@@ -198,9 +199,10 @@ class Amounts:
     def read(self, argument: str, typed: str) -> str:
         """The stored value of an amount that was typed in major units."""
         text, code = parsing.split_currency(typed)
-        units = self.units(argument)
         if code:
             units = [unit for one in self._money(argument) if (unit := one.unit_in(code))]
+        else:
+            units = self.units(argument)
         if not units:
             raise ValidationError(_("This amount is not counted in %s.") % code)
         if not code and self._is_currency_open(argument):

@@ -38,11 +38,12 @@ def holds(condition: Condition, arguments: Any, *, approving: bool) -> bool | No
     results = [_compare(condition, value) for value in values]
     if None in results:
         return None
-    return (
-        all(results)
-        if (condition.over or (Over.ALL if approving else Over.ANY)) == Over.ALL
-        else any(results)
-    )
+    return all(results) if needs_every_item(condition.over, approving=approving) else any(results)
+
+
+def needs_every_item(over: str | None, *, approving: bool) -> bool:
+    """Whether a condition must hold for all of a list's items, rather than for one."""
+    return over == Over.ALL if over else approving
 
 
 def negative_argument(conditions: Sequence[Condition], arguments: Any) -> str | None:
