@@ -10,6 +10,7 @@ from scheduling import queue
 from scheduling.models import Work, WorkKind
 from supervaize.db import encryption, transactions
 from supervaize.protocol.errors import Invalid
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Team
@@ -29,6 +30,7 @@ def add_channel(actor: Actor, name: str, address: str, team: Team | None = None)
         except ValidationError:
             raise Invalid.at("address", "Give one email address, or a chat URL.") from None
     trail.record(actor, "channel.added", name, kind=kind, team=team.name if team else None)
+    rules.changed(actor.workspace)
     return actor.workspace.channels.create(
         name=name, kind=kind, team=team, encrypted_address=encryption.encrypt(address)
     )
@@ -39,6 +41,7 @@ def remove_channel(actor: Actor, channel: Channel) -> None:
     actor.require_manager("manage notification channels")
     trail.record(actor, "channel.removed", channel.name)
     channel.delete()
+    rules.changed(actor.workspace)
 
 
 @transactions.atomic()

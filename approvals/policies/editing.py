@@ -7,6 +7,7 @@ from supervaize.db import transactions
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid, NotFound
 from supervaize.protocol.policies import PolicyRule
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
@@ -40,6 +41,7 @@ def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool
         policy.definition, policy.revision = definition, policy.revision + 1
         policy.members, policy.refused_at, policy.refusal = members, None, ""
         policy.save()
+    rules.changed(workspace)
     return policy, created
 
 
@@ -67,3 +69,4 @@ def delete_policy(actor: Actor, name: str) -> None:
     policy = find_policy(actor, name)
     trail.record(actor, "policy.deleted", name, before=policy.definition)
     policy.delete()
+    rules.changed(actor.workspace)

@@ -64,14 +64,18 @@ def operation(
         def view(self: Any, request: Request, **arguments: Any) -> HttpResponseBase:
             actor, http, raw = request.auth, request._request, None
             assert isinstance(actor, Actor)
+            parameters = read_query(http, query or Message)
             if query:
-                arguments["query"] = query.read(_read_query(http))
+                arguments["query"] = parameters
             if needs_body and not http.body.strip():
                 raise Invalid("The body is empty. Send a JSON object.")
             if body:
                 raw = codec.read_body(http)
                 is_message = isinstance(body, type) and issubclass(body, Message)
                 arguments["body"] = body.read(raw) if is_message else raw
+            elif writes:
+                # Or a key such as dry_run would be dropped, and the write made.
+                Message.read(codec.read_body(http) or {})
             if before:
                 before(actor, arguments.get("body"))
 
@@ -117,11 +121,12 @@ def _masked(actor: Actor, data: Any) -> Any:
     return mask.record(data) if isinstance(data, dict) else mask(data)
 
 
-def _read_query(request: HttpRequest) -> dict[str, str]:
+def read_query(request: HttpRequest, query: type[Message] = Message) -> Message:
+    """A request's query parameters. One that `query` does not declare is refused."""
     for name, values in request.GET.lists():
         if len(values) > 1 or exact_json.UNSTORABLE.search(name + values[0]):
             raise Invalid.at(exact_json.escape_unstorable(name), "Give this once, with no NUL.")
-    return {name: str(value) for name, value in request.GET.items()}
+    return query.read(request.GET.dict())
 
 
 def _parameters(query: type[Message] | None) -> list[OpenApiParameter]:

@@ -10,16 +10,23 @@ from django.db import IntegrityError, transaction
 
 from supervaize.protocol.errors import Conflict
 
-_TRIES = 3
+_TRIES = 5
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
 class Overtaken(Conflict):
-    """Another transaction changed what this one had read. Running it again is safe."""
+    """Another transaction changed what this one had read. Running it again is safe.
+
+    `lock` waits for such changes and keeps further ones out, so that the next run gets through.
+    """
 
     code = "stale"
+
+    def __init__(self, message: str, *, lock: Callable[[], None] | None = None) -> None:
+        super().__init__(message)
+        self.lock = lock
 
 
 class _Deferred(NamedTuple):
@@ -29,6 +36,7 @@ class _Deferred(NamedTuple):
 
 
 _deferred: ContextVar[list[_Deferred] | None] = ContextVar("deferred", default=None)
+_first_lock: ContextVar[Callable[[], None] | None] = ContextVar("first_lock", default=None)
 
 
 @contextmanager
@@ -50,6 +58,8 @@ def atomic(*, savepoint: bool = False) -> Iterator[None]:
     token = _deferred.set(deferred := [])
     try:
         with transaction.atomic():
+            if lock := _first_lock.get():
+                lock()
             yield
             if not transaction.get_rollback():
                 _write(deferred)
@@ -79,12 +89,18 @@ def before_commit(write: Callable[[list[_Item]], None], item: _Item, *, last: bo
 
 def retried(operation: Callable[[], _Result]) -> _Result:
     """Run an operation, and again if it lost a race. It then finds what the winner stored."""
-    for _ in range(_TRIES - 1):
-        try:
-            return operation()
-        except (IntegrityError, Overtaken):
-            continue
-    return operation()
+    token = _first_lock.set(_first_lock.get())
+    try:
+        for _ in range(_TRIES - 1):
+            try:
+                return operation()
+            except IntegrityError:
+                continue
+            except Overtaken as error:
+                _first_lock.set(error.lock or _first_lock.get())
+        return operation()
+    finally:
+        _first_lock.reset(token)
 
 
 def _write(deferred: list[_Deferred]) -> None:

@@ -18,8 +18,7 @@ from supervaize.protocol import exact_json
 from supervaize.slack import web_api
 from supervaize.slack.blocks import Content, news_for
 from supervaize.slack.models import SlackLink, SlackMessage
-from supervaize.workspaces import masking
-from supervaize.workspaces.audit import trail
+from supervaize.workspaces import masking, rules
 from supervaize.workspaces.models import Workspace
 
 # One piece of work then hands on to another, and so keeps within its lease and its turn.
@@ -54,7 +53,7 @@ def deliver(work: Work) -> str | None:
     return None
 
 
-@receiver(trail.people_changed)
+@receiver(rules.people_changed)
 def _update_all(workspace: Workspace, **_: Any) -> None:
     notifying.update_all_slack(workspace)
 

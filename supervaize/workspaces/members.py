@@ -12,6 +12,7 @@ from supervaize.db import transactions
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from supervaize.protocol.values import SLUG_PATTERN
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import AuditHead, Membership, Role, Team, TypedAddress, Workspace
@@ -118,6 +119,7 @@ def set_member(
         role=role,
         teams=[team.name for team in membership.teams.all()],
     )
+    rules.changed(actor.workspace, who_decides=True)
     return membership
 
 
@@ -133,6 +135,7 @@ def set_email(actor: Actor, membership: Membership, email: str) -> None:
         membership.former_names = sorted({*membership.former_names, before} - {""})
         membership.save(update_fields=["own_email", "former_names"])
         trail.record(actor, "member.email_changed", str(membership), before=before, after=email)
+        rules.changed(actor.workspace)
 
 
 @transactions.atomic()
@@ -146,6 +149,7 @@ def ensure_team(actor: Actor, name: str) -> Team:
     team, created = actor.workspace.teams.get_or_create(name=name)
     if created:
         trail.record(actor, "team.created", name)
+        rules.changed(actor.workspace)
     return team
 
 
@@ -157,6 +161,7 @@ def remove_team(actor: Actor, team: Team) -> None:
     for channel in team.channels.all():
         trail.record(actor, "channel.removed", channel.name, team=team.name)
     team.delete()
+    rules.changed(actor.workspace, who_decides=True)
 
 
 @transactions.atomic()
@@ -168,6 +173,7 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     keys = [key.prefix for key in membership.keys.all()]
     trail.record(actor, "member.removed", str(membership), keys=keys)
     membership.delete()
+    rules.changed(actor.workspace, who_decides=True)
 
 
 def _stored_name(name: str, stored: Iterable[str]) -> str:

@@ -36,8 +36,17 @@ class Workspace(models.Model):
     def mask(self) -> masking.Mask:
         return masking.mask_of(self.encrypted_secrets)
 
-    def lock(self) -> "AuditHead":
-        """Serialise with every other audited change here. Take it after any other lock."""
+    def lock(self) -> None:
+        """Serialise with every other audited change here. Lock no job before or after it."""
+        self.lock_settings()
+        self.lock_audit_head()
+
+    def lock_settings(self) -> None:
+        """Keep out changes of members, policies and other settings. Take it before any job's."""
+        Workspace.objects.filter(pk=self.pk).select_for_update(no_key=True).exists()
+
+    def lock_audit_head(self) -> "AuditHead":
+        """Keep every other audited change here from committing. Take it after any other lock."""
         (head,) = _locked_head(self.pk)
         return head
 
@@ -47,7 +56,7 @@ def new_version() -> str:
 
 
 class AuditHead(models.Model):
-    """The end of a workspace's audit chain. Its row is the workspace's lock."""
+    """The end of a workspace's audit chain. Its row is the last lock that a change takes."""
 
     workspace = models.OneToOneField(Workspace, models.PROTECT, related_name="+")
     sequence = models.PositiveBigIntegerField(default=0)

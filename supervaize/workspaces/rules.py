@@ -6,17 +6,23 @@ them from the database instead.
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.db.models.signals import post_save
-from django.dispatch import receiver
+from django.dispatch import Signal, receiver
 
+from supervaize.db import transactions
 from supervaize.db.prepared import Prepared
+from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import AuditHead, Workspace, new_version
 
 _Part = TypeVar("_Part")
+
+# Sent inside the transaction that changes who may decide.
+people_changed = Signal()
 
 
 class Rules:
@@ -33,9 +39,45 @@ class Rules:
 
 
 def current(workspace: Workspace) -> Rules:
+    """The rules as they stood a moment ago, for showing and telling. To decide, use `relied_on`."""
     # The version that was read with an API key serves once, so that a retry reads it again.
     version, workspace.rules_version = workspace.rules_version, None
     return _rules(workspace.pk, version or _head(workspace.pk)[0].rules_version)
+
+
+def relied_on(workspace: Workspace) -> Rules:
+    """The rules, for a transaction that must not commit if they have changed meanwhile.
+
+    So a member who was removed a moment ago is refused, and a deleted policy approves nothing.
+    Under `transactions.retried`, it then runs again while further changes wait.
+    """
+    rules = current(workspace)
+
+    def require_unchanged(head: AuditHead) -> None:
+        if head.rules_version != rules.version:
+            cause = "Members or policies changed a moment ago. Send it again."
+            raise transactions.Overtaken(cause, lock=workspace.lock_settings)
+
+    trail.check_at_commit(workspace, require_unchanged)
+    return rules
+
+
+def changed(workspace: Workspace, *, who_decides: bool = False) -> None:
+    """Say that this transaction changes members, teams, cover, policies or channels.
+
+    With `who_decides`, pending requests are counted again too.
+    """
+    transactions.before_commit(_replace_versions, workspace)
+    if who_decides:
+        people_changed.send(None, workspace=workspace)
+
+
+def _replace_versions(workspaces: list[Workspace]) -> None:
+    for workspace in sorted(set(workspaces), key=attrgetter("pk")):
+        workspace.lock_settings()
+        AuditHead.objects.filter(workspace=workspace).update(rules_version=new_version())
+    for workspace in workspaces:
+        workspace.rules_version = None
 
 
 _rules = lru_cache(maxsize=256)(Rules)
@@ -50,5 +92,5 @@ def _head(workspace: int) -> QuerySet[AuditHead]:
 def _follow_login(instance: User, update_fields: frozenset[str] | None, **_: Any) -> None:
     """A login spans workspaces, and whether it is active matters in each."""
     if update_fields is None or update_fields - {"last_login", "password"}:
-        heads = AuditHead.objects.filter(workspace__memberships__user=instance)
-        heads.update(rules_version=new_version())
+        for workspace in Workspace.objects.filter(memberships__user=instance):
+            changed(workspace)

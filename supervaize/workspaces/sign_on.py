@@ -13,7 +13,7 @@ from django.dispatch import Signal
 
 from supervaize.db import transactions
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
-from supervaize.workspaces import invitations, keys, logins, members
+from supervaize.workspaces import invitations, keys, logins, members, rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import (
@@ -151,6 +151,7 @@ def _merge(second: Identity, user: User, claims: Claims) -> User:
             member.is_mapped = True
         member.former_names = sorted({*member.former_names, *names} - {""})
         member.save(update_fields=["is_mapped", "former_names"])
+        rules.changed(workspace)
     return user
 
 
@@ -280,6 +281,7 @@ def _shut_out(user: User, by: str, *, email: str) -> None:
         if hasattr(member, "slack_link"):
             member.slack_link.delete()
         trail.record(actor, "member.shut_out", str(member))
+        rules.changed(member.workspace, who_decides=True)
     user.memberships.update(own_email=None)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.clients import form_of
@@ -96,3 +98,23 @@ def test_a_bad_query_is_400(bot, query):
 
 def test_a_wrong_method_is_json_too(bot):
     assert bot.request("DELETE", "/v1/jobs").refusal == (405, "method_not_allowed")
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_take(manager):
+    routes = manager.get("/v1/openapi.json")["paths"]
+    calls = [(method, path) for path, methods in routes.items() for method in methods]
+    assert len(calls) > 50
+    for method, path in [*calls, ("get", "/metrics")]:
+        address = re.sub(r"{\w+}", "1", path) + "?dry_rum=true"
+        assert "dry_rum" in manager.request(method.upper(), address, {}).faulty_fields, path
+
+
+def test_a_dry_run_that_a_route_does_not_offer_changes_nothing(tenant, manager):
+    tenant.policy("Kept", effect="review")
+    refused = [
+        manager.put("/v1/policies/New?dry_run=true", {"effect": "approve"}),
+        manager.request("DELETE", "/v1/policies/Kept?dry_run=true"),
+        manager.request("DELETE", "/v1/policies/Kept", {"dry_run": True}),
+    ]
+    assert [reply.faulty_fields for reply in refused] == [["dry_run"]] * 3
+    assert [policy.name for policy in tenant.workspace.policies.all()] == ["Kept"]

@@ -15,6 +15,7 @@ from rest_framework.views import APIView
 
 from scheduling import heartbeats
 from scheduling.models import Work, WorkKind
+from supervaize.api.operation import read_query
 from supervaize.operations.approvals import standing
 from supervaize.protocol.errors import Forbidden
 from supervaize.protocol.statuses import WorkStatus
@@ -30,6 +31,7 @@ class Metrics(APIView):
         actor = request.auth
         if not isinstance(actor, Actor) or actor.membership is None:
             raise Forbidden("Metrics need a member's key. A viewer's is enough.")
+        read_query(request._request)
         text = generate_latest(_WorkspaceCollector(actor.workspace))
         return HttpResponse(text, content_type=CONTENT_TYPE_LATEST)
 

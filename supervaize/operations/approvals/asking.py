@@ -143,8 +143,7 @@ def create_request(
     request.approval_request_id = asked.approval_request_id or starting.new_id("req")
     request.title = request.title or case.name
     _follow_earlier_rounds(request)
-    current = rules.current(job.workspace)
-    trail.require_unchanged(job.workspace, current)
+    current = rules.relied_on(job.workspace)
     people, policies = current.get(read_people), current.get(matching.read_policies)
     found = policies.matches(request, actor.agent_slugs if actor.agent_is_guessed else ())
     request.required = []

@@ -15,7 +15,7 @@ from supervaize.operations.approvals import standing
 from supervaize.protocol.errors import Forbidden, Invalid, NotFound
 from supervaize.protocol.members import NewCover
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import members, sign_on
+from supervaize.workspaces import members, rules, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Cover, Membership
@@ -41,6 +41,7 @@ def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
     span = {"by": by, "starts_at": new.starts or now, "ends_at": new.until}
     cover, _ = Cover.objects.update_or_create(member=member, defaults=span)
     trail.record(actor, "cover.set", str(member), **cover_record(cover))
+    rules.changed(actor.workspace, who_decides=True)
     for moment in (cover.starts_at, cover.ends_at):
         if moment > now:
             standing.plan_recount(actor.workspace, moment)
@@ -53,16 +54,18 @@ def end_cover(actor: Actor, username: str) -> Cover:
     cover = find_cover(_locked_member(actor, username))
     trail.record(actor, "cover.ended", str(cover.member), **cover_record(cover))
     cover.delete()
+    rules.changed(actor.workspace, who_decides=True)
     return cover
 
 
 @receiver(sign_on.shut_out)
 def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> None:
     """End their cover. On pending requests, no vote counts as theirs or for them any longer."""
-    # In the order in which a decision locks: its job, then the workspace.
+    # In the order in which a decision locks: the settings, its job, then the audit head.
+    actor.workspace.lock_settings()
     for job in sorted({vote.request.job_id for vote in _pending_votes_for(member)}):
         lookup.lock_job(job)
-    actor.workspace.lock()
+    actor.workspace.lock_audit_head()
     for cover in Cover.objects.filter(Q(member=member) | Q(by=member)):
         end_cover(actor, str(cover.member))
     for vote in _pending_votes_for(member):

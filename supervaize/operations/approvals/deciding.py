@@ -31,8 +31,7 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if actor.membership is None:
         raise Forbidden("An agent's key can never decide. Use a member's own key.")
     job, request = requests.lock_request(actor, request_id)
-    current = rules.current(actor.workspace)
-    trail.require_unchanged(actor.workspace, current)
+    current = rules.relied_on(actor.workspace)
     people = current.get(read_people)
     voter, before = people.by_id.get(actor.membership.pk), Tally(request, people)
     if voter is None:
@@ -81,8 +80,7 @@ def decide_as_outsider(
     """
     cleaned = _read(request, decision)
     if cleaned.edits:
-        current = rules.current(actor.workspace)
-        trail.require_unchanged(actor.workspace, current)
+        current = rules.relied_on(actor.workspace)
         _revise(actor, request, cleaned, current)
         if request.is_routed_by_policy:
             raise Conflict("A policy requires members to review these arguments.")

@@ -21,8 +21,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
     requests.require_pending(request)
     if request.owner_user_id and not request.is_routed_by_policy:
         raise Conflict("This request is for an end user, so it has no reviewers to replace.")
-    current = rules.current(actor.workspace)
-    trail.require_unchanged(actor.workspace, current)
+    current = rules.relied_on(actor.workspace)
     people = current.get(read_people)
     tally = Tally(request, people)
     requirement = _chosen(tally, change.requirement)

@@ -39,8 +39,8 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
         refusal = _refusal(request, claim.attempt, action)
         acting = None
         if claim.job_id and claim.job_id != job.job_id:
-            # A stop commits under the workspace's lock, so it is seen here or comes after.
-            actor.workspace.lock()
+            # A stop commits under the audit head's lock, so it is seen here or comes after.
+            actor.workspace.lock_audit_head()
             acting = lookup.find_job(actor, claim.job_id)
         if acting and acting.stopped_at and not (refusal or _is_spent(request)):
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")

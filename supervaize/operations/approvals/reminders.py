@@ -40,7 +40,7 @@ def remind(request: ApprovalRequest) -> None:
 
 
 def escalate(job: Job, request: ApprovalRequest, position: int) -> None:
-    widened, current = request.required[position], rules.current(request.workspace)
+    widened, current = request.required[position], rules.relied_on(request.workspace)
     people, system = current.get(read_people), Actor.system(request.workspace)
     if widened.escalated or (widened.stage and widened not in Tally(request, people).awaited):
         return

@@ -47,7 +47,10 @@ def conclude(
     revised: bool = False,
     reassigned: Requirement | None = None,
 ) -> bool:
-    """End a locked request if its votes are enough. Otherwise store and tell how it stands."""
+    """End a locked request if its votes are enough. Otherwise store and tell how it stands.
+
+    `current` comes from `rules.relied_on`.
+    """
     request, opened = tally.request, _newly_opened_stages(tally)
     store_progress(tally)
     if not tally.is_met:
@@ -61,7 +64,6 @@ def conclude(
         elif fresh:
             notifying.notify(tally, current, notifying.Occasion.ASKED, about=fresh)
         return False
-    trail.require_unchanged(actor.workspace, current)
     ending.end_request(
         actor,
         job,
@@ -132,14 +134,17 @@ def recount(
     is_current = stored == counted and request.stranded == bool(tally.shortfall())
     if is_current and (not inbox or inboxes.is_current(tally)):
         return False
-    with transactions.atomic():
-        job, current = lookup.lock_job(request.job_id), rules.current(workspace)
-        stopping.enforce_limits(job)
-        for fresh in job.requests.pending().filter(pk=request.pk):
-            if not lapsing.has_lapsed(fresh):
-                tally = Tally(fresh, current.get(read_people))
-                conclude(Actor.system(workspace), job, tally, current)
+    transactions.retried(lambda: _count_again(workspace, request))
     return True
+
+
+@transactions.atomic()
+def _count_again(workspace: Workspace, request: ApprovalRequest) -> None:
+    job, current = lookup.lock_job(request.job_id), rules.relied_on(workspace)
+    stopping.enforce_limits(job)
+    for fresh in job.requests.pending().filter(pk=request.pk):
+        if not lapsing.has_lapsed(fresh):
+            conclude(Actor.system(workspace), job, Tally(fresh, current.get(read_people)), current)
 
 
 def recount_batch(workspace: Workspace, after: int = 0) -> int | None:
@@ -173,7 +178,7 @@ def stranded_by(workspace: Workspace, people: People) -> Iterator[ApprovalReques
     return (request for request in soonest if Tally(request, people).shortfall())
 
 
-@receiver(trail.people_changed)
+@receiver(rules.people_changed)
 def _recount_after_change(workspace: Workspace, **_: Any) -> None:
     if _with_requirements(workspace).exists():
         plan_recount(workspace)

@@ -73,7 +73,7 @@ def save_recurrence(
     subject = f"{slug}/{name}"
     if created:
         trail.record(actor, "recurrence.created", subject, after=definition)
-        actor.workspace.lock()
+        actor.workspace.lock_audit_head()
         if agent.recurrences.count() > limits.RECURRENCES:
             raise Conflict(
                 f"An agent has at most {limits.RECURRENCES} recurring jobs.", code="limit_reached"

@@ -79,7 +79,7 @@ def _perform(work: Work) -> None:
             attempts.complete(work)
         else:
             with availability.giving_way():
-                _run_timer(work)
+                transactions.retried(partial(_run_timer, work))
     except Undelivered as fault:
         availability.until_stored(partial(attempts.undelivered, work, fault))
     except SupervaizeError as error:

@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy
 from approvals import requirements
 from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
+from supervaize.db import transactions
 from supervaize.operations.approvals import reassigning, redeeming, requests
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.members import Reassignment
@@ -107,13 +108,17 @@ def reassign(request: HttpRequest, pk: int) -> HttpResponse:
     people = people_of(actor.workspace)
     form = ReassignForm(asked, people, posted(request))
 
-    @submissions.once(request, actor)
     def save() -> HttpResponse:
         typed = dict(form.cleaned_data)
         reviewers = {key: typed.pop(key) for key in ("teams", "users")}
         change = Reassignment.read({**typed, "reviewers": reviewers})
+
+        @submissions.once(request, actor)
+        def store() -> ApprovalRequest:
+            return reassigning.reassign(actor, asked.approval_request_id, change)
+
         try:
-            changed = reassigning.reassign(actor, asked.approval_request_id, change)
+            changed = transactions.retried(store)
         except Forbidden as error:
             raise Invalid.at("users", error.message) from None
         messages.success(request, _("It is reassigned."))

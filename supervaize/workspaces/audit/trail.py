@@ -1,13 +1,12 @@
 """Writing and exporting a workspace's audit trail, which is a hash chain."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db.models import Max, Min
-from django.dispatch import Signal
 from django.utils import timezone
 
 from supervaize.db import encryption, prepared, transactions
@@ -16,36 +15,15 @@ from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format
 from supervaize.workspaces.audit.periods import ALWAYS, Period
-from supervaize.workspaces.models import AuditEvent, SigningKey, Workspace, new_version
-from supervaize.workspaces.rules import Rules
+from supervaize.workspaces.models import AuditEvent, AuditHead, SigningKey, Workspace
 
 # An event can hold a few MiB.
 _EXPORT_CHUNK = 50
-_ABOUT_PEOPLE = (
-    "member.added",
-    "member.changed",
-    "member.removed",
-    "member.shut_out",
-    "team.removed",
-    "cover.",
-)
-_ABOUT_RULES = (
-    "member.",
-    "team.",
-    "cover.",
-    "channel.",
-    "policy.created",
-    "policy.changed",
-    "policy.deleted",
-)
-
-# Sent inside the transaction that changes who may decide.
-people_changed = Signal()
 
 
-class _Reliance(NamedTuple):
+class _Check(NamedTuple):
     workspace: Workspace
-    version: str
+    run: Callable[[AuditHead], None]
 
 
 def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
@@ -59,40 +37,32 @@ def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
         details=exact_json.loads(exact_json.dumps(actor.workspace.mask.record(details))),
     )
     _at_commit(link)
-    if event.startswith(_ABOUT_PEOPLE):
-        people_changed.send(None, workspace=actor.workspace)
 
 
-def require_unchanged(workspace: Workspace, rules: Rules) -> None:
-    """Fail this transaction if the rules that it went by change before it commits.
-
-    So a member who was removed a moment ago is refused, and a deleted policy approves nothing.
-    """
-    _at_commit(_Reliance(workspace, rules.version))
+def check_at_commit(workspace: Workspace, check: Callable[[AuditHead], None]) -> None:
+    """Run `check` just before this transaction commits, when no other audited change can."""
+    _at_commit(_Check(workspace, check))
 
 
-def _at_commit(entry: AuditEvent | _Reliance) -> None:
+def _at_commit(entry: AuditEvent | _Check) -> None:
     transactions.before_commit(_append, entry, last=True)
 
 
-def _append(entries: list[AuditEvent | _Reliance]) -> None:
-    """Chain a transaction's events. The workspace's lock is held only from here to the commit."""
+def _append(entries: list[AuditEvent | _Check]) -> None:
+    """Chain a transaction's events. The audit head is locked only from here to the commit."""
     by_workspace = attrgetter("workspace.pk")
     for _, group in groupby(sorted(entries, key=by_workspace), by_workspace):
         own = list(group)
-        head, now = own[0].workspace.lock(), timezone.now()
-        if any(isinstance(item, _Reliance) and item.version != head.rules_version for item in own):
-            raise transactions.Overtaken("Members or policies changed a moment ago. Send it again.")
+        head, now = own[0].workspace.lock_audit_head(), timezone.now()
+        for check in (item for item in own if isinstance(item, _Check)):
+            check.run(head)
         links = [item for item in own if isinstance(item, AuditEvent)]
         for link in links:
             link.sequence, link.previous_hash, link.at = head.sequence + 1, head.hash, now
             link.hash = export_format.event_hash(as_line(link.workspace, link))
             head.sequence, head.hash = link.sequence, link.hash
-            if link.event.startswith(_ABOUT_RULES):
-                head.rules_version = new_version()
-                link.workspace.rules_version = None
         if links:
-            moved = prepared.change(head, "sequence", "hash", "rules_version")
+            moved = prepared.change(head, "sequence", "hash")
             prepared.insert(*links, along_with=[moved])
 
 
