@@ -149,7 +149,8 @@ class Tally:
             for person in able
         )
         best = self._progress_with(_merged([*self._cast, *possible]))
-        return next((item for item in best if not item.is_met), None)
+        unmet = (item for item in best if not item.is_met)
+        return min(unmet, key=lambda item: item.requirement.is_implied, default=None)
 
     def _able(self, requirement: Requirement, with_cover: bool) -> Iterator[Person]:
         for person in self.people.named_by(requirement):

@@ -29,7 +29,6 @@ _SLOW_PATHS = (
     "tests/workbench/test_jobs_pages.py",
     "tests/workbench/test_management_pages.py",
     "tests/workbench/test_managing.py",
-    "tests/workbench/test_policy_amounts.py",
     "tests/workbench/test_policy_pages.py",
 )
 _SQLITE_FIRST = (

@@ -1,7 +1,9 @@
 """Amounts of money: stored as the agent counts them, and shown and typed in major units."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from functools import reduce
 from typing import Any, Self
 
 from django.utils.translation import gettext as _
@@ -10,11 +12,32 @@ from iso4217 import Currency
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.values import PLAIN_NUMBER, format_number, is_of_usual_size
 
-# Wide enough that moving the decimal point never rounds.
-_EXACT = Context(prec=8 * limits.NUMBER_DIGITS)
-_EXPONENTS: dict[str, int] = {
+# Wide enough that neither adding nor moving the decimal point ever rounds.
+EXACT = Context(prec=8 * limits.NUMBER_DIGITS)
+# Each currency's decimal places, by ISO 4217.
+PLACES: dict[str, int] = {
     currency.code: currency.exponent for currency in Currency if currency.exponent is not None
 }
+# Payment providers disagree with ISO 4217, and with each other, about these minor units.
+_DISPUTED = frozenset({"CLP", "CVE", "IDR", "ISK", "MGA", "UGX"})
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number of a currency's major units. With no currency, it is a plain number."""
+
+    number: Decimal
+    currency: str = ""
+
+    def __str__(self) -> str:
+        padded = _padded(self.number, PLACES.get(self.currency))
+        return f"{format_number(padded)} {self.currency}".rstrip()
+
+    @property
+    def is_payable(self) -> bool:
+        """Whether it has no more decimal places than its currency, trailing zeros aside."""
+        minor = self.number.scaleb(PLACES[self.currency], EXACT)
+        return minor == minor.to_integral_value()
 
 
 @dataclass(frozen=True)
@@ -30,41 +53,52 @@ class Unit:
     is_known: bool = True
 
     @classmethod
-    def of(cls, currency: Any, minor_units: bool | int | None) -> Self:
+    def of(cls, currency: Any, marking: Mapping[str, Any]) -> Self:
+        """The unit of a value in this currency, whose schema has this `x-money`."""
         code = currency.strip() if isinstance(currency, str) else ""
-        exponent = _EXPONENTS.get(code.upper()) if code.isascii() else None
+        exponent = PLACES.get(code.upper()) if code.isascii() else None
+        minor_units = marking.get("minor_units")
         if exponent is None and (code or minor_units is True):
             return cls(code[:20], is_known=False)
-        scale = exponent or 0 if minor_units is True else int(minor_units or 0)
-        in_minor_units = minor_units is not None and minor_units is not False
+        code = code.upper()
+        if minor_units is True:
+            stated = (marking.get("exponents") or {}).items()
+            minor_units = next((n for name, n in stated if name.strip().upper() == code), None)
+            if minor_units is None and code in _DISPUTED:
+                return cls(code, is_known=False)
+            minor_units = exponent if minor_units is None else minor_units
+        scale, in_minor_units = int(minor_units or 0), type(minor_units) is int
         places = max(scale, exponent or 0) if code or in_minor_units else None
-        return cls(code.upper(), scale, places, in_minor_units)
+        return cls(code, scale, places, in_minor_units)
+
+    @property
+    def why_unknown(self) -> str:
+        if self.currency in _DISPUTED:
+            return _("providers count %s differently, and the agent does not say how") % (
+                self.currency
+            )
+        return _("unknown currency %s") % (self.currency or "?")
 
     def to_major(self, stored: Decimal) -> Decimal:
         """The amount in major units, with at least its currency's decimal places."""
-        major = stored.scaleb(-self.scale, _EXACT)
-        if self.places and -int(major.as_tuple().exponent) < self.places:
-            return major.quantize(Decimal(1).scaleb(-self.places), context=_EXACT)
-        return major
+        return _padded(stored.scaleb(-self.scale, EXACT), self.places)
 
     def to_stored(self, major: Decimal) -> Decimal:
-        return major.scaleb(self.scale, _EXACT)
+        return major.scaleb(self.scale, EXACT)
 
-    def amount(self, stored: Decimal) -> str:
-        """The amount as people read it, such as "89.90 EUR"."""
-        if not self.is_known:
-            return format_number(stored)
-        return f"{format_number(self.to_major(stored))} {self.currency}".rstrip()
+    def amount(self, stored: Decimal) -> Amount:
+        """The amount that a stored value stands for. In an unknown unit, that is a plain number."""
+        return Amount(self.to_major(stored), self.currency) if self.is_known else Amount(stored)
 
     def note(self, stored: Decimal) -> str:
-        """What goes beside the amount: its stored value, or that its currency is unknown."""
+        """What goes beside the amount: its stored value, or why its unit is unknown."""
         if not self.is_known:
-            return _("as stored; unknown currency %s") % (self.currency or "?")
+            return _("as stored; %s") % self.why_unknown
         return format_number(stored) if self.scale else ""
 
     def describe(self, stored: Decimal) -> str:
         note = self.note(stored)
-        return f"{self.amount(stored)} ({note})" if note else self.amount(stored)
+        return f"{self.amount(stored)} ({note})" if note else str(self.amount(stored))
 
 
 def as_number(value: Any) -> Decimal | None:
@@ -73,3 +107,13 @@ def as_number(value: Any) -> Decimal | None:
         number = Decimal(str(value))
         return number if is_of_usual_size(number) else None
     return None
+
+
+def total_of(numbers: Iterable[Decimal]) -> Decimal:
+    return reduce(EXACT.add, numbers, Decimal(0))
+
+
+def _padded(number: Decimal, places: int | None) -> Decimal:
+    if places and -int(number.as_tuple().exponent) < places and is_of_usual_size(number):
+        return number.quantize(Decimal(1).scaleb(-places), context=EXACT)
+    return number

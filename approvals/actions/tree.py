@@ -116,7 +116,7 @@ class Node:
             currency = place.value if place.is_present else place.declared.get("default")
             if not isinstance(currency, str) or not currency.strip():
                 return Unit("", is_known=False)
-        return Unit.of(currency, money.get("minor_units"))
+        return Unit.of(currency, money)
 
     @cached_property
     def currency_argument(self) -> "Node | None":

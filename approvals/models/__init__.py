@@ -1,7 +1,14 @@
 """Requests, their votes and redemptions, and a workspace's policies and channels."""
 
 from approvals.models.attached import Addressee, Comment, File
-from approvals.models.policies import BudgetAccount, BudgetEntry, Channel, ChannelKind, Policy
+from approvals.models.policies import (
+    BudgetAccount,
+    BudgetEntry,
+    Channel,
+    ChannelKind,
+    Policy,
+    PolicyVersion,
+)
 from approvals.models.redemptions import Redemption
 from approvals.models.requests import ApprovalRequest, RequestQuerySet, Requirement, Vote
 
@@ -15,6 +22,7 @@ __all__ = [
     "Comment",
     "File",
     "Policy",
+    "PolicyVersion",
     "Redemption",
     "RequestQuerySet",
     "Requirement",

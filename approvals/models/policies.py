@@ -4,6 +4,8 @@ import functools
 from decimal import Decimal
 
 from django.db import models
+from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from scheduling.models import CHAT, MAIL
@@ -39,6 +41,42 @@ class Policy(models.Model):
         return PolicyRule.model_validate(self.definition)
 
 
+class VersionQuerySet(models.QuerySet["PolicyVersion"]):
+    def kept(self) -> "VersionQuerySet":
+        return self.filter(definition__isnull=False)
+
+
+class PolicyVersion(models.Model):
+    """A rule as it was saved. It outlives its policy, so no revision of a name is used twice."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, "policy_versions", db_index=False)
+    name = models.CharField(max_length=limits.ID_LENGTH)
+    revision = models.PositiveIntegerField()
+    # Null where 0.2.0 or earlier gave this number to several rules, which the audit trail has.
+    definition = ExactJSONField(null=True)
+    saved_by = models.TextField()
+    saved_at = models.DateTimeField(default=timezone.now)
+
+    objects = VersionQuerySet.as_manager()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("workspace", "name", "revision"), name="policy_revision_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return _("%(name)s, revision %(revision)d") % {"name": self.name, "revision": self.revision}
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:approvals_policy_version", args=[self.pk])
+
+    @functools.cached_property
+    def rule(self) -> PolicyRule:
+        return PolicyRule.model_validate(self.definition)
+
+
 class ChannelKind(models.TextChoices):
     EMAIL = "email", _("Email")
     CHAT = "chat", _("Chat")
@@ -66,7 +104,7 @@ class Channel(models.Model):
 
 
 class BudgetAccount(models.Model):
-    """What a policy has approved for one value of its `per`. Its row is the lock for that.
+    """What a policy has approved in one unit, for one value of its `per`. Its row is the lock.
 
     It goes by the policy's name, so changing or remaking the policy gives nothing back.
     """
@@ -75,12 +113,16 @@ class BudgetAccount(models.Model):
     # Digests: of the policy's name with its budget's argument and `per`, and of the value.
     measure = models.CharField(max_length=64)
     holder = models.CharField(max_length=64)
+    # Empty if what is added up is not money. `scale` is 2 where the totals are in cents.
+    currency = models.CharField(max_length=20, blank=True, default="")
+    scale = models.PositiveSmallIntegerField(default=0)
     total = ExactDecimalField(default=Decimal(0))
 
     class Meta:
         constraints = (
             models.UniqueConstraint(
-                fields=("workspace", "measure", "holder"), name="budget_account_once"
+                fields=("workspace", "measure", "holder", "currency", "scale"),
+                name="budget_account_once",
             ),
         )
 

@@ -84,6 +84,10 @@ class ApprovalRequest(models.Model):
     require_comment = ExactJSONField(default=list)
     policy_notes = ExactJSONField(default=list)
     policies = ExactJSONField(default=list)
+    # Each policy that could not check it, with the cause. Null if there is none.
+    policy_doubts = ExactJSONField(null=True)
+    # The shortest time that the policies which apply give its approval to be redeemed.
+    policy_redeem_hours = models.FloatField(null=True)
     # Under four-eyes, the members who may not decide.
     barred = ExactJSONField(default=list)
     # Under quorum or four-eyes, a member who joined after the asking may not vote.
@@ -100,6 +104,7 @@ class ApprovalRequest(models.Model):
     decided_at = models.DateTimeField(null=True)
     redeem_by = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    revocation_reason = models.TextField(blank=True, default="")
     # Why the agent could not run the action as it was edited.
     edit_refusal = models.TextField(blank=True, default="")
 
@@ -138,6 +143,11 @@ class ApprovalRequest(models.Model):
                 fields=["workspace", "id"],
                 condition=_PENDING & models.Q(has_requirements=True),
                 name="request_with_requirements",
+            ),
+            models.Index(
+                fields=["workspace", "id"],
+                condition=models.Q(policy_doubts__isnull=False),
+                name="request_in_doubt",
             ),
             models.Index(fields=["workspace", "id"]),
             models.Index(fields=["workspace", "status", "expires_at"]),

@@ -1,55 +1,68 @@
 """How much a policy has approved lately, and whether one more request fits its budget."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from approvals.actions import paths
-from approvals.actions.money import as_number
+from approvals.actions.money import EXACT, Amount, as_number, total_of
+from approvals.actions.tree import Node
 from approvals.models import BudgetAccount, BudgetEntry, Policy
-from approvals.policies.conditions import EXACT, amounts_in, total_of
+from approvals.policies import arguments as reading
+from approvals.policies.arguments import Arguments, RequiredCurrencies
+from approvals.policies.doubts import Cause, Doubt
+from approvals.policies.spelling import loosely
 from supervaize.db import clock, prepared
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import Budget
+
+
+class Account(NamedTuple):
+    """The columns that name one `BudgetAccount`."""
+
+    workspace_id: int
+    measure: str
+    holder: str
+    currency: str
+    scale: int
 
 
 @dataclass(frozen=True)
 class Charge:
     """What approving one request would take from one policy's budget."""
 
-    workspace: int
-    measure: str
-    holder: str
+    account: Account
     span: timedelta
     amount: Decimal
+    limit: Amount
 
 
 class Ledger(Protocol):
     def used(self, charge: Charge) -> Decimal: ...
 
-    def add(self, charge: Charge) -> None: ...
 
-
-def charge_of(policy: Policy, budget: Budget, arguments: Any) -> Charge | None:
-    """None if the amount, or the value that it is counted under, cannot be read."""
-    values = (
-        paths.look_up_each(arguments, budget.argument, if_empty=[None]) if budget.argument else [1]
-    )
-    amounts = amounts_in(values)
-    holders = paths.look_up_each(arguments, budget.per) if budget.per else [""]
-    spellings = set(map(_holder, holders))
-    if amounts is None or len(spellings) != 1 or None in spellings:
-        return None
+def charge_of(policy: Policy, budget: Budget, arguments: Arguments) -> Charge | Doubt:
+    amount, unit = Amount(Decimal(1)), ("", 0)
+    if budget.argument:
+        found = arguments.at(budget.argument, needs_items=True)
+        if isinstance(total := _total_of(found, policy, budget), Doubt):
+            return replace(total, argument=budget.argument)
+        amount, unit = (
+            total,
+            (total.currency, 0) if budget.amounts else min(reading.units_of(found)),
+        )
+    holders = set(map(_holder, arguments.at(budget.per))) if budget.per else {""}
+    if len(holders) != 1 or None in holders:
+        return Doubt(Cause.WRONG_TYPE if holders - {None} else Cause.MISSING, budget.per or "")
+    holder = exact_json.fingerprint(holders.pop())
     return Charge(
-        policy.workspace_id,
-        _measure(policy, budget),
-        exact_json.fingerprint(spellings.pop()),
+        Account(policy.workspace_id, _measure(policy, budget), holder, *unit),
         timedelta(hours=budget.hours),
-        total_of([amount for amount in amounts if amount > 0]),
+        amount.number,
+        Amount(budget.limits[amount.currency], amount.currency),
     )
 
 
@@ -57,47 +70,77 @@ class StoredLedger:
     """The real accounts. Reading one locks it until the transaction ends."""
 
     def __init__(self) -> None:
-        self._accounts: dict[Charge, BudgetAccount] = {}
+        self._accounts: dict[Account, BudgetAccount] = {}
 
     def used(self, charge: Charge) -> Decimal:
-        account, _ = BudgetAccount.objects.select_for_update(no_key=True).get_or_create(
-            workspace_id=charge.workspace, measure=charge.measure, holder=charge.holder
-        )
-        self._accounts[charge] = account
-        first = _entries_within(charge.span).filter(account=account).first()
-        return EXACT.subtract(account.total, first.total_before) if first else Decimal(0)
+        accounts = BudgetAccount.objects.select_for_update(no_key=True)
+        self._accounts[charge.account], _ = accounts.get_or_create(**charge.account._asdict())
+        return _used_within(charge.span, self._accounts[charge.account])
 
     def add(self, charge: Charge) -> None:
-        account = self._accounts[charge]
+        account = self._accounts[charge.account]
         entry = BudgetEntry(account=account, total_before=account.total, at=clock.now())
         account.total = EXACT.add(account.total, charge.amount)
         prepared.insert(entry, along_with=[prepared.change(account, "total")])
 
 
-class TrialLedger:
+class ReadOnlyLedger:
+    """The real accounts as they stand, for a trial. It locks none and opens none."""
+
+    def used(self, charge: Charge) -> Decimal:
+        account = BudgetAccount.objects.filter(**charge.account._asdict()).first()
+        return _used_within(charge.span, account) if account else Decimal(0)
+
+
+class ReplayLedger:
     """Accounts in memory, for requests that are tried in the order in which they were asked."""
 
     def __init__(self, now: datetime) -> None:
         self.now = now
-        self._entries: dict[tuple[str, str], list[tuple[datetime, Decimal]]] = defaultdict(list)
+        self._entries: dict[Account, list[tuple[datetime, Decimal]]] = defaultdict(list)
 
     def used(self, charge: Charge) -> Decimal:
-        entries = self._entries[charge.measure, charge.holder]
-        return total_of([amount for at, amount in entries if at > self.now - charge.span])
+        entries = self._entries[charge.account]
+        return total_of(amount for at, amount in entries if at > self.now - charge.span)
 
     def add(self, charge: Charge) -> None:
-        self._entries[charge.measure, charge.holder].append((self.now, charge.amount))
+        self._entries[charge.account].append((self.now, charge.amount))
 
 
-def most_used(policy: Policy, budget: Budget) -> Decimal:
-    """How much of a budget is used now. With `per`, that is for the value that has used most."""
+def most_used(policy: Policy, budget: Budget) -> dict[str, Decimal]:
+    """How much of each of a budget's limits is used now, by whoever has used most of it."""
     entries = _entries_within(timedelta(hours=budget.hours)).filter(account=OuterRef("pk"))
     accounts = BudgetAccount.objects.filter(
         workspace=policy.workspace_id, measure=_measure(policy, budget)
     )
+    if budget.amounts:
+        accounts = accounts.filter(currency__in=budget.amounts, scale=0)
     totals = accounts.annotate(start=Subquery(entries.values("total_before")[:1]))
-    recent = totals.filter(start__isnull=False).values_list("total", "start")
-    return max((EXACT.subtract(*pair) for pair in recent), default=Decimal(0))
+    most = dict.fromkeys(budget.limits, Decimal(0))
+    recent = totals.filter(start__isnull=False).values_list("currency", "total", "start")
+    for currency, total, start in recent:
+        key = currency if budget.amounts else ""
+        most[key] = max(most[key], EXACT.subtract(total, start))
+    return most
+
+
+def _total_of(found: reading.Found, policy: Policy, budget: Budget) -> Amount | Doubt:
+    required = RequiredCurrencies(policy.rule.conditions)
+    read = [
+        reading.money_in(node) if budget.amounts else reading.bare_number_in(node, required)
+        for node in found
+    ]
+    if any(isinstance(one, Amount) and one.number < 0 for one in read):
+        return Doubt(Cause.NEGATIVE)
+    total = reading.sum_of(found, read)
+    if isinstance(total, Amount) and total.currency not in budget.limits:
+        return Doubt(Cause.UNLISTED_CURRENCY, currency=total.currency)
+    return total
+
+
+def _used_within(span: timedelta, account: BudgetAccount) -> Decimal:
+    first = _entries_within(span).filter(account=account).first()
+    return EXACT.subtract(account.total, first.total_before) if first else Decimal(0)
 
 
 def _entries_within(span: timedelta) -> QuerySet[BudgetEntry]:
@@ -108,10 +151,10 @@ def _measure(policy: Policy, budget: Budget) -> str:
     return exact_json.fingerprint([policy.name, budget.argument, budget.per])
 
 
-def _holder(value: Any) -> str | None:
+def _holder(node: Node | None) -> str | None:
     """One spelling of a value, so that another does not get a budget of its own."""
-    if value is None or isinstance(value, dict | list):
+    if node is None or node.is_container:
         return None
-    text = "".join(str(value).casefold().split())
+    text = loosely(str(node.value))
     number = as_number(text)
     return text if number is None else str(number.normalize(EXACT))

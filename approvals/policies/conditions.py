@@ -1,151 +1,168 @@
-"""Comparing an action's arguments with a policy's conditions. Nothing is ever evaluated as code."""
+"""Checking an action's arguments against a policy's conditions. Nothing is evaluated as code."""
 
 import operator
-import re
-from collections.abc import Sequence
-from decimal import Context, Decimal
-from functools import reduce
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from approvals.actions import paths
-from supervaize.protocol import exact_json, limits
-from supervaize.protocol.policies import ON_TEXT, Condition, Operator, Over
-from supervaize.protocol.values import ORDINARY_NUMBER, PLAIN_NUMBER, is_of_usual_size
+from approvals.actions.money import Amount
+from approvals.actions.tree import Node
+from approvals.policies import arguments as reading
+from approvals.policies import texts
+from approvals.policies.arguments import Arguments, Found, RequiredCurrencies
+from approvals.policies.doubts import Cause, Doubt, Outcome
+from supervaize.protocol.policies import ON_TEXT, Condition, Effect, Operator, Over, PolicyRule
 
-# Wide enough that no sum of numbers of a usual size is rounded.
-EXACT = Context(prec=4 * limits.NUMBER_DIGITS)
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
-
-
-_ORDERINGS = {
+_ON_NUMBERS = {
     Operator.BELOW: operator.lt,
     Operator.AT_MOST: operator.le,
     Operator.ABOVE: operator.gt,
     Operator.AT_LEAST: operator.ge,
+    Operator.IS: operator.eq,
+    Operator.IS_NOT: operator.ne,
 }
 _UPPER_BOUNDS = (Operator.BELOW, Operator.AT_MOST)
-_LOWER_BOUNDS = (Operator.ABOVE, Operator.AT_LEAST, Operator.IS, Operator.IN)
+_LOWER_BOUNDS = (Operator.ABOVE, Operator.AT_LEAST)
+_INCLUDING = (Operator.IS, Operator.IN)
 
 
-def holds(condition: Condition, arguments: Any, *, approving: bool) -> bool | None:
-    """Whether the condition holds; None when it cannot be evaluated."""
-    values = _values(condition, arguments, approving)
-    if condition.over == Over.COUNT:
-        values = [None if None in values else len(values)]
-    elif condition.over == Over.SUM:
-        numbers = amounts_in(values)
-        values = [None if numbers is None else total_of(numbers)]
-    results = [_compare(condition, value) for value in values]
-    if None in results:
-        return None
-    return all(results) if needs_every_item(condition.over, approving=approving) else any(results)
+class Check:
+    """One condition, read as its policy's effect demands: a doubt falls on the safe side."""
 
+    def __init__(self, condition: Condition, rule: PolicyRule) -> None:
+        self.condition, self._rule = condition, rule
+        self._approving = rule.effect == Effect.APPROVE
+        # What it compares where the argument is a list.
+        self.over = condition.over or (Over.ALL if self._approving else Over.ANY)
 
-def needs_every_item(over: str | None, *, approving: bool) -> bool:
-    """Whether a condition must hold for all of a list's items, rather than for one."""
-    return over == Over.ALL if over else approving
+    def outcome(self, arguments: Arguments) -> Outcome:
+        found = self._values_in(arguments)
+        if self.over == Over.COUNT:
+            result = Doubt(Cause.MISSING) if None in found else self.admits(Decimal(len(found)))
+        elif self.over == Over.SUM:
+            result = self._of_sum(found)
+        else:
+            result = self._of_items([self._of_one(node, arguments) for node in found])
+        if result is True and self.refuses_negatives and any(map(_is_negative, found)):
+            result = Doubt(Cause.NEGATIVE)
+        if isinstance(result, Doubt):
+            return replace(result, argument=self.condition.argument)
+        return result
 
+    def admits(self, value: Any, currency: str = "") -> Outcome:
+        """Whether one value meets the condition, word for word."""
+        condition = self.condition
+        if condition.operator in ON_TEXT:
+            return texts.find(condition.operator, value, condition.wanted[0])
+        if not self.thresholds:
+            return self._as_asked(self._values.include(value))
+        if (number := reading.number_of(value)) is None:
+            return Doubt(Cause.WRONG_TYPE)
+        if currency not in self.thresholds:
+            return Doubt(Cause.UNLISTED_CURRENCY, currency=currency)
+        return bool(_ON_NUMBERS[condition.operator](number, self.thresholds[currency]))
 
-def negative_argument(conditions: Sequence[Condition], arguments: Any) -> str | None:
-    """An argument that is negative, and that the conditions bound only from above."""
-    bounded = {
-        item.argument
-        for item in conditions
-        if item.operator in _LOWER_BOUNDS and item.over in (None, Over.ALL)
-    }
-    for item in conditions:
-        if (
-            item.operator in _UPPER_BOUNDS
-            and item.over != Over.COUNT
-            and item.argument not in bounded
-        ):
-            numbers = (_as_number(value, PLAIN_NUMBER) for value in _values(item, arguments, True))
-            if any(number is not None and number < 0 for number in numbers):
-                return item.argument
-    return None
+    @cached_property
+    def thresholds(self) -> dict[str, Decimal]:
+        """The number that it compares with in each currency. A bare one is under the empty code."""
+        condition = self.condition
+        stated = condition.amounts or ({"": condition.wanted[0]} if condition.orders else {})
+        return {currency: Decimal(number) for currency, number in stated.items()}
 
-
-def amounts_in(values: Sequence[Any]) -> list[Decimal] | None:
-    """The values as numbers that can be added exactly; None unless all are."""
-    numbers = [_as_number(value, PLAIN_NUMBER) for value in values]
-    usual = [number for number in numbers if number is not None and is_of_usual_size(number)]
-    return usual if len(usual) == len(numbers) else None
-
-
-def total_of(numbers: Sequence[Decimal]) -> Decimal:
-    return reduce(EXACT.add, numbers, Decimal(0))
-
-
-def _values(condition: Condition, arguments: Any, approving: bool) -> list[Any]:
-    if_empty = [None] if approving else []
-    values = paths.look_up_each(arguments, condition.argument, if_empty=if_empty)
-    if condition.over and paths.EACH not in condition.argument.split("."):
-        # The path names the list itself.
-        if isinstance(values[0], list):
-            return values[0] or if_empty
-        return [None] if condition.over == Over.COUNT else values
-    return values
-
-
-def _compare(condition: Condition, value: Any) -> bool | None:
-    wanted = condition.wanted
-    if condition.orders:
-        number = _as_number(value, PLAIN_NUMBER)
-        return (
-            None
-            if number is None
-            else bool(_ORDERINGS[condition.operator](number, Decimal(wanted[0])))
+    @cached_property
+    def refuses_negatives(self) -> bool:
+        """Whether it approves up to a bound, and its policy does not say how far below zero."""
+        own = self.condition
+        is_upper_bound = own.operator in _UPPER_BOUNDS and self.over != Over.COUNT
+        return (self._approving and is_upper_bound) and not any(
+            other.argument == own.argument
+            and other.operator in (*_LOWER_BOUNDS, *_INCLUDING)
+            and other.over in (None, Over.ALL)
+            for other in self._rule.conditions
         )
-    if condition.operator in ON_TEXT:
-        return _has_affix(value, wanted[0], at_start=condition.operator == Operator.STARTS_WITH)
-    equal = {_equals(value, one) for one in wanted}
-    if True not in equal and None in equal:
-        return None
-    return (True in equal) == (condition.operator in (Operator.IS, Operator.IN))
+
+    @property
+    def ignores_sign(self) -> bool:
+        """Whether it holds back what is at least N, and so also what is -N or less."""
+        is_lower_bound = self.condition.operator in _LOWER_BOUNDS and self.over != Over.COUNT
+        return is_lower_bound and not self._approving
+
+    def _values_in(self, arguments: Arguments) -> Found:
+        path = self.condition.argument
+        found = arguments.at(path, needs_items=self._approving)
+        if self.condition.over and paths.EACH not in path.split("."):
+            if found[0] and isinstance(found[0].value, list):
+                return arguments.at(f"{path}.{paths.EACH}", needs_items=self._approving)
+            return [None] if self.over == Over.COUNT else found
+        return found
+
+    def _of_one(self, node: Node | None, arguments: Arguments) -> Outcome:
+        if self.thresholds:
+            return self._of_amount(self._read(node))
+        if node is None:
+            return Doubt(Cause.MISSING)
+        if reading.may_vary(node, self._required):
+            return Doubt(Cause.BARE_NUMBER)
+        result = self.admits(node.value)
+        if result == Doubt(Cause.SPELLING) and arguments.is_currency(node) and node.value.isascii():
+            return self._in_capitals.admits(node.value.strip().upper())
+        return result
+
+    def _of_sum(self, found: Found) -> Outcome:
+        if not found:
+            # Nothing is zero in every currency.
+            zeros = [Amount(Decimal(0), currency) for currency in self.thresholds or [""]]
+            results = set(map(self._of_amount, zeros))
+            return results.pop() if len(results) == 1 else Doubt(Cause.UNKNOWN_CURRENCY)
+        return self._of_amount(reading.sum_of(found, [*map(self._read, found)]))
+
+    def _of_amount(self, amount: Amount | Doubt) -> Outcome:
+        if isinstance(amount, Doubt):
+            return amount
+        result = self.admits(amount.number, amount.currency)
+        if result is False and self.ignores_sign and self.thresholds[amount.currency] >= 0:
+            return self.admits(amount.number.copy_abs(), amount.currency) and Doubt(Cause.NEGATIVE)
+        return result
+
+    def _of_items(self, results: list[Outcome]) -> Outcome:
+        doubts = [result for result in results if isinstance(result, Doubt)]
+        if self.over == Over.ANY and True in results and not (doubts and self._approving):
+            return True
+        if self.over == Over.ALL and False in results and all(one.is_checked for one in doubts):
+            return False
+        return reading.gravest(doubts) if doubts else self.over == Over.ALL
+
+    def _read(self, node: Node | None) -> Amount | Doubt:
+        if self.condition.amounts:
+            return reading.money_in(node)
+        return reading.bare_number_in(node, self._required)
+
+    def _as_asked(self, is_listed: Outcome) -> Outcome:
+        if isinstance(is_listed, Doubt):
+            return is_listed
+        return is_listed == (self.condition.operator in _INCLUDING)
+
+    @cached_property
+    def _values(self) -> texts.Values:
+        return texts.Values(self.condition.wanted)
+
+    @cached_property
+    def _required(self) -> RequiredCurrencies:
+        return RequiredCurrencies(self._rule.conditions)
+
+    @cached_property
+    def _in_capitals(self) -> "Check":
+        """The same condition, for a currency's code, which means the same in any letter case."""
+        capitals = [value.upper() for value in self.condition.wanted]
+        return Check(self.condition.model_copy(update={"values": capitals}), self._rule)
 
 
-def _has_affix(value: Any, affix: str, *, at_start: bool) -> bool | None:
-    if not isinstance(value, str):
-        return None
-    has = str.startswith if at_start else str.endswith
-    if has(value, affix):
-        return True
-    # As with equality, another letter case or spacing neither matches nor escapes.
-    loose_value, loose_affix = ("".join(text.casefold().split()) for text in (value, affix))
-    return None if has(loose_value, loose_affix) else False
+def checks_of(rule: PolicyRule) -> list[Check]:
+    return [Check(condition, rule) for condition in rule.conditions]
 
 
-def _equals(value: Any, wanted: str) -> bool | None:
-    wanted = wanted.strip()
-    if isinstance(value, bool):
-        truth = _TRUTHS.get(wanted.casefold())
-        return None if truth is None else value == truth
-    number = _as_number(value, ORDINARY_NUMBER)
-    wanted_number = _as_number(wanted, ORDINARY_NUMBER)
-    if number is not None and wanted_number is not None:
-        return number == wanted_number
-    if not isinstance(value, str):
-        return None
-    if value == wanted:
-        return True
-    return None if _meanings(value) & _meanings(wanted) else False
-
-
-def _meanings(text: str) -> set[object]:
-    """The values that a text might stand for.
-
-    Whether "EUR" is "eur" is for the agent's bank to say.
-    """
-    text = text.strip().casefold()
-    ungrouped = re.sub(r"[\s']", "", text)
-    meanings: set[object] = {ungrouped, _TRUTHS.get(text, ungrouped)}
-    for reading in (ungrouped.replace(",", ""), ungrouped.replace(".", "").replace(",", ".")):
-        if PLAIN_NUMBER.fullmatch(reading):
-            meanings.add(Decimal(reading))
-    return meanings
-
-
-def _as_number(value: Any, pattern: re.Pattern[str]) -> Decimal | None:
-    if exact_json.is_number(value) or (isinstance(value, str) and pattern.fullmatch(value.strip())):
-        return Decimal(str(value))
-    return None
+def _is_negative(node: Node | None) -> bool:
+    number = reading.number_of(node.value) if node else None
+    return number is not None and number < 0

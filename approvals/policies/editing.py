@@ -1,15 +1,32 @@
-"""Finding, saving and deleting a workspace's policies."""
+"""Finding, saving and deleting a workspace's policies, one at a time or as a set."""
 
-from approvals import requirements
-from approvals.models import Policy
-from approvals.people import People, read_people
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Max
+
+from approvals.models import Policy, PolicyVersion
+from approvals.policies.drafts import Drafts
+from approvals.policies.warnings import Warnings
 from supervaize.db import transactions
-from supervaize.protocol import exact_json, limits
-from supervaize.protocol.errors import Invalid, NotFound
-from supervaize.protocol.policies import PolicyRule
+from supervaize.protocol.errors import NotFound
+from supervaize.protocol.policies import ApplyPolicies, PolicyRule
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What applying a set did, or would do. `before` and `after` hold definitions by name."""
+
+    before: dict[str, Any]
+    after: dict[str, Any]
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    unchanged: list[str]
+    warnings: list[str]
 
 
 def find_policy(actor: Actor, name: str) -> Policy:
@@ -20,53 +37,89 @@ def find_policy(actor: Actor, name: str) -> Policy:
         raise NotFound(f"There is no policy {name!r}.") from None
 
 
+def find_version(actor: Actor, name: str, revision: int) -> PolicyVersion:
+    """A rule as it was saved, even if its policy has since been deleted."""
+    actor.require_manager("see policies")
+    try:
+        return actor.workspace.policy_versions.kept().get(name=name, revision=revision)
+    except PolicyVersion.DoesNotExist:
+        raise NotFound(f"The policy {name!r} has no revision {revision}.") from None
+
+
+def export_policies(actor: Actor) -> dict[str, Any]:
+    actor.require_manager("see policies")
+    # Sorted here, so that both databases give the same file.
+    return {"policies": dict(sorted(actor.workspace.policies.values_list("name", "definition")))}
+
+
+def warnings_about(policy: Policy) -> list[str]:
+    """What a policy, saved or not, would do beside the others that may surprise its author."""
+    others = policy.workspace.policies.exclude(name=policy.name)
+    return Warnings(policy.workspace, others).about(policy)
+
+
 @transactions.atomic()
 def save_policy(actor: Actor, name: str, rule: PolicyRule) -> tuple[Policy, bool]:
+    """Create or replace a policy. Returns it, and whether it is new."""
     actor.require_manager("change policies")
-    if not 0 < len(name) <= limits.ID_LENGTH or "/" in name or not name.isprintable():
-        raise Invalid.at("name", f"Use 1 to {limits.ID_LENGTH} printable characters, without '/'.")
-    workspace = actor.workspace
-    workspace.lock()
-    if rule.agent and not workspace.agents.filter(slug=rule.agent).exists():
-        raise Invalid.at("agent", f"This workspace has no agent {rule.agent!r}.")
-    earlier = workspace.policies.filter(name=name).values_list("members", flat=True).first()
-    definition, members = rule.as_json(), members_named(rule, read_people(workspace.pk), earlier)
-    policy, created = workspace.policies.get_or_create(
-        name=name, defaults={"definition": definition, "members": members}
-    )
-    if created:
-        trail.record(actor, "policy.created", name, after=definition)
-    elif not exact_json.same([policy.definition, policy.members], [definition, members]):
-        trail.record(actor, "policy.changed", name, before=policy.definition, after=definition)
-        policy.definition, policy.revision = definition, policy.revision + 1
-        policy.members, policy.refused_at, policy.refusal = members, None, ""
-        policy.save()
-    rules.changed(workspace)
-    return policy, created
-
-
-def members_named(
-    rule: PolicyRule, people: People, earlier: dict[str, int] | None = None
-) -> dict[str, int]:
-    """Who each of a rule's usernames is. `earlier` is who they were when it was last saved."""
-    # One that names somebody who has left can always be switched off.
-    needed = requirements.resolve(rule, people, pinned=None if rule.enabled else earlier or {})
-    named = {name: key for item in needed for name, key in item.members.items()}
-    known = {name.casefold(): key for name, key in (earlier or {}).items()}
-    for name, key in named.items():
-        if key and known.get(name.casefold(), key) != key:
-            raise Invalid.at(
-                "reviewers.users",
-                f"The {name!r} that this policy names has left, and this is a new member of that "
-                "name. To name them, first save the policy without the name.",
-            )
-    return {name: key for name, key in named.items() if key}
+    actor.workspace.lock()
+    drafts = Drafts(actor.workspace)
+    policy, stored = drafts.of(name, rule), drafts.stored.get(name)
+    if policy is not stored:
+        _store(actor, policy, stored)
+    return policy, stored is None
 
 
 @transactions.atomic()
 def delete_policy(actor: Actor, name: str) -> None:
     actor.workspace.lock()
-    policy = find_policy(actor, name)
-    trail.record(actor, "policy.deleted", name, before=policy.definition)
+    _delete(actor, find_policy(actor, name))
+
+
+def apply_policies(actor: Actor, wanted: ApplyPolicies) -> Changes:
+    """Save all of these policies, or none. No request is judged by only some of them."""
+    actor.require_manager("change policies")
+    with transactions.atomic():
+        if not wanted.dry_run:
+            actor.workspace.lock()
+        drafts = Drafts(actor.workspace)
+        stored, given = drafts.stored, drafts.of_all(wanted.policies)
+        new = [policy for policy in given if policy is not stored.get(policy.name)]
+        removed = sorted(stored.keys() - wanted.policies.keys()) if wanted.remove_others else []
+        if not wanted.dry_run:
+            for policy in new:
+                _store(actor, policy, stored.get(policy.name))
+            for name in removed:
+                _delete(actor, stored[name])
+    whole = given if wanted.remove_others else drafts.beside(given)
+    warnings, saved = Warnings(actor.workspace, whole), {policy.name for policy in new}
+    return Changes(
+        before={name: policy.definition for name, policy in stored.items()},
+        after={policy.name: policy.definition for policy in whole},
+        added=sorted(saved - stored.keys()),
+        changed=sorted(saved & stored.keys()),
+        removed=removed,
+        unchanged=sorted(wanted.policies.keys() - saved),
+        warnings=[f"{one.name}: {said}" for one in given for said in warnings.about(one)],
+    )
+
+
+def _store(actor: Actor, policy: Policy, stored: Policy | None) -> None:
+    """Save a draft as its name's next revision. The caller holds the workspace's lock."""
+    versions = actor.workspace.policy_versions
+    last = versions.filter(name=policy.name).aggregate(last=Max("revision"))["last"]
+    policy.pk, policy.revision = stored.pk if stored else None, (last or 0) + 1
+    policy.save()
+    said = {"name": policy.name, "revision": policy.revision, "definition": policy.definition}
+    versions.create(**said, saved_by=str(actor.membership or actor.label))
+    event, before = ("changed", {"before": stored.definition}) if stored else ("created", {})
+    details = {**before, "after": policy.definition, "revision": policy.revision}
+    trail.record(actor, f"policy.{event}", policy.name, **details)
+    rules.changed(actor.workspace)
+
+
+def _delete(actor: Actor, policy: Policy) -> None:
+    details = {"before": policy.definition, "revision": policy.revision}
+    trail.record(actor, "policy.deleted", policy.name, **details)
     policy.delete()
     rules.changed(actor.workspace)

@@ -1,4 +1,4 @@
-"""Which policies apply to a request."""
+"""Which policies are about a request, and how far each one's conditions hold."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,97 +6,107 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
 
-from django.utils.translation import gettext as _
-
-from approvals.models import ApprovalRequest, Policy
-from approvals.policies import conditions, wording
+from approvals.models import Policy
+from approvals.policies.arguments import Arguments
+from approvals.policies.conditions import Check, checks_of
+from approvals.policies.doubts import Cause, Doubt, Outcome
+from approvals.policies.spelling import loosely
 from supervaize.protocol.policies import Effect, PolicyRule
 
 
 @dataclass(frozen=True)
-class Match:
-    policy: Policy
-    unevaluated: list[str]
-    # Why a policy that approves does not hold, although it is about this action.
-    miss: str = ""
+class Proposal:
+    """What policies judge: an agent's action. An approval with no action has an empty name."""
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "name": self.policy.name,
-            "effect": self.policy.rule.effect.value,
-            "revision": self.policy.revision,
-            "policy_id": self.policy.pk,
-            "unevaluated": self.unevaluated,
-        }
+    agent: str
+    action: str
+    arguments: Arguments
+    # The agents that may have asked, when `agent` is only a guess.
+    possible_agents: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Match:
+    """A policy that is about a proposal's agent and action, with what its conditions found."""
+
+    policy: Policy
+    # The first condition that certainly does not hold.
+    failed: Check | None
+    doubts: list[Doubt]
+
+    @property
+    def rule(self) -> PolicyRule:
+        return self.policy.rule
+
+    @property
+    def holds(self) -> bool:
+        """Whether all of it holds for certain."""
+        return not (self.failed or self.doubts)
+
+    @property
+    def effect(self) -> Effect:
+        """What it does. A rejection is for good, so a doubt about the unit gets a review."""
+        if self.rule.effect == Effect.REJECT and self.doubts:
+            is_about_unit = all(doubt.is_about_unit for doubt in self.doubts)
+            return Effect.REVIEW if is_about_unit else Effect.REJECT
+        return self.rule.effect
 
 
 class Policies:
-    """A workspace's enabled policies, found by an action's name without reading the others."""
+    """A set of enabled policies, found by an action's name without reading the others."""
 
     def __init__(self, policies: Iterable[Policy]) -> None:
-        self._enabled = sorted(
-            (item for item in policies if item.rule.enabled), key=attrgetter("name")
-        )
-        self.about = lru_cache(maxsize=1000)(self._about)
+        enabled = sorted((item for item in policies if item.rule.enabled), key=attrgetter("name"))
+        self._enabled = [(policy, checks_of(policy.rule)) for policy in enabled]
+        self._about = lru_cache(maxsize=1000)(self._find_about)
 
-    def _about(self, action: str) -> list[Policy]:
-        return [policy for policy in self._enabled if _is_about(policy.rule, action)]
+    def matches(self, proposal: Proposal, *, only_rejecting: bool = False) -> list[Match]:
+        """The policies about a proposal, in order of name. `only_rejecting` omits fallbacks too."""
+        found = []
+        for policy, checks, is_named in self._about(proposal.action):
+            rule = policy.rule
+            if only_rejecting and (rule.effect != Effect.REJECT or rule.fallback):
+                continue
+            if is_agent := _is_for_agent(rule, proposal):
+                results = [check.outcome(proposal.arguments) for check in checks]
+                failed = checks[results.index(False)] if False in results else None
+                doubts = [one for one in (is_agent, is_named, *results) if isinstance(one, Doubt)]
+                found.append(Match(policy, failed, doubts))
+        return found
 
-    def matches(self, request: ApprovalRequest, possible_agents: Sequence[str] = ()) -> list[Match]:
-        """`possible_agents` are those that may have asked, when it is not known which one did."""
-        found = (
-            match(request, policy, possible_agents) for policy in self.about(request.action_name)
-        )
-        return [item for item in found if item]
+    def _find_about(self, action: str) -> list[tuple[Policy, list[Check], Outcome]]:
+        named = ((*item, names(item[0].rule, action)) for item in self._enabled)
+        return [item for item in named if item[2]]
 
 
 def read_policies(workspace: int) -> Policies:
     return Policies(Policy.objects.filter(workspace=workspace))
 
 
-def match(
-    request: ApprovalRequest, policy: Policy, possible_agents: Sequence[str] = ()
-) -> Match | None:
-    """How a policy bears on a request. One that approves also says why it does not hold."""
-    rule = policy.rule
-    agents: Sequence[str] = [request.agent.slug]
-    if possible_agents and rule.effect != Effect.REJECT:
-        agents = possible_agents if rule.effect == Effect.REVIEW else ()
-    if not request.is_approval or rule.agent not in (None, *agents):
-        return None
-    if not _is_about(rule, request.action_name):
-        return None
-    approving = rule.effect == Effect.APPROVE
-    results = [
-        (item, conditions.holds(item, request.arguments, approving=approving))
-        for item in rule.conditions
-    ]
-    unevaluated = [item.argument for item, result in results if result is None]
-    failed = next((item for item, result in results if result is False), None)
-    if not approving:
-        return None if failed else Match(policy, unevaluated)
-    miss = ""
-    if failed:
-        miss = _("it needs: %s") % wording.condition_in_words(failed, wording.units_in(request))
-    elif unevaluated:
-        miss = _("%s could not be compared") % unevaluated[0]
-    elif negative := conditions.negative_argument(rule.conditions, request.arguments):
-        miss = _("%s is negative") % negative
-    return Match(policy, unevaluated, miss)
+def names(rule: PolicyRule, action: str) -> Outcome:
+    """Whether a policy is for the action of this name."""
+    if not (rule.action_names and action):
+        return not rule.action_names
+    patterns = [name.split("*") for name in rule.actions] if rule.actions else [rule.action_names]
+    if any(_fits(action, parts) for parts in patterns):
+        return True
+    loose = loosely(action)
+    return any(_fits(loose, [*map(loosely, parts)]) for parts in patterns) and Doubt(Cause.SPELLING)
 
 
-def _is_about(rule: PolicyRule, action: str) -> bool:
-    """Whether a policy names this action.
+def _fits(name: str, parts: Sequence[str]) -> bool:
+    """Whether a name is these parts, with any text between them."""
+    if len(parts) == 1:
+        return name == parts[0]
+    return fnmatchcase(name, "*".join(re.sub(r"[*?[]", r"[\g<0>]", part) for part in parts))
 
-    Another letter case neither earns an approval nor escapes a stricter policy.
-    """
 
-    def spelt(name: str) -> str:
-        return name if rule.effect == Effect.APPROVE else name.strip().casefold()
-
-    if rule.actions:
-        patterns = (re.sub(r"[?[]", r"[\g<0>]", spelt(pattern)) for pattern in rule.actions)
-        return bool(action) and any(fnmatchcase(spelt(action), pattern) for pattern in patterns)
-    return not rule.action or spelt(action) == spelt(rule.action)
+def _is_for_agent(rule: PolicyRule, proposal: Proposal) -> Outcome:
+    """On a guess, a policy that names an agent never approves, and reviews for any of them."""
+    if rule.agent is None:
+        return True
+    if not proposal.possible_agents or rule.effect == Effect.REJECT:
+        return rule.agent == proposal.agent
+    may_be = rule.effect == Effect.REVIEW and rule.agent in proposal.possible_agents
+    return may_be and Doubt(Cause.UNKNOWN_AGENT)

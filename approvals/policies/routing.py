@@ -1,6 +1,8 @@
-"""Applying the policies that match a request."""
+"""Carrying out the policies' verdict on a request: noting it, and adding who must decide."""
 
-from decimal import Decimal
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -8,62 +10,98 @@ from approvals import requirements
 from approvals.decisions import asked_fields
 from approvals.models import ApprovalRequest, Policy, Requirement
 from approvals.people import People
-from approvals.policies import budgets, wording
-from approvals.policies.conditions import EXACT
-from approvals.policies.matching import Match, Policies
+from approvals.policies import verdicts
+from approvals.policies.arguments import Arguments
+from approvals.policies.budgets import ReplayLedger, StoredLedger
+from approvals.policies.matching import Match, Policies, Proposal
+from approvals.policies.verdicts import Verdict
 from supervaize.protocol.errors import Conflict
 from supervaize.protocol.policies import Effect
-from supervaize.protocol.values import format_decimal
 
 _MOST_NOTES = 5
 
 
-def with_effect(found: list[Match], effect: Effect) -> list[Match]:
-    return [item for item in found if item.policy.rule.effect == effect]
+def proposal_of(request: ApprovalRequest, possible_agents: Sequence[str] = ()) -> Proposal:
+    arguments = Arguments(request.argument_tree())
+    return Proposal(request.agent.slug, request.action_name, arguments, possible_agents)
 
 
 def expiry_hours(reviews: list[Match]) -> list[float]:
-    return [hours for item in reviews if (hours := item.policy.rule.expires_in_hours)]
+    return [hours for item in reviews if (hours := item.rule.expires_in_hours)]
 
 
 def apply(
-    request: ApprovalRequest, found: list[Match], people: People, ledger: budgets.Ledger
-) -> tuple[Match | None, list[Match]]:
-    """Apply the policies that bear on a new request, which has only its own requirements so far.
-
-    Returns the policy that decides it at once, or else those that send it to reviewers.
-    """
-    deciding = next(iter(with_effect(found, Effect.REJECT)), None)
-    reviews = [] if deciding else with_effect(found, Effect.REVIEW)
-    if not deciding:
-        deciding = _approve(request, with_effect(found, Effect.APPROVE), reviews, ledger)
-    if deciding:
-        request.policies = [deciding.as_json()]
-    elif reviews:
-        _route(request, reviews, people)
-    return deciding, reviews
-
-
-def match_again(request: ApprovalRequest, policies: Policies, people: People) -> list[Match]:
-    """After an edit, add what policies now require. Nothing is ever taken away."""
-    found = policies.matches(request)
-    if rejecting := with_effect(found, Effect.REJECT):
-        raise Conflict(
-            f"Policy {rejecting[0].policy.name!r} rejects these arguments.", code="policy_rejects"
-        )
-    added = [
-        item for item in with_effect(found, Effect.REVIEW) if not _was_applied(item.policy, request)
+    request: ApprovalRequest,
+    policies: Policies,
+    people: People,
+    ledger: StoredLedger | ReplayLedger,
+    possible_agents: Sequence[str] = (),
+) -> Verdict:
+    """Judge a new request, which has only its own requirements so far, and act on the verdict."""
+    if not request.is_approval:
+        return Verdict()
+    proposal = proposal_of(request, possible_agents)
+    verdict = verdicts.judge(
+        proposal, policies.matches(proposal), ledger, lambda: _why_a_person_decides(request)
+    )
+    for charge in verdict.charges:
+        ledger.add(charge)
+    request.policy_notes = [
+        {**_named(note.match), "approved": note.approved, "reason": note.reason}
+        for note in verdict.notes[:_MOST_NOTES]
     ]
+    _note(request, verdict, verdict.applied)
+    if verdict.effect == Effect.REVIEW and verdict.applied:
+        _route(request, verdict.applied, people)
+    return verdict
+
+
+def judge_again(
+    request: ApprovalRequest, policies: Policies, *, is_edited: bool = False
+) -> Verdict:
+    """The verdict on an earlier request. Unless it was just edited, only reject policies count."""
+    if not request.is_approval:
+        return Verdict()
+    proposal = proposal_of(request)
+    return verdicts.judge(proposal, policies.matches(proposal, only_rejecting=not is_edited))
+
+
+def tighten(request: ApprovalRequest, verdict: Verdict, people: People) -> list[Match]:
+    """Add what a later verdict requires of a pending request, and return the policies that did.
+
+    Nothing is ever taken away. Raises if the verdict is to reject.
+    """
+    if verdict.effect == Effect.REJECT:
+        raise refusal_by(verdict.applied[0])
+    added = [match for match in verdict.applied if not was_applied(match.policy, request)]
+    _note(request, verdict, added)
     if added:
         _route(request, added, people)
     return added
 
 
+def note_rejection(request: ApprovalRequest, verdict: Verdict) -> None:
+    _note(request, verdict, verdict.applied)
+    request.save(update_fields=["policies", "policy_doubts"])
+
+
+def refusal_by(match: Match) -> Conflict:
+    reason = verdicts.why_it_applies(match)
+    does = "rejects this" if match.effect == Effect.REJECT else "cannot check this"
+    said = f"Policy {match.policy.name!r} {does}{f': {reason}' if reason else ''}."
+    return Conflict(said, code="policy_rejects")
+
+
 def requirements_of(policy: Policy, people: People) -> list[Requirement]:
-    return requirements.resolve(policy.rule, people, policy=policy.name, pinned=policy.members)
+    """Who must approve what a policy routes. For a reject policy, that is one of the managers."""
+    if policy.rule.effect != Effect.REJECT:
+        return requirements.resolve(policy.rule, people, policy=policy.name, pinned=policy.members)
+    managers = {one.username: one.id for one in people if one.is_manager and one.may_decide}
+    # A requirement that names nobody would be open to everybody.
+    return [Requirement(policy=policy.name, members=managers or {"managers": None})]
 
 
-def _was_applied(policy: Policy, request: ApprovalRequest) -> bool:
+def was_applied(policy: Policy, request: ApprovalRequest) -> bool:
     # A request from 0.1.0 knows its policies by name alone.
     return any(
         (one["name"], one["revision"], one.get("policy_id", policy.pk))
@@ -72,56 +110,34 @@ def _was_applied(policy: Policy, request: ApprovalRequest) -> bool:
     )
 
 
-def _approve(
-    request: ApprovalRequest, found: list[Match], reviews: list[Match], ledger: budgets.Ledger
-) -> Match | None:
-    """The policy that approves a request, if one does. The request notes why, or why not."""
-    holding = [item for item in found if not item.miss]
-    obstacle = holding and (
-        _("the policy %s sends it to reviewers") % reviews[0].policy
-        if reviews
-        else _why_a_person_decides(request)
-    )
-    if holding and not obstacle:
-        return _within_budgets(request, holding, ledger)
-    request.policy_notes = [
-        _note(item, item.miss or str(obstacle)) for item in (holding or found)[:_MOST_NOTES]
-    ]
-    return None
-
-
-def _within_budgets(
-    request: ApprovalRequest, holding: list[Match], ledger: budgets.Ledger
-) -> Match | None:
-    """Charge the budget of each policy that holds, unless the request is past any of them."""
-    charges, notes, describe = [], [], wording.units_in(request)
-    budgeted = [(item, budget) for item in holding if (budget := item.policy.rule.budget)]
-    for item, budget in budgeted:
-        words = wording.budget_in_words(budget, describe)
-        charge = budgets.charge_of(item.policy, budget, request.arguments)
-        total = EXACT.add(ledger.used(charge), charge.amount) if charge else None
-        if charge is None or total is None or total > Decimal(budget.limit):
-            cause = _("it is over %s") if charge else _("it cannot be counted against %s")
-            request.policy_notes = [_note(item, cause % words)]
-            return None
-        used = wording.amount_in_words(budget, format_decimal(total), describe)
-        charges.append(charge)
-        notes.append(
-            _note(
-                item,
-                _("it makes %(used)s of %(budget)s") % {"used": used, "budget": words},
-                approved=True,
-            )
+def _note(request: ApprovalRequest, verdict: Verdict, added: list[Match]) -> None:
+    """Record on a request which policies apply, how long they let it last, and their doubts."""
+    request.policies = [*request.policies, *map(_as_applied, added)]
+    hours = (request.policy_redeem_hours, verdict.redeem_hours)
+    request.policy_redeem_hours = min(filter(None, hours), default=None)
+    doubts = {
+        (one["name"], one["revision"]): one
+        for one in (
+            *({**_named(match), **asdict(doubt)} for match, doubt in reversed(verdict.doubts)),
+            *(request.policy_doubts or ()),
         )
-    for charge in charges:
-        ledger.add(charge)
-    deciding = budgeted[0][0] if budgeted else holding[0]
-    request.policy_notes = notes or [_note(deciding, _("its conditions hold"), approved=True)]
-    return deciding
+    }
+    request.policy_doubts = list(doubts.values()) or None
 
 
-def _note(item: Match, reason: str, *, approved: bool = False) -> dict[str, object]:
-    return {"name": item.policy.name, "approved": approved, "reason": reason}
+def _named(match: Match) -> dict[str, Any]:
+    return {"name": match.policy.name, "revision": match.policy.revision}
+
+
+def _as_applied(match: Match) -> dict[str, Any]:
+    unchecked = (doubt.argument for doubt in match.doubts if not doubt.is_checked)
+    return {
+        **_named(match),
+        "effect": match.effect.value,
+        "policy_id": match.policy.pk,
+        "unevaluated": list(filter(None, unchecked)),
+        "reason": verdicts.why_it_applies(match),
+    }
 
 
 def _why_a_person_decides(request: ApprovalRequest) -> str | None:
@@ -145,8 +161,7 @@ def _why_a_person_decides(request: ApprovalRequest) -> str | None:
 
 
 def _route(request: ApprovalRequest, reviews: list[Match], people: People) -> None:
-    request.policies = [*request.policies, *(item.as_json() for item in reviews)]
-    wishes = (decision for item in reviews for decision in item.policy.rule.require_comment or ())
+    wishes = (decision for item in reviews for decision in item.rule.require_comment or ())
     request.require_comment = list(dict.fromkeys([*request.require_comment, *wishes]))
     added = [needed for item in reviews for needed in requirements_of(item.policy, people)]
     requirements.add(request, added, people)

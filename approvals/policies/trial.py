@@ -1,23 +1,30 @@
-"""Trying a policy on recent requests, together with the other policies. Nothing is stored."""
+"""Trying policies: a set on one action, or one policy on recent requests. Nothing is stored."""
 
 import copy
 from dataclasses import dataclass
-from operator import attrgetter
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from approvals import requirements
+from approvals import building, requirements
 from approvals.models import ApprovalRequest, Policy
 from approvals.people import People, people_of
-from approvals.policies import matching, routing
-from approvals.policies.budgets import TrialLedger
-from approvals.policies.matching import Match
+from approvals.policies import matching, routing, verdicts, wording
+from approvals.policies.arguments import Arguments
+from approvals.policies.budgets import ReadOnlyLedger, ReplayLedger
+from approvals.policies.drafts import Drafts
+from approvals.policies.matching import Policies, Proposal
+from approvals.policies.verdicts import Verdict
 from approvals.requirements import Unmeetable
-from supervaize.protocol.policies import Effect
+from supervaize.protocol.approvals import Ask
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.policies import Effect, PolicyTrial
 from supervaize.protocol.statuses import RequestKind
+from supervaize.workspaces import rules
+from supervaize.workspaces.access import Actor
 
 _TRIED = 100
+_OUTCOMES = {Effect.APPROVE: "approved", Effect.REJECT: "rejected", Effect.REVIEW: "pending"}
 
 
 @dataclass(frozen=True)
@@ -25,35 +32,78 @@ class Result:
     """Whether a request would now be approved, rejected, pending or refused, and why."""
 
     request: ApprovalRequest
-    match: Match
     outcome: str
-    reason: str
+    reasons: list[str]
 
 
-def run(draft: Policy) -> tuple[int, list[Result]]:
+def try_action(actor: Actor, trial: PolicyTrial) -> Verdict:
+    """The verdict that asking for this action would get now, with budgets as they stand."""
+    actor.require_manager("try policies")
+    workspace = actor.workspace
+    if not workspace.agents.filter(slug=trial.agent).exists():
+        raise Invalid.at("agent", f"This workspace has no agent {trial.agent!r}.")
+    if trial.policies is None:
+        policies = rules.current(workspace).get(matching.read_policies)
+    else:
+        policies = Policies(Drafts(workspace).of_all(trial.policies))
+    asked = Ask.read({"action": trial.action, "arguments_schema": trial.arguments_schema})
+    tree = building.build_request(asked).argument_tree()
+    proposal = Proposal(trial.agent, trial.action.name, Arguments(tree))
+    return verdicts.judge(proposal, policies.matches(proposal), ReadOnlyLedger())
+
+
+def try_on_recent(draft: Policy) -> tuple[int, list[Result]]:
     """Returns how many requests were tried, and a result for each that the policy matches.
 
-    They are tried in the order of their asking, against budgets that begin unused.
+    They are tried in the order of their asking, beside the other policies, against budgets that
+    begin unused.
     """
     workspace = draft.workspace
     approvals = workspace.requests.filter(kind=RequestKind.APPROVAL).select_related("agent", "job")
     bulky = ("payload", "description", "job__payload", "job__fields")
     recent = approvals.defer(*bulky).prefetch_related("requirements").order_by("-pk")[:_TRIED]
-    others, people = (
-        matching.Policies(workspace.policies.exclude(name=draft.name)),
-        people_of(workspace),
-    )
-    results, ledger = [], TrialLedger(timezone.now())
+    draft = copy.copy(draft)
+    draft.rule = draft.rule.model_copy(update={"enabled": True})
+    alone, people = Policies([draft]), people_of(workspace)
+    policies = Policies([draft, *workspace.policies.exclude(name=draft.name)])
+    results, ledger = [], ReplayLedger(timezone.now())
     for stored in reversed(recent):
         request, ledger.now = _as_if_new(stored), stored.created_at
-        match = matching.match(request, draft)
-        found = sorted(
-            filter(None, [match, *others.matches(request)]), key=attrgetter("policy.name")
-        )
-        outcome = _outcome(request, found, people, ledger)
-        if match and not match.miss:
-            results.append(Result(request, match, *outcome))
+        result = _result_for(request, policies, people, ledger)
+        if _matches(alone, request):
+            results.append(result)
     return len(recent), results[::-1]
+
+
+def reasons_for(verdict: Verdict) -> list[str]:
+    """A verdict's reasons, each as a sentence."""
+    reasons = [
+        (_("Approved by the policy %s") if note.approved else _("Not approved by the policy %s"))
+        % f"{note.match.policy}: {note.reason}."
+        for note in verdict.notes
+    ]
+    for match in verdict.applied if verdict.effect != Effect.APPROVE else ():
+        said = {
+            "policy": match.policy,
+            "who": wording.reviewers_in_words(match.rule),
+            "why": verdicts.why_it_applies(match) or _("its conditions hold"),
+        }
+        if verdict.effect == Effect.REJECT:
+            reasons.append(_("Rejected by the policy %(policy)s: %(why)s.") % said)
+        else:
+            reasons.append(_("Sent to %(who)s by the policy %(policy)s: %(why)s.") % said)
+    if not verdict.applied:
+        reasons.append(_("No policy decides or routes it, so any one reviewer may."))
+    return reasons
+
+
+def _matches(alone: Policies, request: ApprovalRequest) -> bool:
+    """Whether the one policy holds for a request, or applies to it if that is its way."""
+    for match in alone.matches(routing.proposal_of(request)):
+        if match.rule.fallback:
+            return any(one["name"] == match.policy.name for one in request.policies)
+        return match.holds if match.effect == Effect.APPROVE else not match.failed
+    return False
 
 
 def _as_if_new(stored: ApprovalRequest) -> ApprovalRequest:
@@ -63,18 +113,13 @@ def _as_if_new(stored: ApprovalRequest) -> ApprovalRequest:
     return request
 
 
-def _outcome(
-    request: ApprovalRequest, found: list[Match], people: People, ledger: TrialLedger
-) -> tuple[str, str]:
+def _result_for(
+    request: ApprovalRequest, policies: Policies, people: People, ledger: ReplayLedger
+) -> Result:
     own, request.required = [item for item in request.required if not item.policy], []
     try:
         requirements.add(request, own, people)
-        deciding, reviews = routing.apply(request, found, people, ledger)
+        verdict = routing.apply(request, policies, people, ledger)
     except Unmeetable as error:
-        return "refused", error.cause
-    if deciding:
-        approves = deciding.policy.rule.effect == Effect.APPROVE
-        return "approved" if approves else "rejected", _("by the policy %s") % deciding.policy
-    if reviews:
-        return "pending", _("under %s") % ", ".join(item.policy.name for item in reviews)
-    return "pending", "; ".join(_("because %s") % note["reason"] for note in request.policy_notes)
+        return Result(request, "refused", [error.cause])
+    return Result(request, _OUTCOMES[verdict.effect], reasons_for(verdict))

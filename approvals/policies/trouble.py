@@ -1,15 +1,18 @@
-"""Policies that keep requests from being asked: foreseeing that, and recording it."""
+"""Policies that need a manager: they cannot work, or have met requests that they cannot check."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from approvals.models import Policy
+from approvals.models import ApprovalRequest, Policy
 from approvals.people import People, people_of
-from approvals.policies import routing
+from approvals.policies import checking, routing
+from approvals.policies.doubts import Cause, Doubt
 from approvals.requirements import Unmeetable
 from supervaize.db import transactions
 from supervaize.protocol.policies import Effect
@@ -18,6 +21,50 @@ from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
 
 _SHOWN_FOR = timedelta(days=7)
+_REQUESTS_READ = 1000
+_DOUBTS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Trouble:
+    policy: Policy
+    badge: str
+    # The cause, and the remedy if there is one.
+    words: str
+    # The latest request that it could not check.
+    request: ApprovalRequest | None = None
+
+
+class Troubles:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._people = workspace, people_of(workspace)
+
+    def of_all(self) -> list[Trouble]:
+        return [one for policy in self._workspace.policies.all() for one in self.of(policy)]
+
+    def of(self, policy: Policy) -> list[Trouble]:
+        if not policy.rule.enabled:
+            return []
+        found = []
+        if cause := why_it_cannot_work(policy, self._people):
+            found.append(Trouble(policy, "unmeetable", cause))
+        doubts = self._doubts.get((policy.name, policy.revision), {})
+        for doubt, request in list(doubts.items())[:_DOUBTS_SHOWN]:
+            said = _("It could not check a request: %s.") % doubt
+            found.append(Trouble(policy, "unchecked", f"{said} {doubt.remedy}", request))
+        return found
+
+    @cached_property
+    def _doubts(self) -> dict[tuple[str, int], dict[Doubt, ApprovalRequest]]:
+        """By a policy's name and revision, each recent doubt with its latest request."""
+        in_doubt = self._workspace.requests.filter(policy_doubts__isnull=False).order_by("-pk")
+        since = timezone.now() - _SHOWN_FOR
+        found: dict[tuple[str, int], dict[Doubt, ApprovalRequest]] = {}
+        for request in in_doubt.only("workspace", "created_at", "policy_doubts")[:_REQUESTS_READ]:
+            for one in request.policy_doubts if request.created_at > since else ():
+                doubt = Doubt(Cause(one["cause"]), one["argument"], one["currency"])
+                found.setdefault((one["name"], one["revision"]), {}).setdefault(doubt, request)
+        return found
 
 
 @contextmanager
@@ -31,17 +78,11 @@ def recording_refusals(actor: Actor) -> Iterator[None]:
         raise
 
 
-def troubled_policies(workspace: Workspace) -> list[tuple[Policy, str]]:
-    """The policies that cannot be met or have lately refused a request, each with the cause."""
-    people = people_of(workspace)
-    causes = ((policy, trouble_with(policy, people)) for policy in workspace.policies.all())
-    return [(policy, cause) for policy, cause in causes if cause]
-
-
-def trouble_with(policy: Policy, people: People) -> str:
-    if not policy.rule.enabled or policy.rule.effect != Effect.REVIEW:
-        return ""
-    able, quorum = _head_count(policy, people)
+def why_it_cannot_work(policy: Policy, people: People) -> str:
+    """Why an enabled policy can never match, or refuses what it matches. Empty if neither."""
+    if faults := checking.faults_of(policy.rule):
+        return faults[0][1]
+    able, quorum = head_count(policy, people) if policy.rule.effect == Effect.REVIEW else (0, 0)
     if able < quorum:
         words = _("It needs %(quorum)d people and has %(able)d, so all that it matches is refused.")
         return words % {"quorum": quorum, "able": able}
@@ -50,28 +91,7 @@ def trouble_with(policy: Policy, people: People) -> str:
     return ""
 
 
-def warnings_about(policy: Policy, people: People) -> list[str]:
-    """What a policy would refuse or decide that its author may not expect."""
-    rule, warnings = policy.rule, [trouble_with(policy, people)]
-    if not rule.enabled:
-        return []
-    if rule.effect != Effect.APPROVE and rule.conditions and not rule.action_names:
-        warnings.append(
-            _("It names no action, so it also rejects approvals that lack these arguments.")
-            if rule.effect == Effect.REJECT
-            else _("It names no action, so it also matches approvals that lack these arguments.")
-        )
-    if rule.effect != Effect.REVIEW and not (rule.agent or rule.action_names or rule.conditions):
-        warnings.append(_("It has no conditions, so it matches every approval."))
-    if rule.effect == Effect.REVIEW and rule.four_eyes:
-        warnings.append(_("A request that it matches is refused unless a member requested it."))
-        able, quorum = _head_count(policy, people)
-        if able == quorum:
-            warnings.append(_("It needs all of its people, so what they request is refused."))
-    return [warning for warning in warnings if warning]
-
-
-def _head_count(policy: Policy, people: People) -> tuple[int, int]:
+def head_count(policy: Policy, people: People) -> tuple[int, int]:
     """How many members could approve for a policy, and how many must, where it is shortest."""
     stages = routing.requirements_of(policy, people)
     able = [{one for one in people.named_by(item) if one.may_decide} for item in stages]
@@ -83,5 +103,6 @@ def _head_count(policy: Policy, people: People) -> tuple[int, int]:
 
 @transactions.atomic()
 def _record(actor: Actor, name: str, cause: str) -> None:
+    actor.workspace.lock()
     trail.record(actor, "policy.refused_request", name, cause=cause)
     actor.workspace.policies.filter(name=name).update(refused_at=timezone.now(), refusal=cause)

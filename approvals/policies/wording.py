@@ -1,15 +1,16 @@
-"""A policy in words."""
+"""A policy in words. They are made from the checks that judge requests, so the two agree."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals.actions import paths
-from approvals.actions.money import as_number
-from approvals.models import ApprovalRequest
+from approvals.actions.money import Amount
+from approvals.policies.conditions import Check, checks_of
 from supervaize.protocol.approvals import Reviewers
-from supervaize.protocol.policies import Budget, Condition, Effect, Operator, Over, PolicyRule
+from supervaize.protocol.policies import Budget, Effect, Operator, Over, PolicyRule
 
 OPERATORS = {
     Operator.BELOW.value: gettext_lazy("is below"),
@@ -22,6 +23,8 @@ OPERATORS = {
     Operator.NOT_IN.value: gettext_lazy("is none of"),
     Operator.STARTS_WITH.value: gettext_lazy("starts with"),
     Operator.ENDS_WITH.value: gettext_lazy("ends with"),
+    Operator.CONTAINS.value: gettext_lazy("contains"),
+    Operator.WITHIN.value: gettext_lazy("is within the folder"),
 }
 OVER = {
     Over.ANY.value: gettext_lazy("any"),
@@ -31,25 +34,32 @@ OVER = {
 }
 _VALUES_SHOWN = 8
 
-# Shows an argument's stored value as people read it.
-Describe = Callable[[str, str], str]
 
-
-def sentence(rule: PolicyRule, describe: Describe) -> str:
+def sentence(rule: PolicyRule) -> str:
+    """What a policy does, and then what it does at the edges of its conditions."""
+    checks = checks_of(rule)
     what = _(" or ").join(rule.action_names) or _("any approval")
     if rule.agent:
         what = _("%(what)s from %(agent)s") % {"what": what, "agent": rule.agent}
-    default = Over.ALL if rule.effect == Effect.APPROVE else Over.ANY
-    if said := [condition_in_words(item, describe, default) for item in rule.conditions]:
-        what = _("%(what)s where %(conditions)s") % {
-            "what": what,
-            "conditions": _(" and ").join(said),
-        }
+    if checks:
+        conditions = _(" and ").join(map(condition_in_words, checks))
+        what = _("%(what)s where %(conditions)s") % {"what": what, "conditions": conditions}
     if rule.effect == Effect.REJECT:
-        return _("Reject %s.") % what
-    if rule.effect == Effect.APPROVE:
-        within = _(", within %s") % budget_in_words(rule.budget, describe) if rule.budget else ""
-        return _("Approve %s.") % f"{what}{within}"
+        said = _("Reject %s") % what
+    elif rule.effect == Effect.REVIEW:
+        said = _("Send %(what)s to %(who)s") % {"what": what, "who": reviewers_in_words(rule)}
+    else:
+        said = _("Approve %s") % what
+    if rule.budget:
+        said += _(", within %s") % budget_in_words(rule.budget, _amounts(rule.budget.limits))
+    if rule.fallback:
+        said += _(", if no other policy settles it")
+    return " ".join([f"{said}.", *_fine_print(rule, checks)])
+
+
+def reviewers_in_words(rule: PolicyRule) -> str:
+    if rule.effect == Effect.REJECT:
+        return _("the managers")
     turns = [_people(stage.reviewers, stage.quorum) for stage in rule.stages or ()]
     who = _(", then ").join(turns) or _people(rule.reviewers, rule.quorum)
     extras = (
@@ -60,58 +70,62 @@ def sentence(rule: PolicyRule, describe: Describe) -> str:
             _("with a comment if %s") % _(" or ").join(rule.require_comment or ()),
         ),
     )
-    who = ", ".join([who, *(words for applies, words in extras if applies)])
-    return _("Send %(what)s to %(who)s.") % {"what": what, "who": who}
+    return ", ".join([who, *(words for applies, words in extras if applies)])
 
 
-def condition_in_words(item: Condition, describe: Describe, default: Over = Over.ALL) -> str:
-    over = item.over or (default if paths.EACH in item.argument.split(".") else None)
-    shown = item.wanted[:_VALUES_SHOWN]
-    values = shown if over == Over.COUNT else [describe(item.argument, value) for value in shown]
-    more = ", …" if len(item.wanted) > _VALUES_SHOWN else ""
-    subject = f"{OVER[over]} {item.argument}" if over else item.argument
-    return f"{subject} {OPERATORS[item.operator]} {', '.join(values)}{more}"
+def condition_in_words(check: Check) -> str:
+    condition = check.condition
+    is_on_list = condition.over or paths.EACH in condition.argument.split(".")
+    subject = f"{OVER[check.over]} {condition.argument}" if is_on_list else condition.argument
+    if condition.amounts:
+        values = _(" or ").join(map(str, _amounts(check.thresholds)))
+    else:
+        values = ", ".join(map(_quoted, condition.wanted[:_VALUES_SHOWN]))
+    if (more := len(condition.wanted) - _VALUES_SHOWN) > 0:
+        values += _(" and %d more") % more
+    return f"{subject} {OPERATORS[condition.operator]} {values}"
 
 
-def budget_in_words(budget: Budget, describe: Describe) -> str:
-    limit = amount_in_words(budget, budget.limit, describe)
-    spans = {
-        1: _("the hour's budget of %s"),
-        24: _("the day's budget of %s"),
-        168: _("the week's budget of %s"),
+def budget_in_words(budget: Budget, limits: Iterable[Amount]) -> str:
+    limit = _(" and ").join(amount_in_words(budget, amount) for amount in limits)
+    spans: dict[float, str] = {
+        1: _("the hour's budget of %(limit)s"),
+        24: _("the day's budget of %(limit)s"),
+        168: _("the week's budget of %(limit)s"),
     }
-    span = spans.get(int(budget.hours)) if budget.hours == int(budget.hours) else None
-    words = (
-        span % limit
-        if span
-        else _("a budget of %(limit)s in %(hours)g hours") % {"limit": limit, "hours": budget.hours}
-    )
-    return (
-        _("%(budget)s for each %(per)s") % {"budget": words, "per": budget.per}
-        if budget.per
-        else words
-    )
+    span = spans.get(budget.hours, _("a budget of %(limit)s in %(hours)g hours"))
+    words = span % {"limit": limit, "hours": budget.hours}
+    if budget.per:
+        return _("%(budget)s for each %(per)s") % {"budget": words, "per": budget.per}
+    return words
 
 
-def amount_in_words(budget: Budget, stored: str, describe: Describe) -> str:
-    return describe(budget.argument, stored) if budget.argument else _("%s approval(s)") % stored
+def amount_in_words(budget: Budget, amount: Amount) -> str:
+    return str(amount) if budget.argument else _("%s approval(s)") % amount
 
 
-def units_in(request: ApprovalRequest) -> Describe:
-    """Describe amounts in the currency that this request gives them."""
-
-    def describe(argument: str, stored: str) -> str:
-        number = as_number(stored)
-        if number is None or "arguments_schema" not in request.as_asked:
-            return stored
-        parts = paths.parse(argument, request.arguments or {})
-        first = tuple(
-            0 if part == paths.EACH else int(part) if part.isdecimal() else part for part in parts
+def _fine_print(rule: PolicyRule, checks: list[Check]) -> Iterator[str]:
+    if any(check.ignores_sign and max(check.thresholds.values()) >= 0 for check in checks):
+        yield _("That also holds as far below zero.")
+    if any(check.refuses_negatives for check in checks) or (rule.budget and rule.budget.argument):
+        yield _("It approves nothing negative.")
+    if any(condition.amounts for condition in rule.conditions) and rule.effect != Effect.APPROVE:
+        yield (
+            _("Other currencies go to the managers.")
+            if rule.effect == Effect.REJECT
+            else _("It applies to any amount in another currency.")
         )
-        node = request.argument_tree().find(first)
-        return node.unit.amount(number) if node and node.unit else stored
+    if rule.redeem_within_hours:
+        yield _("An approval lapses after %g hour(s).") % rule.redeem_within_hours
 
-    return describe
+
+def _amounts(by_currency: dict[str, Decimal]) -> list[Amount]:
+    return [Amount(number, currency) for currency, number in by_currency.items()]
+
+
+def _quoted(text: str) -> str:
+    """A value, in quotation marks if its ends could not be seen otherwise."""
+    return text if text and text == text.strip() and "," not in text else f"“{text}”"
 
 
 def _people(reviewers: Reviewers | None, quorum: int | None) -> str:

@@ -73,6 +73,8 @@ _VIEWS = {
     "v1/audit/export": audit.Export,
     "v1/policies": policies.Policies,
     "v1/policies/<segment:name>": policies.OnePolicy,
+    "v1/policy-trials": policies.Trials,
+    "v1/policy-export": policies.Export,
 }
 
 urlpatterns = [

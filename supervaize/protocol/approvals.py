@@ -212,6 +212,7 @@ class PolicyNote(Document):
     name: str
     approved: bool
     reason: str
+    revision: int | None = None
 
 
 class AppliedPolicy(Document):
@@ -220,6 +221,7 @@ class AppliedPolicy(Document):
     revision: int
     policy_id: int | None = Field(None, description="Tells it from an earlier policy of its name.")
     unevaluated: list[str]
+    reason: str | None = Field(None, description="Why it applies, if its conditions do not say.")
 
 
 class RequestRecord(Document):
@@ -278,3 +280,4 @@ class RequestRecord(Document):
     stranded: bool = Field(False, description="Those who may still vote cannot meet them.")
     policy_notes: list[PolicyNote] = []
     revoked_at: Time | None = None
+    revocation_reason: str | None = None

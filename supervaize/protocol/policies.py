@@ -1,14 +1,15 @@
-"""A workspace's rule for requests."""
+"""Policies: a workspace's rules for requests, and applying and trying them as a set."""
 
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from supervaize.protocol import exact_json
-from supervaize.protocol.approvals import CommentedDecisions, Escalation, Reviewers, Stages
+from supervaize.protocol.approvals import Action, CommentedDecisions, Escalation, Reviewers, Stages
 from supervaize.protocol.base import Document, Message
+from supervaize.protocol.money import ByCurrency
 from supervaize.protocol.values import PLAIN_NUMBER, Hours, JsonObject, Name, Ordinal, Slug
 
 
@@ -29,6 +30,8 @@ class Operator(StrEnum):
     NOT_IN = "not_in"
     STARTS_WITH = "starts_with"
     ENDS_WITH = "ends_with"
+    CONTAINS = "contains"
+    WITHIN = "within"
 
 
 class Over(StrEnum):
@@ -42,14 +45,22 @@ class Over(StrEnum):
 
 ORDERING = (Operator.BELOW, Operator.AT_MOST, Operator.ABOVE, Operator.AT_LEAST)
 LISTING = (Operator.IN, Operator.NOT_IN)
-ON_TEXT = (Operator.STARTS_WITH, Operator.ENDS_WITH)
+ON_TEXT = (Operator.STARTS_WITH, Operator.ENDS_WITH, Operator.CONTAINS, Operator.WITHIN)
 
 
 def _as_text(value: Any) -> Any:
     return exact_json.dumps(value) if isinstance(value, int | float | Decimal) else value
 
 
+def _plain_number(text: str) -> str:
+    if not PLAIN_NUMBER.fullmatch(text):
+        raise ValueError("Give a plain number, such as 50000 or 12.5.")
+    return text
+
+
 _Value = Annotated[str, Field(max_length=1000), BeforeValidator(_as_text)]
+_Number = Annotated[_Value, AfterValidator(_plain_number)]
+_IN_MAJOR_UNITS = 'Major units by currency, such as {"EUR": "100"}'
 
 
 class Condition(Message):
@@ -59,11 +70,20 @@ class Condition(Message):
     values: list[_Value] | None = Field(
         None, min_length=1, max_length=1000, description="For in and not_in."
     )
+    amounts: ByCurrency[_Number] | None = Field(
+        None, min_length=1, description=f"{_IN_MAJOR_UNITS}, in place of value."
+    )
     over: Over | None = Field(None, description="all in a policy that approves, else any.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         is_listing = self.operator in LISTING
+        if self.amounts:
+            if self.value is not None or self.values is not None:
+                raise ValueError("Give amounts or a value, not both.")
+            if is_listing or self.operator in ON_TEXT or self.over == Over.COUNT:
+                raise ValueError("Amounts go with lt, lte, gt, gte, eq and ne, and with no count.")
+            return self
         if (self.values is not None, self.value is None) != (is_listing, is_listing):
             raise ValueError(
                 f"This comparison takes {'values, a list' if is_listing else 'one value'}."
@@ -72,12 +92,13 @@ class Condition(Message):
         if self.operator in ON_TEXT and (is_total or not self.wanted[0].strip()):
             raise ValueError("This comparison is of text. Give some, and no sum or count.")
         if (self.orders or is_total) and not all(map(PLAIN_NUMBER.fullmatch, self.wanted)):
-            raise ValueError("This comparison needs a plain number, such as 50000 or 12.5.")
+            raise ValueError("Give a plain number, such as 12.5. For money, give amounts.")
         return self
 
     @property
     def wanted(self) -> list[str]:
-        return self.values or [self.value or ""]
+        """The bare values that it compares with. It has none if it has amounts."""
+        return [] if self.amounts else self.values or [self.value or ""]
 
     @property
     def orders(self) -> bool:
@@ -87,17 +108,29 @@ class Condition(Message):
 class Budget(Message):
     """How much a policy may approve within a number of hours."""
 
-    limit: _Value = Field(description="In the argument's stored units, or else a count.")
+    limit: _Number | None = Field(None, description="A number as it is sent, or else a count.")
+    amounts: ByCurrency[_Number] | None = Field(
+        None, min_length=1, description=f"{_IN_MAJOR_UNITS}, in place of limit."
+    )
     hours: Hours
     argument: Name | None = None
     per: Name | None = Field(None, description="An argument with a budget for each of its values.")
 
-    @field_validator("limit")
-    @classmethod
-    def _plain_number(cls, limit: str) -> str:
-        if not PLAIN_NUMBER.fullmatch(limit) or Decimal(limit) < 0:
-            raise ValueError("Give a plain number that is not negative, such as 50000.")
-        return limit
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.limit is None) == (self.amounts is None):
+            raise ValueError("Give either limit or amounts.")
+        if self.amounts and not self.argument:
+            raise ValueError("Amounts need the argument to add up.")
+        if any(limit < 0 for limit in self.limits.values()):
+            raise ValueError("A budget cannot be negative.")
+        return self
+
+    @property
+    def limits(self) -> dict[str, Decimal]:
+        """Each currency's limit. A bare limit is under the empty code."""
+        stated = self.amounts or {"": self.limit or "0"}
+        return {currency: Decimal(limit) for currency, limit in stated.items()}
 
 
 class PolicyRule(Message):
@@ -119,6 +152,13 @@ class PolicyRule(Message):
     separate_people: bool | None = Field(None, description="Its votes count for nothing else.")
     require_comment: CommentedDecisions | None = None
     budget: Budget | None = None
+    fallback: bool | None = Field(None, description="It is for what no other policy settles.")
+    redeem_within_hours: Hours | None = Field(None, description="How long its approvals last.")
+
+    @field_validator("fallback")
+    @classmethod
+    def _left_out_if_false(cls, fallback: bool | None) -> bool | None:
+        return fallback or None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -136,6 +176,10 @@ class PolicyRule(Message):
             raise ValueError("Give stages, or reviewers and quorum, not both.")
         if self.budget and self.effect != Effect.APPROVE:
             raise ValueError("Only a policy that approves has a budget.")
+        if self.fallback and self.effect == Effect.APPROVE:
+            raise ValueError("A fallback reviews or rejects, and never approves.")
+        if self.redeem_within_hours and self.effect == Effect.REJECT:
+            raise ValueError("A policy that rejects has no approval to redeem.")
         if self.action and self.actions:
             raise ValueError("Give action or actions, not both.")
         return self
@@ -145,7 +189,44 @@ class PolicyRule(Message):
         return [self.action] if self.action else self.actions or []
 
 
+class PolicySet(Message):
+    """Policies by name, as they are exported."""
+
+    policies: dict[str, PolicyRule]
+
+
+class ApplyPolicies(PolicySet):
+    remove_others: bool = Field(False, description="Delete the policies that are not named here.")
+    dry_run: bool = Field(False, description="Say what would change, and change nothing.")
+
+
+class PolicyTrial(Message):
+    agent: Slug
+    action: Action
+    arguments_schema: JsonObject | None = None
+    policies: dict[str, PolicyRule] | None = Field(None, description="In place of the saved ones.")
+
+
 class PolicyRecord(Document):
     name: str
     revision: int
     rule: JsonObject
+    warnings: list[str] = Field([], description="Only in the answer to saving it.")
+
+
+class PolicyExport(Document):
+    policies: dict[str, JsonObject]
+
+
+class PolicyChanges(Document):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+    unchanged: list[str]
+    warnings: list[str]
+
+
+class TrialResult(Document):
+    effect: Effect
+    policies: list[str] = Field(description="Those that decide the request, or route it.")
+    reasons: list[str]

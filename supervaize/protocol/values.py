@@ -18,7 +18,7 @@ _COST_CEILING = Decimal(10) ** 18
 COST_ARITHMETIC = Context(prec=100, traps=[Inexact, InvalidOperation])
 
 SLUG_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
-PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+PLAIN_NUMBER = re.compile(r"[+-]?(\d+(?:\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 # Not "007" or "1e3", which may be account numbers.
 ORDINARY_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _TIME_EXAMPLE = "such as 2027-03-04T09:30:00Z or 2027-03-04T10:30:00+01:00"

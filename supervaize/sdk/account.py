@@ -1,10 +1,12 @@
 import os
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.files import FileRecord
 from supervaize.protocol.members import CommentRecord, CoverRecord
+from supervaize.protocol.policies import PolicyChanges, PolicyExport, TrialResult
 from supervaize.protocol.recurrences import RecurrenceRecord
 from supervaize.sdk import asking, files
 from supervaize.sdk.asking import request_path
@@ -184,6 +186,38 @@ class Account:
     async def end_cover(self, username: str) -> None:
         await self.link.write_once("DELETE", path_of("v1", "members", username, "cover"), None)
 
+    @must_be_awaited
+    async def export_policies(self) -> dict[str, Any]:
+        """Each policy's rule by its name, with a manager's key."""
+        found = await self.link.call("GET", "/v1/policy-export")
+        return PolicyExport.model_validate(found).policies
+
+    @must_be_awaited
+    async def apply_policies(
+        self, policies: Mapping[str, Any], *, remove_others: bool = False, dry_run: bool = False
+    ) -> PolicyChanges:
+        """Save all of these rules or none, with a manager's key."""
+        body = {"policies": dict(policies), "remove_others": remove_others, "dry_run": dry_run}
+        changes = await self.link.call("PUT", "/v1/policies", body, headers=idempotent())
+        return PolicyChanges.model_validate(changes)
+
+    @must_be_awaited
+    async def try_policies(
+        self,
+        agent: str,
+        action: Any,
+        *,
+        arguments_schema: Mapping[str, Any] | None = None,
+        policies: Mapping[str, Any] | None = None,
+    ) -> TrialResult:
+        """What the saved policies, or the given ones, would do with an action. Stores nothing."""
+        body = {"agent": agent, "action": action, "arguments_schema": arguments_schema}
+        found = await self.link.call("POST", "/v1/policy-trials", {**body, "policies": policies})
+        return TrialResult.model_validate(found)
+
+    export_policies_sync = sync_version(export_policies)
+    apply_policies_sync = sync_version(apply_policies)
+    try_policies_sync = sync_version(try_policies)
     reassign_sync = sync_version(reassign)
     add_comment_sync = sync_version(add_comment)
     list_comments_sync = sync_version(list_comments)

@@ -1,6 +1,6 @@
 """Marking an argument as an amount of money."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic import GetJsonSchemaHandler
@@ -14,11 +14,13 @@ class Money:
 
     `currency_from` names a sibling field or an argument. `minor_units=True` means that the value
     counts the currency's smallest unit, such as cents; a number gives the exponent outright.
+    `exponents` corrects `True` for some currencies, as in `{"ISK": 2}`.
     """
 
     currency: str | None = None
     currency_from: str | None = None
     minor_units: bool | int | None = None
+    exponents: dict[str, int] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         MoneySpec.read(asdict(self), at="Money")

@@ -23,7 +23,7 @@ class ApprovalResult:
     def of(cls, request: RequestRecord) -> Self:
         return cls(
             decision=request.status.value,
-            feedback=request.feedback,
+            feedback=request.revocation_reason or request.feedback,
             fields=request.fields or {},
             arguments=request.action.arguments if request.action else None,
             decided_by=request.decided_by,

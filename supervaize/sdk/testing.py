@@ -22,6 +22,7 @@ from unittest import mock
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid, SupervaizeError
 from supervaize.protocol.jobs import JobRecord
+from supervaize.protocol.policies import PolicyChanges, TrialResult
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.sdk.account import Account
 from supervaize.sdk.agent import Agent
@@ -123,6 +124,18 @@ class Sandbox:
 
     def add_policy(self, name: str, **rule: Any) -> None:
         self._send("PUT", path_of("v1", "policies", name), rule)
+
+    def apply_policies(self, policies: Mapping[str, Any]) -> PolicyChanges:
+        """Replace every policy with these, such as the `policies` of an export."""
+        return self.member().apply_policies_sync(policies, remove_others=True)
+
+    def try_policies(
+        self, action: Any, arguments_schema: Mapping[str, Any] | None = None
+    ) -> TrialResult:
+        """What the policies would do if the agent asked for this action."""
+        return self.member().try_policies_sync(
+            self._agent.slug, action, arguments_schema=arguments_schema
+        )
 
     def start(self, fields: Mapping[str, Any] | None = None, **job: Any) -> JobRecord:
         """Start a job, and return it once the agent has nothing left to do for now."""

@@ -206,7 +206,7 @@ def _scalar(node: Node) -> SafeString:
     if node.unit and node.amount is not None:
         note = node.unit.note(node.amount)
         beside = format_html(' <span class="quiet">({})</span>', shown(note)) if note else ""
-        return format_html("{}{}", _number(node.unit.amount(node.amount)), beside)
+        return format_html("{}{}", _number(str(node.unit.amount(node.amount))), beside)
     if not node.is_present or value in (None, "", [], {}):
         word = _("none") if value is None else _("empty") if node.is_present else _("not set")
         return format_html('<span class="quiet">{}</span>', word)

@@ -48,6 +48,10 @@ class Actor:
     def system(cls, workspace: Workspace) -> Self:
         return cls(workspace, "system", is_installation=True)
 
+    @classmethod
+    def policy(cls, workspace: Workspace, name: str) -> Self:
+        return cls(workspace, f"policy:{name}")
+
     @property
     def is_manager(self) -> bool:
         if self.membership:

@@ -19,13 +19,15 @@ TUTORIAL = "docs/tutorial.md"
 
 def fill_in_the_policy(page):
     rows = re.findall(r"^\| (.+) \| `(.+)` \|$", (ROOT / TUTORIAL).read_text(), re.MULTILINE)
-    assert len(rows) == 8
+    assert len(rows) == 9
     for labels, values in rows:
         for label, value in zip(labels.split(", "), values.split("`, `"), strict=True):
             if label == "What happens":
                 page.get_by_label(value).check()
             elif label in ("Agent", "Comparison"):
                 page.get_by_label(label).first.select_option(label=value)
+            elif label in ("Currency", "Counted in"):
+                page.get_by_label(label).first.select_option(value)
             else:
                 page.get_by_label(re.compile(f"^{re.escape(label)}:?$")).first.fill(value)
 

@@ -175,6 +175,7 @@ def populate(tenant, text, request_id=None):
     ]
     return [
         *(url(f"{item._meta.app_label}_{item._meta.model_name}_change", item.pk) for item in rows),
+        workspace.policy_versions.get().get_absolute_url(),
         url("cases_case_step", row.case_id, 1),
         url("cases_agent_start", row.agent_id),
         url("cases_job_stop", row.job_id),

@@ -53,27 +53,19 @@ def test_a_step_is_rescheduled_in_the_viewers_zone_and_retried(tenant, puller, b
     assert tenant.claim()["attempt"] == 2
 
 
-def test_a_policy_is_tried_then_saved_without_json(tenant, bot, browser):
+def test_a_policy_is_tried_then_saved_without_json(tenant, bot, browser, open_page):
     tenant.member("ana", teams=["finance"])
     for amount in ("10", "60000"):
         bot.ask(title=f"Refund {amount}", action=refund(amount))
-    typed = {
-        "name": "Large",
-        "enabled": "on",
-        "action": "refund",
-        "argument_0": "amount",
-        "operator_0": "gte",
-        "value_0": "50 000",
-        "effect": "review",
-        "teams": ["finance"],
-    }
-    address = url("approvals_policy_add")
-    assert "two things" in words(browser.post(address, {**typed, "value_0": "50,000"}))
-    trial = words(browser.post(address, {**typed, "try": ""}))
+    typed = {"name": "Large", "action": "refund", "stages-0-teams": ["finance"]}
+    typed |= {"Argument": "amount", "Comparison": "gte", "Value": "50,000", "Currency": "plain"}
+    page = open_page("approvals_policy_add").fill(typed).press("Save")
+    assert "two things" in page
+    trial = page.fill({"Value": "50 000"}).press("Try it on recent requests")
     assert "matched 1 of the last 2" in trial
     assert ("Refund 60000" in trial, tenant.workspace.policies.exists()) == (True, False)
-    browser.post(address, typed)
-    assert "Another policy has this name" in words(browser.post(address, typed))
+    trial.press("Save")
+    assert "Another policy has this name" in page.press("Save")
     asked = bot.try_to_ask(action=refund("50000"))
     assert asked["reviewers"]["teams"] == ["finance"]
     assert "Policy: Large" in words(browser.get(asked["review_url"]))
@@ -83,14 +75,11 @@ def test_a_policy_is_tried_then_saved_without_json(tenant, bot, browser):
     ("typed", "warning"),
     [
         ({"effect": "approve"}, "matches every approval"),
-        ({"effect": "review", "quorum": 3}, "needs 3 people and has 1"),
+        ({"effect": "review", "stages-0-quorum": 3}, "needs 3 people and has 1"),
     ],
 )
-def test_a_doubtful_policy_is_saved_with_a_warning(browser, typed, warning):
-    saved = browser.post(
-        url("approvals_policy_add"), {"name": "P", "enabled": "on", **typed}, follow=True
-    )
-    assert warning in words(saved)
+def test_a_doubtful_policy_is_saved_with_a_warning(open_page, typed, warning):
+    assert warning in open_page("approvals_policy_add").fill({"name": "P", **typed}).press("Save")
 
 
 def test_a_secret_parameter_is_never_shown_again(tenant, bot, browser):

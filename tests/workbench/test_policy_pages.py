@@ -5,7 +5,7 @@ import re
 from supervaize.workspaces import members
 from tests.support.clients import form_of, form_step, refund
 
-LARGE = {"argument_0": "amount", "operator_0": "gte", "value_0": "50000"}
+LARGE = {"Argument": "amount", "Comparison": "gte", "Value": "50000", "Currency": "plain"}
 
 
 def test_a_policy_that_refuses_requests_says_so_everywhere(tenant, bot, reviewer, open_page):
@@ -71,18 +71,3 @@ def test_the_trial_says_what_asking_again_really_does(tenant, bot, reviewer, ope
     ]
     assert foreseen == [bot.status(bot.ask(**keys)) for keys in asked.values()]
     assert foreseen == ["approved", "pending", "pending", "pending", "rejected"]
-
-
-def test_a_threshold_that_reads_two_ways_is_refused(tenant, open_page):
-    open_page("approvals_policy_add").fill({"name": "Large", **LARGE, "value_0": "50.000"}).press(
-        "Save"
-    )
-    assert not tenant.workspace.policies.exists()
-
-
-def test_a_comma_is_not_guessed_to_separate_values(tenant, open_page):
-    named = {"name": "Block", "effect": "reject", "argument_0": "payee", "operator_0": "in"}
-    page = open_page("approvals_policy_add").fill({**named, "value_0": "Evil, Inc."}).press("Save")
-    assert "If this is one value" in page
-    page.fill({"value_0": "Evil, Inc.;"}).press("Save")
-    assert tenant.workspace.policies.get().rule.conditions[0].values == ["Evil, Inc."]

@@ -176,7 +176,7 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     for request in job.requests.redeemable().filter(pause__in=later):
-        handover.let_lapse(request, "The new run asked something else.")
+        ending.let_lapse(request, "The new run asked something else.")
     later.delete()
     return None
 

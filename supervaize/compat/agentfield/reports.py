@@ -136,7 +136,7 @@ def _end(actor: Actor, job: Job, response: JobResponse) -> None:
             actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
         )
     for request in job.requests.redeemable():
-        handover.let_lapse(request, why)
+        ending.let_lapse(request, why)
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
     # A dispatch that was given up as doubtful did arrive, so it must not be retried.
     doubted = job.work.calls().filter(status=WorkStatus.FAILED)

@@ -5,27 +5,25 @@ from contextlib import suppress
 from django.db.models import Exists, QuerySet
 
 from approvals import building, files, inboxes, requirements
-from approvals.decisions import button_fields
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, File, Redemption
 from approvals.notifications import notifying
 from approvals.people import read_people
 from approvals.policies import matching, routing
 from approvals.policies.budgets import StoredLedger
-from approvals.policies.matching import Match
 from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared, transactions
 from supervaize.db.prepared import Prepared
-from supervaize.operations.approvals import ending, handover, reminders, requests, standing
+from supervaize.operations.approvals import ending, reminders, requests, standing
 from supervaize.operations.jobs import cases, deadlines, starting
 from supervaize.protocol.approvals import Ask
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
-from supervaize.protocol.statuses import EntityStatus, RedemptionStatus, RequestStatus
+from supervaize.protocol.statuses import EntityStatus, RedemptionStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -145,10 +143,12 @@ def create_request(
     _follow_earlier_rounds(request)
     current = rules.relied_on(job.workspace)
     people, policies = current.get(read_people), current.get(matching.read_policies)
-    found = policies.matches(request, actor.agent_slugs if actor.agent_is_guessed else ())
     request.required = []
     requirements.add(request, requirements.resolve(asked, people), people)
-    deciding, reviews = routing.apply(request, found, people, StoredLedger())
+    possible_agents = actor.agent_slugs if actor.agent_is_guessed else ()
+    verdict = routing.apply(request, policies, people, StoredLedger(), possible_agents)
+    is_decided = verdict.effect != Effect.REVIEW
+    reviews = [] if is_decided else verdict.applied
     hours = routing.expiry_hours(reviews)
     request.expires_at = building.expiry_of(asked, request.created_at, hours)
 
@@ -158,7 +158,7 @@ def create_request(
     attached = _attachments(actor, asked)
     if attached:
         request.as_asked["attachments"] = [files.file_record(file) for file in attached]
-    if deciding:
+    if is_decided:
         prepared.insert(request)
     else:
         case.status = job.status = EntityStatus.AWAITING
@@ -168,8 +168,8 @@ def create_request(
     if attached:
         request.files.add(*attached)
     _audit_asking(actor, request)
-    if deciding:
-        _decide_by_policy(job, request, deciding)
+    if is_decided:
+        ending.decide_by_policy(job, request, verdict, was_announced=False)
         return
     tally = Tally(request, people, ())
     inboxes.add(tally)
@@ -210,19 +210,8 @@ def _follow_earlier_rounds(request: ApprovalRequest) -> None:
         earlier = request.earlier_rounds()
         latest = earlier.get(is_latest=True)
         request.revision = latest.revision + 1
-        handover.let_lapse(latest, "A new round was asked.")
+        ending.let_lapse(latest, "A new round was asked.")
         earlier.update(is_latest=False)
-
-
-def _decide_by_policy(job: Job, request: ApprovalRequest, deciding: Match) -> None:
-    approves = deciding.policy.rule.effect == Effect.APPROVE
-    status = RequestStatus.APPROVED if approves else RequestStatus.REJECTED
-    policy = Actor(job.workspace, f"policy:{deciding.policy.name}")
-    feedback = f"{status.capitalize()} by policy {deciding.policy.name!r}."
-    fields = button_fields(request, status)
-    ending.end_request(
-        policy, job, request, status, feedback=feedback, fields=fields, was_announced=False
-    )
 
 
 def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:

@@ -7,7 +7,7 @@ from django.utils import timezone
 from approvals import requirements
 from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, Vote
+from approvals.models import ApprovalRequest, Requirement, Vote
 from approvals.people import Person, read_people
 from approvals.policies import routing
 from approvals.policies.matching import Match, read_policies
@@ -40,15 +40,18 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         raise Forbidden(refusal)
     cleaned = _read(request, decision)
     revised = cleaned.agrees and _revises(request, cleaned, before.votes)
+    added: list[Requirement] = []
     if revised:
         _revise(actor, request, cleaned, current)
         before = Tally(request, people, ())
+    elif cleaned.agrees and (added := _match_again(actor, request, current)):
+        before = Tally(request, people)
     votes = _add_vote(actor, before, voter, cleaned)
     if not cleaned.agrees:
         _end(actor, job, request, cleaned, [voter.username], cleaned.feedback)
         return request
     tally = Tally(request, people, votes)
-    standing.conclude(actor, job, tally, current, revised=revised)
+    standing.conclude(actor, job, tally, current, revised=revised, news=added)
     return request
 
 
@@ -79,9 +82,12 @@ def decide_as_outsider(
     The request is locked, and needs no particular member.
     """
     cleaned = _read(request, decision)
-    if cleaned.edits:
+    if cleaned.agrees:
         current = rules.relied_on(actor.workspace)
-        _revise(actor, request, cleaned, current)
+        if cleaned.edits:
+            _revise(actor, request, cleaned, current)
+        else:
+            _match_again(actor, request, current)
         if request.is_routed_by_policy:
             raise Conflict("A policy requires members to review these arguments.")
     _record_vote(actor, request, Vote(username=name), cleaned)
@@ -107,15 +113,12 @@ def _revises(request: ApprovalRequest, cleaned: CleanedDecision, votes: list[Vot
 def _revise(
     actor: Actor, request: ApprovalRequest, cleaned: CleanedDecision, current: Rules
 ) -> None:
-    before, known_requirements = request.arguments, len(request.required)
+    before = request.arguments
     request.revision += 1
     if cleaned.edits:
         request.arguments = {**before, **cleaned.edits}
-        added = routing.match_again(request, current.get(read_policies), current.get(read_people))
-        require_comment(request, cleaned.status, cleaned.feedback)
-        requirements.store(request)
-        _shorten_expiry(request, added)
-        reminders.plan(request, added, first_requirement=known_requirements)
+    _tighten(request, current, is_edited=bool(cleaned.edits))
+    require_comment(request, cleaned.status, cleaned.feedback)
     request.save()
     trail.record(
         actor,
@@ -128,6 +131,32 @@ def _revise(
         fields=cleaned.fields,
         policies=request.policies,
     )
+
+
+def _match_again(actor: Actor, request: ApprovalRequest, current: Rules) -> list[Requirement]:
+    """Hold a yes to the reject policies as they now stand. Returns what they add to its needs."""
+    if added := _tighten(request, current, is_edited=False):
+        request.save()
+        trail.record(
+            actor,
+            "request.routed",
+            request.approval_request_id,
+            round=request.round,
+            requirements=[*map(requirements.as_audited, added)],
+            policies=request.policies,
+        )
+    return added
+
+
+def _tighten(request: ApprovalRequest, current: Rules, *, is_edited: bool) -> list[Requirement]:
+    """Add what policies now require of a request, and return that. Raises if one rejects it."""
+    known = len(request.required)
+    verdict = routing.judge_again(request, current.get(read_policies), is_edited=is_edited)
+    if added := routing.tighten(request, verdict, current.get(read_people)):
+        requirements.store(request)
+        _shorten_expiry(request, added)
+        reminders.plan(request, added, first_requirement=known)
+    return request.required[known:]
 
 
 def _shorten_expiry(request: ApprovalRequest, added: list[Match]) -> None:

@@ -33,6 +33,7 @@ _COLUMNS = (
     "stage",
     "covered_for",
     "reason",
+    "policy_revisions",
 )
 # With their full-width forms, which some spreadsheets read as the same.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -75,6 +76,12 @@ def _how_decided(request: ApprovalRequest) -> dict[str, str]:
             if item.reason
         ),
         *(f"Policy {note['name']}: {note['reason']}" for note in request.policy_notes),
+        *(
+            f"Policy {one['name']}: {one['reason']}"
+            for one in request.policies
+            if one.get("reason")
+        ),
+        *filter(None, [request.revocation_reason and f"Revoked: {request.revocation_reason}"]),
     ]
     return {
         "stage": "; ".join(stages),
@@ -82,6 +89,9 @@ def _how_decided(request: ApprovalRequest) -> dict[str, str]:
             f"{vote.username} for {vote.on_behalf_of}" for vote in votes if vote.on_behalf_of
         ),
         "reason": "\n".join(reasons),
+        "policy_revisions": "; ".join(
+            f"{policy['name']}, revision {policy['revision']}" for policy in request.policies
+        ),
     }
 
 

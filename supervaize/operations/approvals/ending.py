@@ -7,8 +7,10 @@ from typing import Any
 from django.utils import timezone
 
 from approvals import inboxes
+from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
+from approvals.policies.verdicts import Verdict
 from cases import ledger
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue, wakeups
@@ -17,7 +19,8 @@ from supervaize.db import prepared, statements
 from supervaize.db.prepared import Prepared
 from supervaize.operations.jobs import job_status
 from supervaize.protocol import limits
-from supervaize.protocol.statuses import EntityStatus, MethodRole, RequestStatus
+from supervaize.protocol.policies import Effect
+from supervaize.protocol.statuses import EntityStatus, MethodRole, RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
@@ -46,10 +49,8 @@ def end_request(
     now = timezone.now()
     request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
     request.feedback, request.fields, request.stranded = feedback, fields or {}, False
-    if status == RequestStatus.APPROVED and request.action_name:
-        request.redeem_by = now + timedelta(hours=float(request.as_asked["redeem_within_hours"]))
-    elif status == RequestStatus.APPROVED and request.by_handover:
-        request.redeem_by = now + limits.HORIZON
+    if status == RequestStatus.APPROVED and (request.action_name or request.by_handover):
+        request.redeem_by = now + _time_to_redeem(request)
     statements.run_together(
         prepared.change(request, *_ENDING_COLUMNS),
         inboxes.removal(request),
@@ -81,16 +82,41 @@ def end_request(
     _update_case_and_job(job, case, status)
 
 
+def decide_by_policy(
+    job: Job, request: ApprovalRequest, verdict: Verdict, *, was_announced: bool = True
+) -> None:
+    name = verdict.applied[0].policy.name
+    status = RequestStatus.APPROVED if verdict.effect == Effect.APPROVE else RequestStatus.REJECTED
+    end_request(
+        Actor.policy(job.workspace, name),
+        job,
+        request,
+        status,
+        feedback=f"{status.capitalize()} by policy {name!r}.",
+        fields=button_fields(request, status),
+        was_announced=was_announced,
+    )
+
+
 def expire(job: Job, request: ApprovalRequest) -> None:
     fields = request.as_asked.get("default_fields")
     end_request(Actor.system(job.workspace), job, request, RequestStatus.EXPIRED, fields=fields)
 
 
 def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
-    request.revoked_at = timezone.now()
-    request.save(update_fields=["revoked_at"])
+    request.revoked_at, request.revocation_reason = timezone.now(), reason
+    request.save(update_fields=["revoked_at", "revocation_reason"])
     trail.record(actor, "request.revoked", request.approval_request_id, reason=reason)
     notifying.update_slack(request.job, request)
+
+
+def let_lapse(request: ApprovalRequest, reason: str) -> None:
+    """End an approval that is unspent, so that its action can be asked for again."""
+    if request.redemption_status == RedemptionStatus.AVAILABLE:
+        request.redeem_by = timezone.now()
+        prepared.update(request, "redeem_by")
+        actor, subject = Actor.system(request.workspace), request.approval_request_id
+        trail.record(actor, "request.lapsed", subject, round=request.round, reason=reason)
 
 
 def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
@@ -103,6 +129,13 @@ def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
     }
     role = MethodRole.HUMAN_ANSWER
     return queue.build_call(job, role, arguments=arguments, question_id=request.step_id)
+
+
+def _time_to_redeem(request: ApprovalRequest) -> timedelta:
+    """The shortest that the agent or a policy allows."""
+    own = request.as_asked["redeem_within_hours"] if request.action_name else None
+    spans = (timedelta(hours=float(one)) for one in (own, request.policy_redeem_hours) if one)
+    return min(spans, default=limits.HORIZON)
 
 
 def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> None:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, Redemption
 from cases.models import Job
 from supervaize.db import prepared
-from supervaize.operations.approvals import redeeming, requests
+from supervaize.operations.approvals import gate, redeeming, requests
 from supervaize.protocol.statuses import AGREEING, RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
@@ -32,8 +32,11 @@ class Answer:
 
 
 def lock(job: Job, seen: ApprovalRequest) -> ApprovalRequest:
-    """The request as it stands now, with deadlines applied."""
-    return requests.lock_in_job(_agent(job), job, seen.approval_request_id, seen.round)
+    """The request as it stands now, with deadlines and reject policies applied."""
+    request = requests.lock_in_job(_agent(job), job, seen.approval_request_id, seen.round)
+    if request.redemption_status == RedemptionStatus.AVAILABLE:
+        gate.withdraw_if_rejected(request)
+    return request
 
 
 def answer_for(request: ApprovalRequest, process: str) -> Answer:
@@ -65,15 +68,6 @@ def take_back(job: Job, request: ApprovalRequest) -> None:
     if _unreported(job).filter(request=request).delete()[0]:
         subject = request.approval_request_id
         trail.record(_agent(job), "redemption.released", subject, round=request.round)
-
-
-def let_lapse(request: ApprovalRequest, reason: str) -> None:
-    """End an approval that was never handed over, now that nothing waits for it."""
-    if request.redemption_status == RedemptionStatus.AVAILABLE:
-        request.redeem_by = timezone.now()
-        prepared.update(request, "redeem_by")
-        actor, subject = Actor.system(request.workspace), request.approval_request_id
-        trail.record(actor, "request.lapsed", subject, round=request.round, reason=reason)
 
 
 def record_success(job: Job, result: Any, **within: Any) -> None:

@@ -54,7 +54,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
         after=after,
         reason=change.reason,
     )
-    standing.conclude(actor, job, Tally(request, people), current, reassigned=requirement)
+    standing.conclude(actor, job, Tally(request, people), current, news=[requirement])
     return request
 
 

@@ -8,7 +8,7 @@ from approvals.models import ApprovalRequest, Redemption
 from cases import ledger, lookup
 from cases.models import Job, Step, StepType
 from supervaize.db import prepared, statements, transactions
-from supervaize.operations.approvals import requests
+from supervaize.operations.approvals import gate, requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import ActionHeartbeat, Redeem, RefuseEdit, ReportOutcome
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped
@@ -44,6 +44,8 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
             acting = lookup.find_job(actor, claim.job_id)
         if acting and acting.stopped_at and not (refusal or _is_spent(request)):
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
+        if not (refusal or _is_spent(request)):
+            refusal = gate.withdraw_if_rejected(request)
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
             trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)

@@ -1,6 +1,6 @@
 """Keeping what is stored of a pending request's standing in line with its votes and the members."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -12,6 +12,8 @@ from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, RequestQuerySet, Requirement
 from approvals.notifications import notifying
 from approvals.people import People, people_of, read_people
+from approvals.policies import routing
+from approvals.policies.matching import read_policies
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
@@ -19,6 +21,7 @@ from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import prepared, transactions
 from supervaize.operations.approvals import ending, lapsing
 from supervaize.operations.jobs import stopping
+from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -45,11 +48,11 @@ def conclude(
     current: Rules,
     *,
     revised: bool = False,
-    reassigned: Requirement | None = None,
+    news: Sequence[Requirement] = (),
 ) -> bool:
     """End a locked request if its votes are enough. Otherwise store and tell how it stands.
 
-    `current` comes from `rules.relied_on`.
+    `current` comes from `rules.relied_on`. The people of the requirements in `news` are told.
     """
     request, opened = tally.request, _newly_opened_stages(tally)
     store_progress(tally)
@@ -58,12 +61,20 @@ def conclude(
         notifying.update_slack(job, request)
         note_if_stranded(tally, current)
         queue.enqueue(*escalation_timers(request, opened))
-        fresh = [item for item in tally.awaited if item in opened or item is reassigned]
+        fresh = [
+            item for item in tally.awaited if item in opened or any(item is one for one in news)
+        ]
         if revised:
             notifying.notify(tally, current, notifying.Occasion.EDITED)
         elif fresh:
             notifying.notify(tally, current, notifying.Occasion.ASKED, about=fresh)
         return False
+    # A change of members can meet a quorum with no vote, which would have met these policies.
+    verdict = routing.judge_again(request, current.get(read_policies))
+    if verdict.effect == Effect.REJECT:
+        routing.note_rejection(request, verdict)
+        ending.decide_by_policy(job, request, verdict)
+        return True
     ending.end_request(
         actor,
         job,

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from approvals import requirements
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, Vote
+from approvals.models import ApprovalRequest, PolicyVersion, Vote
 from approvals.people import People, Person, people_of
 from supervaize.operations.approvals import comments
 from supervaize.protocol.errors import Invalid
@@ -30,6 +30,8 @@ def context(
     wanted = tally.wanted() if needs and asked.is_pending else []
     return {
         "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in votes],
+        "applied_policies": _with_versions(asked, asked.policies),
+        "policy_notes": _with_versions(asked, asked.policy_notes),
         "counted": tally.voters,
         "needs": [(item, tally.progress[item.position].is_reached) for item in needs],
         "next_up": [(person, tally.stands_in_for(person)) for person in wanted[:_NAMES_SHOWN]],
@@ -40,6 +42,17 @@ def context(
         "may_decide": asked.is_pending and not refusal and asked.expires_at > timezone.now(),
         "comments": list(comments.comments_on(asked).order_by("-pk")[:_COMMENTS_SHOWN])[::-1],
     }
+
+
+def _with_versions(
+    asked: ApprovalRequest, entries: list[dict[str, Any]]
+) -> list[tuple[dict[str, Any], PolicyVersion | None]]:
+    """Each entry that names a policy, with that rule as it was then."""
+    versions = asked.workspace.policy_versions.kept().defer("definition")
+    return [
+        (one, versions.filter(name=one["name"], revision=one.get("revision", 0)).first())
+        for one in entries
+    ]
 
 
 def waits_for(asked: ApprovalRequest, me: Person) -> bool:

@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
-from approvals.policies import trouble
+from approvals.policies.trouble import Troubles
 from cases.models import Job
 from scheduling import heartbeats
 from supervaize.operations.approvals import standing
@@ -58,7 +58,7 @@ def show(request: HttpRequest) -> HttpResponse:
             for item in workspace.recurrences.select_related("agent", "timer")
             if (problem := recurrences.problem_of(item))
         ],
-        policies=trouble.troubled_policies(workspace),
+        policies=Troubles(workspace).of_all(),
         stalled=heartbeats.stalled_queues(),
         charts=[_backlog(workspace), *_decisions(workspace, days, since)],
         costs=_costs(workspace, days, since),

@@ -58,6 +58,7 @@ _BADGES = {
     "skipped": ("waiting", "⊘", gettext_lazy("Skipped")),
     "refused": ("bad", "✕", gettext_lazy("Cannot start")),
     "unmeetable": ("bad", "!", gettext_lazy("Cannot be met")),
+    "unchecked": ("waiting", "!", gettext_lazy("Could not check")),
     "would_be_approved": ("good", "✓", gettext_lazy("Approved at once")),
     "would_be_rejected": ("bad", "✕", gettext_lazy("Rejected at once")),
     "would_be_pending": ("waiting", "◷", gettext_lazy("Goes to a person")),

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.clients import CENTS, form_of, payment
-from tests.support.pages import Page, url, words
+from tests.support.pages import url, words
 from tests.support.tenant import browser_of
 
 
@@ -126,42 +126,3 @@ def test_the_amount_is_money_wherever_it_appears(tenant, bot, reviewer, manager,
     for page in (browser.get(row.get_absolute_url()), browser.post(url("bulk"), ticked)):
         assert "amount 89.90 EUR (8990) 45.00 EUR (4500)" in words(page)
     assert tenant.events("request.edited")[0].details["after"]["amount"] == 4500
-
-
-def test_a_policy_is_written_in_major_units_and_stored_in_minor(tenant, bot, manager):
-    def ask(amount, currency="EUR"):
-        return bot.try_to_ask(**payment({"amount": CENTS}, amount=amount, currency=currency))[
-            "status"
-        ]
-
-    ask(1)
-    browser = browser_of(manager)
-    typed = {
-        "Name": "Small",
-        "Action": "pay",
-        "effect": "approve",
-        "argument_0": "amount",
-        "operator_0": "lte",
-    }
-    page = (
-        Page(browser, url("approvals_policy_add"))
-        .fill({**typed, "value_0": "50.000"})
-        .press("Save")
-    )
-    assert "could mean two things" in page
-    assert "amount is at most 100.00 EUR (10000)" in page.fill({"value_0": "100"}).press("Save")
-    assert (ask(10000), ask(10001)) == ("approved", "pending")
-
-    address = url("approvals_policy_change", tenant.workspace.policies.get().pk)
-    page = Page(browser, address)
-    assert ('name="value_0" value="100.00 EUR"' in page.markup, "Stored as 10000" in page) == (
-        True,
-        True,
-    )
-    ask(1, "JPY")
-    page.press("Save")
-    assert manager.get("/v1/policies/Small")["revision"] == 1
-    page = Page(browser, address).fill({"value_0": "200"}).press("Save")
-    assert "different units" in page
-    page.fill({"value_0": "200 EUR"}).press("Save")
-    assert manager.get("/v1/policies/Small")["rule"]["conditions"][0]["value"] == "20000"

@@ -1,17 +1,16 @@
 """Budgets, action patterns, and conditions on lists."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import psycopg
 import pytest
 
-from tests.support.clients import CENTS, payment, refund
+from tests.support.clients import refund
 from tests.support.live import all_at_once, eventually
+from tests.support.policies import condition
 
 DAILY = {"limit": "500", "hours": 24, "argument": "amount"}
-EUROS = {"amount": CENTS, "currency": {"type": "string", "enum": ["EUR", "USD"]}}
 
 
 def status_of(bot, action):
@@ -23,7 +22,7 @@ def test_a_budget_is_kept_for_each_value_and_comes_back_with_time(tenant, bot, t
     tenant.policy("Small", effect="approve", budget={**DAILY, "per": "customer"})
     asked = [
         ("300", "c1", "approved"),
-        ("-5000", "c1", "approved"),
+        ("-5000", "c1", "pending"),
         ("200.01", " C1", "pending"),
         ("200", "c1", "approved"),
         ("0.01", "c1", "pending"),
@@ -61,43 +60,6 @@ def test_a_policy_that_is_deleted_meanwhile_approves_nothing(site, live):
         assert live.manager.request("DELETE", "/v1/policies/Small").ok
         link.rollback()
         assert asking.result() == "pending"
-
-
-def test_a_manager_writes_tries_and_follows_a_budget_without_json(tenant, bot, open_page, review):
-    def pay(cents):
-        return bot.ask(title=f"Pay {cents}", **payment(EUROS, amount=cents, currency="EUR"))
-
-    for cents in (30_000, 25_000):
-        pay(cents)
-    page = open_page("approvals_policy_add")
-    assert re.search(r'<option value="amount".*<option value="EUR"', page.markup, re.S)
-    typed = {"name": "Small", "action": "pay*, refund", "effect": "approve"}
-    typed |= {"Budget": "500.00", "Adding up the argument": "amount", "Within": "24"}
-    trial = page.fill(typed).press("Try it on recent requests")
-    assert "Approve pay* or refund, within the day's budget of 500.00 EUR (50000)." in trial
-    assert re.search("Pay 25000 .*over the day's budget", trial.words)
-    trial.press("Save")
-    assert tenant.workspace.policies.get().rule.budget.limit == "50000"
-    assert "it makes 300.00 EUR of the day's budget" in review(pay(30_000))
-    assert "it is over the day's budget of 500.00 EUR" in review(pay(25_000))
-    assert "Used: 300.00 EUR of 500.00 EUR" in open_page("approvals_policy_changelist")
-
-
-def test_the_form_writes_stages_and_lists_and_saves_them_back_unchanged(tenant, open_page):
-    tenant.member("ana", teams=["leads"])
-    typed = {"name": "Two", "teams": ["leads"], "users_1": ["manager"], "stage_name_1": "CFO"}
-    typed |= {"argument_0": "lines.*.country", "operator_0": "not_in", "value_0": "DE; FR"}
-    typed |= {"require_comment": ["rejected"], "separate_people": "on"}
-    said = open_page("approvals_policy_add").fill(typed).press("Save")
-    assert "where any lines.*.country is none of DE, FR to 1 of leads, then 1 of manager" in said
-    policy = tenant.workspace.policies.get()
-    open_page("approvals_policy_change", policy.pk).press("Save")
-    assert tenant.workspace.policies.get().revision == policy.revision
-
-
-def condition(argument, operator, value, over=None):
-    key = "values" if isinstance(value, list) else "value"
-    return {"argument": argument, "operator": operator, key: value, "over": over}
 
 
 LINES = [{"amount": 40}, {"amount": "70.5"}]

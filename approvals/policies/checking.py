@@ -1,0 +1,167 @@
+"""Reading a rule that is about to be saved, and refusing one that could never match.
+
+The form, the API and the command all come through here. Stored rules do not, so they always load.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import pairwise
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from approvals.actions import paths
+from approvals.actions.money import EXACT, PLACES, Amount
+from approvals.forms import parsing
+from approvals.policies import wording
+from approvals.policies.conditions import Check, checks_of
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.policies import ON_TEXT, Effect, Operator, Over, PolicyRule
+from supervaize.protocol.values import is_of_usual_size
+
+# A path as JSONPath or a program would write it, or with a part left out.
+_MISWRITTEN = re.compile(r"^[$*]\.|^\*$|^\.|\.\.|\.$|\[(\d*|\*)\]")
+_EXCLUDING = (Operator.IS_NOT, Operator.NOT_IN)
+# A fault's place in the rule, and its cause.
+_Fault = tuple[str, str]
+
+
+def checked(rule: PolicyRule) -> PolicyRule:
+    """The rule as it will be stored. One that is switched off need not be able to match."""
+    rule = _tidied(rule)
+    if rule.enabled and (faults := faults_of(rule)):
+        raise Invalid.of({place: [cause] for place, cause in faults})
+    return rule
+
+
+def faults_of(rule: PolicyRule) -> list[_Fault]:
+    """What keeps a rule from ever matching as its author meant."""
+    return [*_unreadable_parts(rule)] or [*_contradictions(rule)]
+
+
+def _tidied(rule: PolicyRule) -> PolicyRule:
+    """The rule with no spaces around its names, and with `action` read as the form's field is."""
+    said = rule.as_json(omit=("action", "actions"))
+    typed = rule.action.split(",") if rule.action else rule.action_names
+    if not all(names := [name.strip() for name in typed]):
+        raise Invalid.at("action", _("An action's name cannot be blank."))
+    if rule.action and len(names) == 1 and "*" not in rule.action:
+        said["action"] = names[0]
+    elif names:
+        said["actions"] = names
+    for part in (*said["conditions"], said.get("budget", {})):
+        part |= {key: part[key].strip() for key in ("argument", "per") if key in part}
+    return PolicyRule.read(said)
+
+
+def _unreadable_parts(rule: PolicyRule) -> Iterator[_Fault]:
+    if rule.action and "*" in rule.action:
+        yield "action", _("This name has a *, which stands for any text only in `actions`.")
+    for number, condition in enumerate(rule.conditions):
+        yield from _miswritten(f"conditions.{number}.argument", condition.argument)
+        yield from _unpayable(f"conditions.{number}.amounts", condition.amounts or {})
+    if budget := rule.budget:
+        yield from _miswritten("budget.argument", budget.argument or "")
+        yield from _miswritten("budget.per", budget.per or "")
+        yield from _unpayable("budget.amounts", budget.amounts or {})
+
+
+def _miswritten(place: str, path: str) -> Iterator[_Fault]:
+    if _MISWRITTEN.search(path):
+        yield (
+            place,
+            _("Write a path with dots, such as payee.iban, lines.0.price or lines.*.price."),
+        )
+
+
+def _unpayable(place: str, amounts: Mapping[str, str]) -> Iterator[_Fault]:
+    for currency, text in amounts.items():
+        try:
+            _read_amount(currency, text)
+        except ValidationError as error:
+            yield f"{place}.{currency}", error.messages[0]
+
+
+def _read_amount(currency: str, text: str) -> None:
+    if currency not in PLACES:
+        raise ValidationError(_("This is no ISO 4217 code of a currency, such as EUR."))
+    number = parsing.read_typed_number(text, places=PLACES[currency])
+    if not (is_of_usual_size(number) and Amount(number, currency).is_payable):
+        said = {"currency": currency, "places": PLACES[currency]}
+        raise ValidationError(_("An amount in %(currency)s has %(places)d decimal places.") % said)
+
+
+def _contradictions(rule: PolicyRule) -> Iterator[_Fault]:
+    checks = checks_of(rule)
+    on_one_value = defaultdict(list)
+    for number, check in enumerate(checks):
+        condition = check.condition
+        is_on_list = condition.over or paths.EACH in condition.argument.split(".")
+        # Each condition on any item of a list may be met by another item.
+        subject = number if is_on_list and check.over == Over.ANY else is_on_list and check.over
+        on_one_value[condition.argument, repr(subject), bool(condition.amounts)].append(check)
+    for together in on_one_value.values():
+        currencies = set.intersection(*({*(one.thresholds or [""])} for one in together))
+        if not any(_can_be_met(together, currency, rule.effect) for currency in currencies):
+            yield f"conditions.{checks.index(together[-1])}", _why_not(together, currencies)
+        elif (budget := rule.budget) and budget.amounts and "" not in currencies:
+            is_added_up = budget.argument == together[0].condition.argument
+            if is_added_up and currencies.isdisjoint(budget.amounts):
+                yield "budget", _("The budget has none of the currencies that the policy approves.")
+
+
+def _why_not(checks: Sequence[Check], currencies: set[str]) -> str:
+    conditions = _(" and ").join(map(wording.condition_in_words, checks))
+    said = _("This can never match, since no request is known to be one where %s.") % conditions
+    if not currencies:
+        return f"{said} {_('Put all of the currencies in one condition.')}"
+    if any(one.refuses_negatives and min(one.thresholds.values()) <= 0 for one in checks):
+        return f"{said} {_('To approve a negative number, give it a lower bound too.')}"
+    return said
+
+
+def _can_be_met(checks: Sequence[Check], currency: str, effect: Effect) -> bool:
+    """Whether some value meets all of these, found by trying the likeliest on the checks."""
+    values = _listed(checks, currency)
+    if values is None:
+        # Of endlessly many values, excluding some leaves others.
+        checks = [check for check in checks if check.condition.operator not in _EXCLUDING]
+        kinds = {check.condition.operator in ON_TEXT for check in checks}
+        if len(kinds) != 1:
+            return True
+        values = _texts_for(checks) if kinds.pop() else _numbers_for(checks, currency)
+    outcomes = ([check.admits(value, currency) for check in checks] for value in values)
+    if effect == Effect.APPROVE:
+        return any(all(one is True for one in results) for results in outcomes)
+    return any(False not in results for results in outcomes)
+
+
+def _listed(checks: Sequence[Check], currency: str) -> Sequence[object] | None:
+    """The only values that could meet these, if one of them says which it must be."""
+    for check in checks:
+        if check.condition.operator in (Operator.IS, Operator.IN):
+            wanted = [value.strip() for value in check.condition.wanted]
+            return wanted or [check.thresholds[currency]]
+    return None
+
+
+def _numbers_for(checks: Sequence[Check], currency: str) -> list[Decimal]:
+    bounds = sorted({Decimal(0), *(check.thresholds[currency] for check in checks)})
+    near = [EXACT.add(bound, step) for bound in bounds for step in (-1, 0, 1)]
+    if checks[0].over == Over.COUNT:
+        return [number.to_integral_value() for number in near if number >= 0]
+    between = [EXACT.divide(EXACT.add(*pair), 2) for pair in pairwise(bounds)]
+    has_floor = any(check.refuses_negatives for check in checks)
+    return [number for number in (*near, *between) if number >= 0 or not has_floor]
+
+
+def _texts_for(checks: Sequence[Check]) -> list[str]:
+    wanted: dict[Operator, list[str]] = defaultdict(list)
+    for check in checks:
+        wanted[check.condition.operator] += check.condition.wanted
+    folders = [f"{folder.strip()}/" for folder in wanted[Operator.WITHIN]]
+    end = max(wanted[Operator.ENDS_WITH], key=len, default="")
+    starts = [*wanted[Operator.STARTS_WITH], *folders] or [""]
+    return ["x".join([start, *wanted[Operator.CONTAINS], end]) for start in starts]

@@ -1,0 +1,57 @@
+import sys
+from difflib import unified_diff
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from approvals.policies import editing
+from supervaize.protocol import exact_json
+from supervaize.protocol.policies import ApplyPolicies, PolicySet
+from supervaize.workspaces.commands import CommandGroup, one_line
+from supervaize.workspaces.masking import Mask
+
+
+class Command(CommandGroup):
+    help = "Keep policies as code."
+
+    def add_verbs(self) -> None:
+        self.verb("export", self.export, "slug")
+        apply = self.verb("apply", self.apply, "slug")
+        apply.add_argument("file", metavar="FILE", help="an export, or - for standard input")
+        apply.add_argument("--dry-run", action="store_true", help="only show the difference")
+        apply.add_argument("--remove-others", action="store_true", help="delete those not in FILE")
+
+    def export(self, slug: str, **_: Any) -> None:
+        """Print a workspace's policies as JSON."""
+        actor = self.operator(slug)
+        exported = actor.workspace.mask.record(editing.export_policies(actor))
+        self.stdout.write(exact_json.dumps(exported, indent=2))
+
+    def apply(self, slug: str, file: str, dry_run: bool, remove_others: bool, **_: Any) -> None:
+        """Save all of a file's policies or none, and print the difference."""
+        actor, policies = self.operator(slug), _read(file).policies
+        wanted = ApplyPolicies(policies=policies, dry_run=dry_run, remove_others=remove_others)
+        changes, mask = editing.apply_policies(actor, wanted), actor.workspace.mask
+        for name in sorted([*changes.added, *changes.changed, *changes.removed]):
+            sides = (_lines(side.get(name), mask) for side in (changes.before, changes.after))
+            before, after = sides
+            for line in unified_diff(before, after, f"saved/{name}", f"given/{name}", lineterm=""):
+                self.stdout.write(one_line(line))
+        for warning in changes.warnings:
+            self.stdout.write(one_line(mask(f"Warning: {warning}")))
+        kinds = ("added", "changed", "removed", "unchanged")
+        counts = ", ".join(f"{len(getattr(changes, kind))} {kind}" for kind in kinds)
+        self.stdout.write(f"{'Nothing was saved. It would be' if dry_run else 'Saved'}: {counts}.")
+
+
+def _read(file: str) -> PolicySet:
+    content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    try:
+        return PolicySet.read(exact_json.parse(content.decode()))
+    except UnicodeDecodeError:
+        raise CommandError(f"{one_line(file)} is not UTF-8. Save it in that encoding.") from None
+
+
+def _lines(definition: Any, mask: Mask) -> list[str]:
+    return exact_json.dumps(mask(definition), indent=2).split("\n") if definition else []
