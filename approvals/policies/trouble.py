@@ -50,7 +50,7 @@ class Troubles:
             found.append(Trouble(policy, "unmeetable", cause))
         doubts = self._doubts.get((policy.name, policy.revision), {})
         for doubt, request in list(doubts.items())[:_DOUBTS_SHOWN]:
-            said = _("It could not check a request: %s.") % doubt
+            said = _("In a recent request, %s.") % doubt
             found.append(Trouble(policy, "unchecked", f"{said} {doubt.remedy}", request))
         return found
 

@@ -21,7 +21,7 @@ def down(tenant):
     remote.save()
 
 
-@pytest.mark.parametrize("ending", ["revoked", "stopped", "lapsed"])
+@pytest.mark.parametrize("ending", ["revoked", "stopped", "lapsed", "forbidden"])
 def test_a_withdrawn_approval_reaches_a_controller_as_a_refusal(
     tenant, controller, manager, receiver, travel, ending
 ):
@@ -29,7 +29,9 @@ def test_a_withdrawn_approval_reaches_a_controller_as_a_refusal(
     down(tenant)
     assert manager.decide(request, "approved").ok
     assert tenant.run_due_work("call") == 1
-    if ending != "lapsed":
+    if ending == "forbidden":
+        tenant.policy("Stop", effect="reject")
+    elif ending != "lapsed":
         assert manager.post(f"{request}/cancel" if ending == "revoked" else "/v1/jobs/j/stop").ok
     travel(hours=25 if ending == "lapsed" else 1)
     assert controller.register("bot").ok
@@ -81,6 +83,12 @@ def test_an_answer_at_the_controller_does_not_bypass_members(tenant, controller,
         "pending",
         1,
     )
+
+
+def test_an_answer_at_the_controller_does_not_bypass_a_later_reject_policy(tenant, controller):
+    controller.ask(1, action=refund())
+    tenant.policy("Stop", effect="reject")
+    assert controller.echo(2, {"answer": {"Approved": True}}).status == 409
 
 
 def test_an_answer_at_the_controller_stands_only_while_the_question_is_open(controller, reviewer):

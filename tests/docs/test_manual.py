@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.clients import refund
 from tests.support.live import ROOT, eventually, kill_tree, listens, only_case, skip_without
 from tests.support.manual import FENCE, PAGES, PROGRAMS, blocks
+from tests.support.policies import refund_of
 from tests.support.postgres import free_port
 
 pytestmark = pytest.mark.once
@@ -187,16 +187,23 @@ def test_the_node_agent(live, run):
     assert live.ended(job)["message"] == "The greeting was approved."
 
 
-def test_the_policy(tenant, bot):
-    for name in ("ana", "ben"):
-        tenant.member(name, teams=["finance"])
-    tenant.member("lead", teams=["leads"])
+def policies_in_the_manual():
     pages = ("write-a-policy", "set-a-budget", "approve-in-stages")
     examples = [block for page in pages for block in blocks(f"docs/how-to/{page}.md", "json")]
-    for number, block in enumerate(examples):
-        tenant.policy(f"Example {number}", **json.loads(block))
-    asked = bot.try_to_ask(action=refund("50000.00"), requested_by="manager")
-    assert (asked["quorum"], asked["four_eyes"]) == (2, True)
+    return {f"Example {number}": json.loads(block) for number, block in enumerate(examples)}
+
+
+def test_the_policies(live, run, tmp_path):
+    for name, team in (("ana", "finance"), ("ben", "finance"), ("lead", "leads")):
+        live.member(name, teams=[team])
+    (tmp_path / "policies.json").write_text(json.dumps({"policies": policies_in_the_manual()}))
+    agent, key = live.bot, live.manager.variables
+    script = live.site.spawn("apply_policies.py", variables=key, cwd=tmp_path, stdout=-1)
+    assert output_of(script).startswith(f"{[*policies_in_the_manual()]} [] []")
+    for amount, quorum in (("50000.00", 2), ("-60000", 2), ("501", 1)):
+        keys = refund_of(amount, customer_id="c")
+        asked = agent.try_to_ask(**keys, requested_by=live.manager.username)
+        assert (asked["quorum"], asked["reviewers"]["teams"]) == (quorum, ["finance"])
 
 
 def test_setting_up_and_exporting(own_site):
@@ -206,6 +213,7 @@ def test_setting_up_and_exporting(own_site):
         "make-a-key",
         "back-up-and-restore",
         "prune-old-jobs",
+        "keep-policies-in-git",
     )
     script = "".join(block for page in pages for block in blocks(f"docs/how-to/{page}.md", "sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

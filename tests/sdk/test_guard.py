@@ -4,17 +4,20 @@ import inspect
 import pickle
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 
 from supervaize.protocol.agents import Call
 from supervaize.sdk import (
     ActionFailed,
+    ApprovalCancelled,
     ApprovalExpired,
     ApprovalPending,
     ApprovalRejected,
     ChangesRequested,
     Conflict,
+    Money,
     OutcomeUnknown,
     idempotency_key,
     requires_approval,
@@ -23,6 +26,7 @@ from supervaize.sdk.connection import Connection
 from supervaize.sdk.link import Link
 from supervaize.sdk.running import RunningCall, running_call
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
+from tests.support.policies import rule
 
 pytestmark = [pytest.mark.once, pytest.mark.xdist_group("sandbox")]
 
@@ -176,3 +180,23 @@ def test_a_replay_does_not_try_to_redeem_again(connected, tenant, puller, manage
 
     assert [contextvars.copy_context().run(attempt) for _ in range(2)] == ["paid"] * 2
     assert tenant.events("redemption.refused") == []
+
+
+def test_policies_judge_money_and_a_later_rejection_runs_nothing(runs):
+    @requires_approval(id=lambda amount: f"pay-{amount}", timeout=0)
+    def pay(amount: Annotated[int, Money("ISK", minor_units=True, exponents={"isk": 2})] | None):
+        runs.append(amount)
+
+    small = rule("approve", ("amount", "lte", {"ISK": 100}), action="pay")
+    with Sandbox() as box:
+        assert box.apply_policies({"Small": small}).added == ["Small"]
+        assert list(box.member().export_policies_sync()) == ["Small"]
+        assert box.try_policies({"name": "pay", "arguments": {"amount": 1}}).effect == "review"
+        pay(10_000)
+        with pytest.raises(ApprovalPending):
+            pay(10_100)
+        box.reply(approve())
+        box.add_policy("Stop", effect="reject")
+        with pytest.raises(ApprovalCancelled, match="Policy 'Stop' rejects this"):
+            pay(10_100)
+    assert runs == [10_000]

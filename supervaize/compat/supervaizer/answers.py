@@ -9,7 +9,7 @@ from approvals import eligibility
 from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest
 from cases.models import Case, Job
-from supervaize.operations.approvals import handover
+from supervaize.operations.approvals import gate, handover
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Forbidden, SupervaizeError
 from supervaize.protocol.statuses import MethodRole, RequestStatus
@@ -62,6 +62,8 @@ def refusal_of_other(
         refusal = Conflict("This answer has been delivered already, or no longer applies.")
     elif request.is_pending and eligibility.needs_members(request):
         refusal = Forbidden(f"Particular people must decide this, at {request.review_url}")
+    elif request.is_pending:
+        refusal = gate.objection_to(request)
     if refusal:
         said = {"round": request.round, "answer": echo["answer"], "cause": refusal.message}
         trail.record(actor, "request.answer_refused", request.approval_request_id, **said)

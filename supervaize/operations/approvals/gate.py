@@ -33,6 +33,12 @@ def withdraw_if_rejected(request: ApprovalRequest) -> Conflict | None:
     return None
 
 
+def objection_to(request: ApprovalRequest) -> Conflict | None:
+    """Why a pending request cannot be answered outside this server, if a reject policy says so."""
+    policies = rules.relied_on(request.workspace).get(read_policies)
+    return next(map(routing.refusal_by, routing.judge_again(request, policies).applied), None)
+
+
 def _managers_have_seen(request: ApprovalRequest, match: Match, current: Rules) -> bool:
     if routing.was_applied(match.policy, request):
         return True

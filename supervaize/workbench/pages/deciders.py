@@ -30,8 +30,7 @@ def context(
     wanted = tally.wanted() if needs and asked.is_pending else []
     return {
         "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in votes],
-        "applied_policies": _with_versions(asked, asked.policies),
-        "policy_notes": _with_versions(asked, asked.policy_notes),
+        **_policies_of(asked),
         "counted": tally.voters,
         "needs": [(item, tally.progress[item.position].is_reached) for item in needs],
         "next_up": [(person, tally.stands_in_for(person)) for person in wanted[:_NAMES_SHOWN]],
@@ -44,15 +43,17 @@ def context(
     }
 
 
-def _with_versions(
-    asked: ApprovalRequest, entries: list[dict[str, Any]]
-) -> list[tuple[dict[str, Any], PolicyVersion | None]]:
-    """Each entry that names a policy, with that rule as it was then."""
+def _policies_of(asked: ApprovalRequest) -> dict[str, list[tuple[Any, PolicyVersion | None]]]:
+    """The policies that applied and the notes on others, each with its rule as it was then."""
+    entries = {"applied_policies": asked.policies, "policy_notes": asked.policy_notes}
+    named = [(one["name"], one.get("revision")) for one in (*asked.policies, *asked.policy_notes)]
     versions = asked.workspace.policy_versions.kept().defer("definition")
-    return [
-        (one, versions.filter(name=one["name"], revision=one.get("revision", 0)).first())
-        for one in entries
-    ]
+    found = versions.filter(name__in=dict(named), revision__in=[number for _name, number in named])
+    kept = {(version.name, version.revision): version for version in found}
+    return {
+        key: [(one, kept.get((one["name"], one.get("revision", 0)))) for one in listed]
+        for key, listed in entries.items()
+    }
 
 
 def waits_for(asked: ApprovalRequest, me: Person) -> bool:

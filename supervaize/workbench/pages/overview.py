@@ -37,11 +37,12 @@ def show(request: HttpRequest) -> HttpResponse:
     days = [today - timedelta(days=back) for back in reversed(range(_DAYS))]
     since = timezone.make_aware(datetime.combine(days[0], time.min))
     standing.catch_up(workspace)
+    backlog, stranded = _backlog(workspace)
     failing = list(workspace.work.failing().select_related("job").order_by("pk")[:_FAILING_SHOWN])
     return page(
         request,
         "overview",
-        stranded=workspace.requests.filter(stranded=True).count(),
+        stranded=stranded,
         title=_("Overview"),
         failed=workspace.work.retryable().count(),
         failing=failing,
@@ -60,26 +61,30 @@ def show(request: HttpRequest) -> HttpResponse:
         ],
         policies=Troubles(workspace).of_all(),
         stalled=heartbeats.stalled_queues(),
-        charts=[_backlog(workspace), *_decisions(workspace, days, since)],
+        charts=[backlog, *_decisions(workspace, days, since)],
         costs=_costs(workspace, days, since),
         is_new=not workspace.jobs.exists(),
         base_url=settings.SUPERVAIZE_BASE_URL,
     )
 
 
-def _backlog(workspace: Workspace) -> Chart:
+def _backlog(workspace: Workspace) -> tuple[Chart, int]:
+    """The pending requests by age, and how many of them are stranded."""
     now = timezone.now()
     bands = [(0, _("< 1 h")), (1, _("< 8 h")), (8, _("< 1 day")), (24, _("older"))]
     older: dict[str, Any] = {
         f"over_{hours}": Count("pk", filter=Q(created_at__lte=now - timedelta(hours=hours)))
         for hours, _label in bands
     }
-    found = workspace.requests.pending().aggregate(oldest=Min("created_at"), **older)
+    found = workspace.requests.pending().aggregate(
+        oldest=Min("created_at"), without_people=Count("pk", filter=Q(stranded=True)), **older
+    )
     counts = [found[key] for key in older] + [0]
     points = [(label, counts[at] - counts[at + 1]) for at, (_hours, label) in enumerate(bands)]
     oldest = found["oldest"] and duration((now - found["oldest"]).total_seconds())
     note = _("by age; the oldest has waited %s") % oldest if oldest else _("nothing is waiting")
-    return bar_chart(_("Backlog"), str(counts[0]), note, points, "{:.0f}".format)
+    chart = bar_chart(_("Backlog"), str(counts[0]), note, points, "{:.0f}".format)
+    return chart, found["without_people"]
 
 
 def _decisions(workspace: Workspace, days: list[date], since: datetime) -> list[Chart]:
