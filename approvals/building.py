@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.actions import edits, validation
+from approvals.actions import edits, fitting, validation
 from approvals.actions.tree import Tree
 from approvals.forms.answer import check_definition, hold_to_schema, read_answers
 from approvals.forms.from_schema import form_of_schema
@@ -21,7 +21,7 @@ from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 _NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
 # These are stored under another name, or as requirements.
-_STORED_OTHERWISE = ("owner", "action", "four_eyes")
+_STORED_OTHERWISE = ("owner", "action", "four_eyes", "fit_schema")
 _COLUMNS = {name for field in ApprovalRequest._meta.fields for name in (field.name, field.attname)}
 KEPT_AS_ASKED = [key for key in Ask.model_fields if key not in (*_COLUMNS, *_STORED_OTHERWISE)]
 # A form step has no other place for these than beside its question.
@@ -71,8 +71,13 @@ def build_request(
         spec = _form_from_schema(ask.form_schema)
     kind = _kind_of(ask, spec)
     arguments = ask.action.arguments if ask.action else None
+    schema = ask.arguments_schema
     if arguments is not None:
-        _check_action(ask, arguments)
+        if ask.fit_schema and schema:
+            schema = fitting.fitted(schema, arguments)
+        tree = Tree(arguments, schema, ask.editable or ())
+        validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
+        edits.check_editable(tree)
     return ApprovalRequest(
         round=ask.round,
         by_handover=by_handover,
@@ -83,7 +88,7 @@ def build_request(
         description=ask.description or "",
         payload=ask.payload,
         form=form or (_free_answer(kind) if ask.form_schema is None else None),
-        as_asked=_as_asked(ask, spec, kind),
+        as_asked=_as_asked(ask.model_copy(update={"arguments_schema": schema}), spec, kind),
         owner_user_id=ask.owner.user_id if ask.owner else "",
         owner_tenant_id=(ask.owner.tenant_id or "") if ask.owner else "",
         conversation_id=ask.conversation_id or "",
@@ -108,14 +113,6 @@ def expiry_of(ask: Ask, asked_at: datetime, policy_hours: list[float]) -> dateti
 def check_horizon(moment: datetime, field: str) -> None:
     if moment > timezone.now() + limits.HORIZON:
         raise Invalid.at(field, "This time is more than 5 years away.")
-
-
-def _check_action(ask: Ask, arguments: dict[str, Any]) -> None:
-    if ask.arguments_schema is not None:
-        validation.check_schema(ask.arguments_schema, at="arguments_schema")
-    tree = Tree(arguments, ask.arguments_schema, ask.editable or ())
-    validation.validate(tree, at="action.arguments")
-    edits.check_editable(tree)
 
 
 def _form_from_schema(schema: dict[str, Any]) -> FormSpec:

@@ -17,10 +17,10 @@ from supervaize import sdk
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.errors import Invalid
-from supervaize.sdk.connection import Connection
-from supervaize.sdk.execution import execute
-from supervaize.sdk.running import RunningCall
-from supervaize.sdk.wire import read_json, write_json
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.wire import read_json, write_json
+from supervaize.sdk.runtime.execution import execute
+from supervaize.sdk.runtime.running import RunningCall
 from supervaize.workspaces.access import Actor
 
 # No HTTP header can set this key of the WSGI environment.

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from fractions import Fraction
@@ -69,22 +69,28 @@ def check_schema(schema: Keywords, *, at: str) -> None:
     _compile(schema, at)
 
 
-def validate(tree: Tree, *, at: str) -> None:
+def validate(tree: Tree, *, at: str, schema_at: str = "schema") -> None:
     """Hold a tree's values to its schema. Each fault is named by its path below `at`."""
-    if not tree.schema.root:
-        return
-    validator = _compile(tree.schema.root, "schema")
-    prefix = (at,) if at else ()
-    schema_limits.require_usual_numbers(tree.root.value, prefix)
-    schema_limits.require_quick(tree.schema, tree.root.value, at=at or "fields")
-    found = (
-        fault for error in validator.iter_errors(tree.root.value) for fault in _faults(tree, error)
-    )
+    errors = errors_in(tree, at=at, schema_at=schema_at)
+    found = (fault for error in errors for fault in _faults(tree, error))
     faults: dict[str, list[str]] = {}
     for path, cause in islice(found, _REPORTED):
-        faults.setdefault(paths.dotted((*prefix, *path)) or "fields", []).append(cause)
+        faults.setdefault(paths.dotted((at, *path) if at else path) or "fields", []).append(cause)
     if faults:
         raise Invalid.of(faults)
+
+
+def errors_in(tree: Tree, *, at: str, schema_at: str) -> Iterator[Any]:
+    """The rules that a tree's values break. Of several branches, the one that was meant counts.
+
+    Raises Invalid if the schema is malformed, or would take too long to apply.
+    """
+    if not tree.schema.root:
+        return iter(())
+    validator = _compile(tree.schema.root, schema_at)
+    schema_limits.require_usual_numbers(tree.root.value, (at,) if at else ())
+    schema_limits.require_quick(tree.schema, tree.root.value, at=at or "fields")
+    return _in_meant_branches(validator.iter_errors(tree.root.value))
 
 
 def _compile(given: Keywords, at: str) -> Any:
@@ -193,16 +199,20 @@ def _is_time(text: str) -> bool:
 def _faults(tree: Tree, error: Any) -> Iterator[_Fault]:
     """An error's path and cause, in a reviewer's words."""
     path, rule, facts = tuple(error.instance_path), error.kind.name, error.kind.as_dict()
-    if rule in ("anyOf", "oneOfNotValid", "oneOf") and (
-        closest := _closest(path, facts["context"])
-    ):
-        yield from (fault for inner in closest for fault in _faults(tree, inner))
-    elif rule == "required":
+    if rule == "required":
         yield (*path, facts["property"]), _("This is required.")
     elif rule in ("additionalProperties", "unevaluatedProperties"):
         yield from (((*path, name), _("This is not allowed here.")) for name in facts["unexpected"])
     else:
         yield path, _cause(tree, path, error)
+
+
+def _in_meant_branches(errors: Iterable[Any]) -> Iterator[Any]:
+    for error in errors:
+        has_branches = error.kind.name in ("anyOf", "oneOfNotValid", "oneOf")
+        branches = error.kind.as_dict()["context"] if has_branches else []
+        closest = _closest(tuple(error.instance_path), branches)
+        yield from _in_meant_branches(closest) if closest else [error]
 
 
 def _closest(path: paths.Path, branches: list[list[Any]]) -> list[Any] | None:

@@ -5,7 +5,6 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-from approvals.models.requests import ApprovalRequest
 from supervaize.db.fields import ExactJSONField
 from supervaize.protocol import limits
 from supervaize.workspaces.models import Workspace
@@ -27,7 +26,7 @@ class Redemption(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, "redemptions", db_index=False)
     approval_request_id = models.CharField(max_length=limits.ID_LENGTH)
     request = models.OneToOneField(
-        ApprovalRequest, models.SET_NULL, null=True, related_name="redemption"
+        "ApprovalRequest", models.SET_NULL, null=True, related_name="redemption"
     )
     attempt = models.CharField(max_length=limits.ID_LENGTH)
     redeemed_at = models.DateTimeField(default=timezone.now)

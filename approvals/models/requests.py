@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals.actions.tree import Tree
 from approvals.forms.from_schema import form_of_schema
+from approvals.models.redemptions import Redemption
 from cases.models import Agent, Case, Job, Step
 from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.db.prepared import Prepared
@@ -22,9 +23,6 @@ from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
-
-if TYPE_CHECKING:
-    from approvals.models.redemptions import Redemption
 
 _REVIEW_PAGE = "admin:approvals_approvalrequest_change"
 _PENDING = models.Q(status=RequestStatus.PENDING.value)
@@ -248,7 +246,7 @@ class ApprovalRequest(models.Model):
         self._state.fields_cache["redemption"] = None
 
     @property
-    def redemption_or_none(self) -> "Redemption | None":
+    def redemption_or_none(self) -> Redemption | None:
         return getattr(self, "redemption", None) if self.redeem_by else None
 
     @property

@@ -78,6 +78,9 @@ class Ask(Message):
     arguments_schema: JsonObject | None = Field(
         None, description="A JSON Schema for the action's arguments."
     )
+    fit_schema: bool | None = Field(
+        None, description="Drop the schema's rules that the arguments break, rather than refuse."
+    )
     editable: list[str] | None = Field(
         None, max_length=limits.FORM_FIELDS, description="Paths, such as lines.*.quantity."
     )

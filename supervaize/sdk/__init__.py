@@ -17,15 +17,10 @@ from supervaize.protocol.errors import (
 from supervaize.protocol.jobs import JobContext, JobInstructions, JobResponse
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.steps import CaseNodeUpdate
-from supervaize.sdk.account import Account
-from supervaize.sdk.agent import Agent
-from supervaize.sdk.case import Case
-from supervaize.sdk.declaration import AgentMethod, AgentMethods
-from supervaize.sdk.guard import requires_approval
-from supervaize.sdk.guarded_call import idempotency_key
-from supervaize.sdk.job import Job
-from supervaize.sdk.money import Money
-from supervaize.sdk.results import (
+from supervaize.sdk.client.account import Account
+from supervaize.sdk.client.case import Case
+from supervaize.sdk.client.job import Job
+from supervaize.sdk.client.results import (
     ActionFailed,
     ApprovalCancelled,
     ApprovalExpired,
@@ -37,7 +32,12 @@ from supervaize.sdk.results import (
     NotApproved,
     OutcomeUnknown,
 )
-from supervaize.sdk.running import current_call
+from supervaize.sdk.guard.call import idempotency_key
+from supervaize.sdk.guard.decorator import requires_approval
+from supervaize.sdk.guard.money import Money
+from supervaize.sdk.runtime.agent import Agent
+from supervaize.sdk.runtime.declaration import AgentMethod, AgentMethods
+from supervaize.sdk.runtime.running import current_call
 
 __all__ = [
     "Account",

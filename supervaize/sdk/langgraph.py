@@ -13,10 +13,10 @@ from langchain_core.utils.pydantic import get_fields
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, Interrupt, interrupt
 
-from supervaize.sdk import sync
-from supervaize.sdk.results import ApprovalPending
-from supervaize.sdk.signatures import signature_of
-from supervaize.sdk.tools import (
+from supervaize.sdk.client import sync
+from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.guard.signatures import signature_of
+from supervaize.sdk.guard.tools import (
     REQUEST_KEY,
     GuardedTool,
     ToolRefused,
@@ -69,9 +69,8 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
         return sync.run_blocking(guarded(*args, **kwargs))
 
     func, coroutine = (_with_injected(as_tool(function, body)) for body in (blocking, guarded))
-    is_async = inspect.iscoroutinefunction(function)
     return StructuredTool.from_function(
-        None if is_async else func, coroutine, handle_tool_error=True
+        None if tool.may_be_async else func, coroutine, handle_tool_error=True
     )
 
 

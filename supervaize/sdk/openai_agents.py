@@ -25,10 +25,10 @@ from agents.tool_context import ToolContext
 
 from supervaize.protocol.errors import NotFound
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.sdk.account import Account
-from supervaize.sdk.results import ApprovalPending
-from supervaize.sdk.signatures import signature_of
-from supervaize.sdk.tools import REQUEST_KEY, GuardedTool, ToolRefused, as_tool, request_id_at
+from supervaize.sdk.client.account import Account
+from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.guard.signatures import signature_of
+from supervaize.sdk.guard.tools import REQUEST_KEY, GuardedTool, ToolRefused, as_tool, request_id_at
 
 __all__ = ["guarded_tool", "resume", "waiting_for"]
 

@@ -16,9 +16,9 @@ from pydantic_ai import (
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import BinaryContent, FileUrl, ModelResponse
 
-from supervaize.sdk.results import ApprovalPending
-from supervaize.sdk.signatures import signature_of
-from supervaize.sdk.tools import (
+from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.guard.signatures import signature_of
+from supervaize.sdk.guard.tools import (
     REQUEST_KEY,
     GuardedTool,
     ToolRefused,

@@ -24,13 +24,13 @@ from supervaize.protocol.errors import Invalid, SupervaizeError
 from supervaize.protocol.jobs import JobRecord
 from supervaize.protocol.policies import PolicyChanges, TrialResult
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.sdk.account import Account
-from supervaize.sdk.agent import Agent
-from supervaize.sdk.case import Case
-from supervaize.sdk.connection import path_of
-from supervaize.sdk.runner import Runner
-from supervaize.sdk.sync import run_blocking
-from supervaize.sdk.wire import write_json
+from supervaize.sdk.client.account import Account
+from supervaize.sdk.client.case import Case
+from supervaize.sdk.client.connection import path_of
+from supervaize.sdk.client.sync import run_blocking
+from supervaize.sdk.client.wire import write_json
+from supervaize.sdk.runtime.agent import Agent
+from supervaize.sdk.runtime.runner import Runner
 
 __all__ = ["Answer", "Sandbox", "answer", "approve", "expire", "reject", "request_changes"]
 

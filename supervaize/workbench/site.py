@@ -9,7 +9,9 @@ from django.views.generic import RedirectView
 
 from supervaize.workbench import addresses, viewer
 from supervaize.workbench.logins import passwords
-from supervaize.workbench.pages import account, bulk, inbox, joining, overview, slack
+from supervaize.workbench.pages.accounts import account, joining, slack
+from supervaize.workbench.pages.managing import overview
+from supervaize.workbench.pages.reviewing import bulk, inbox
 from supervaize.workspaces.models import Role
 
 _FOR_MEMBERS = (

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from supervaize.sdk import Case, Conflict, Job
-from supervaize.sdk.sync import run_blocking
+from supervaize.sdk.client.sync import run_blocking
 
 
 class Load:

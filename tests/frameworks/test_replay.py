@@ -9,9 +9,9 @@ from pydantic_ai import messages
 from pydantic_ai.models.function import FunctionModel
 
 from supervaize.protocol.agents import Call
-from supervaize.sdk.link import Link
+from supervaize.sdk.client.link import Link
 from supervaize.sdk.pydantic_ai import guarded_tool
-from supervaize.sdk.running import RunningCall, running_call
+from supervaize.sdk.runtime.running import RunningCall, running_call
 from tests.frameworks import bank
 from tests.support.tenant import ALL_METHODS
 

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
-from supervaize.sdk.connection import Connection
-from supervaize.sdk.link import Link
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.link import Link
 from tests.support.tenant import in_process
 
 

@@ -13,10 +13,11 @@ import pydantic
 import pytest
 
 from supervaize.operations.approvals import redeeming
-from supervaize.sdk import OutcomeUnknown, acting, requires_approval
-from supervaize.sdk.connection import Connection
-from supervaize.sdk.running import Interrupted, RunningCall
-from supervaize.sdk.sync import run_blocking
+from supervaize.sdk import OutcomeUnknown, requires_approval
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.sync import run_blocking
+from supervaize.sdk.guard import acting
+from supervaize.sdk.runtime.running import Interrupted, RunningCall
 from supervaize.workspaces.access import Actor
 from tests.support.clients import refund, unique
 from tests.support.live import eventually

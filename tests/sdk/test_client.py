@@ -20,8 +20,8 @@ from supervaize.sdk import (
     JobStopped,
     Unauthorized,
 )
-from supervaize.sdk.connection import Connection
-from supervaize.sdk.link import Link
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.link import Link
 
 
 @pytest.fixture

@@ -22,9 +22,9 @@ from supervaize.sdk import (
     idempotency_key,
     requires_approval,
 )
-from supervaize.sdk.connection import Connection
-from supervaize.sdk.link import Link
-from supervaize.sdk.running import RunningCall, running_call
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.link import Link
+from supervaize.sdk.runtime.running import RunningCall, running_call
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 from tests.support.policies import rule
 
@@ -110,6 +110,8 @@ def test_concurrent_calls_of_an_async_method_pay_once():
         @requires_approval(id="pay", exclude=["session"])
         async def pay(self, session: object, *amounts: int, idempotency_key: str, **notes: str):
             self.paid.append((amounts, notes, idempotency_key[:4]))
+            await asyncio.sleep(0.1)
+            return "paid"
 
     async def race():
         calls = [Bank().pay(object(), 1, 2, memo="x") for _ in range(5)]
@@ -118,7 +120,17 @@ def test_concurrent_calls_of_an_async_method_pay_once():
     with Sandbox(answers=[approve()]):
         results = asyncio.run(race())
     assert Bank.paid == [((1, 2), {"memo": "x"}, "svz-")]
-    assert all(result is None or isinstance(result, OutcomeUnknown) for result in results)
+    assert results == ["paid"] * 5
+
+
+def test_an_object_with_an_async_call_is_awaited():
+    class Transfer:
+        async def __call__(self, amount: int):
+            await asyncio.sleep(0)
+            return amount
+
+    with Sandbox(answers=[approve()]):
+        assert asyncio.run(requires_approval(id="r", name="pay")(Transfer())(5)) == 5
 
 
 def test_a_wait_that_ends_names_its_request(connected, bot):

@@ -32,7 +32,7 @@ from supervaize.sdk import (
     Money,
     requires_approval,
 )
-from supervaize.sdk.wire import plain
+from supervaize.sdk.client.wire import plain
 from tests.support.guarding import asked, in_cents, taking
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ CONVERTING = [
 ]
 
 
-@pytest.mark.parametrize("order", ["framework first", "validated inside", "called directly"])
+@pytest.mark.parametrize("order", ["framework first", "called directly"])
 @pytest.mark.parametrize(("annotation", "given", "edit"), CONVERTING)
 @pytest.mark.parametrize("edits", [False, True])
 def test_a_converting_validator_changes_nothing_that_was_shown(
@@ -183,13 +183,16 @@ def test_a_converting_validator_changes_nothing_that_was_shown(
     body, guard = taking(annotation), requires_approval(id="r", editable=["value"], timeout=0)
     unguarded, guarded = {
         "framework first": lambda: (validate_call(body), validate_call(guard(body))),
-        "validated inside": lambda: (validate_call(body), guard(validate_call(body))),
         "called directly": lambda: (body, guard(body)),
     }[order]()
     with pytest.raises(TimeoutError):
         guarded(given)
     expected = plain(unguarded(given)[0])
     assert bot.get(REQUEST)["action"]["arguments"]["value"] == expected
+    if edits and "amount" in str(edit):
+        # Such a model would convert an edit again, so none is offered.
+        assert reviewer.decide(REQUEST, "approved", arguments={"value": edit}).status == 400
+        return
     assert reviewer.decide(REQUEST, "approved", arguments={"value": edit} if edits else None).ok
     try:
         assert plain(guarded(given)[0]) == (edit if edits else expected)

@@ -36,6 +36,15 @@ class Aliased(BaseModel):
     amount: Decimal = Field(Decimal(0), serialization_alias="amountDue")
 
 
+class Strict(BaseModel, strict=True):
+    amount: Decimal
+    due: date = Field(date(2027, 1, 1), validation_alias="dueOn")
+
+
+class Order(BaseModel):
+    lines: list[Aliased] = Field(alias="Lines")
+
+
 @dataclass
 class LessFee:
     amount: Decimal
@@ -117,6 +126,20 @@ def test_an_unedited_argument_is_the_very_object(annotation, given):
         (Literal["a"] | str, "a", "other", "other"),
         (Annotated[int, Field(le=9)], 1, 9, 9),
         (set[int], {1}, [3, 2], {2, 3}),
+        (Annotated[Decimal | None, Field(strict=True)], None, "6.5", Decimal("6.5")),
+        (Aliased, Aliased(amount=89), {"amountDue": "60"}, Aliased(amount=60)),
+        (
+            Strict,
+            Strict(amount=Decimal(5)),
+            {"amount": "4.50", "due": "2027-02-02"},
+            Strict(amount=Decimal("4.50"), dueOn=date(2027, 2, 2)),
+        ),
+        (
+            Order,
+            Order(Lines=[Aliased(amount=1)]),
+            {"Lines": [{"amountDue": "2"}, {"amountDue": "3"}]},
+            Order(Lines=[Aliased(amount=2), Aliased(amount=3)]),
+        ),
     ],
 )
 def test_an_edit_arrives_in_the_arguments_type(annotation, given, edit, received):
@@ -134,6 +157,10 @@ def test_an_edit_arrives_in_the_arguments_type(annotation, given, edit, received
         (Literal["a", "b"] | None, "a", "c"),
         (Annotated[Decimal, Field(ge=0)], Decimal(1), "-5"),
         (Annotated[Decimal, Field(le=100)] | None, Decimal(1), "500"),
+        (Cents, Cents(amount=5), {"amount": 400}),
+        (Signed, Signed(amount=5), {"amount": "4", "token": "**********"}),
+        (Rehearsed, Rehearsed(amount=5, dry_run=True), {"amount": "4"}),
+        (list[Rehearsed], [Rehearsed(amount=5, dry_run=True)], [{"amount": "4"}]),
     ],
 )
 def test_an_edit_that_cannot_run_is_refused_before_it_is_approved(annotation, given, edit):
@@ -145,17 +172,8 @@ def test_an_edit_that_cannot_run_is_refused_before_it_is_approved(annotation, gi
         assert box.account.get_approval_status_sync("r").status == "pending"
 
 
-@pytest.mark.parametrize(
-    ("given", "edit"),
-    [
-        (Cents(amount=5), {"amount": 400}),
-        (Aliased(amount=89), {"amountDue": "60"}),
-        (Signed(amount=5), {"amount": "4", "token": "**********"}),
-        (Rehearsed(amount=5, dry_run=True), {"amount": "4"}),
-        (Yen(amount=500, currency="USD"), {"amount": "400"}),
-    ],
-)
-def test_an_edit_that_its_type_would_change_spends_nothing(given, edit):
+def test_an_edit_that_its_type_would_change_spends_nothing():
+    given, edit = Yen(amount=500, currency="USD"), {"amount": "400"}
     with Sandbox(answers=[approve(arguments={"value": edit})]) as box:
         with pytest.raises(Invalid, match="another value"):
             guarded(type(given))(given)

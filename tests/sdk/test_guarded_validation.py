@@ -1,79 +1,35 @@
-"""A guarded body gets what was approved, whoever validates and whichever SDK asked."""
+"""A guarded body gets what was approved and runs to its end, or nothing is redeemed."""
 
+import asyncio
+import functools
 import re
-from decimal import Decimal
-from functools import partial
+from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import (
-    AfterValidator,
-    Field,
-    PositiveInt,
-    validate_call,
-)
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, validate_call
 
 from supervaize.protocol import exact_json
-from supervaize.sdk import (
-    Conflict,
-    EditRefused,
-    requires_approval,
-)
-from supervaize.sdk.wire import plain
+from supervaize.sdk import EditRefused, OutcomeUnknown, requires_approval
+from supervaize.sdk.client.connection import Connection
+from supervaize.sdk.client.wire import plain
 from tests.support.guarding import asked, in_cents, taking
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("connected")]
 REQUEST = "/v1/approvals/r"
 
 
-Cents = Annotated[int, AfterValidator(in_cents)]
-
-
-def validated_default(value: Annotated[Cents, Field(validate_default=True)] = 5):
-    return value
-
-
-def plain_default(value: Cents = 5):
-    return value
-
-
 def in_order(first: int = 1, value: int = 2, /, *rest: int):
     return first, value, *rest
-
-
-def aliased(
-    first: int = 3, *, value: int = Field(alias="V", default_factory=lambda data: len(data))
-):
-    return first, value
-
-
-def with_local_type():
-    Local = Cents
-
-    @validate_call
-    def pay(value: "Local"):
-        return value
-
-    return pay
-
-
-def in_capitals(value: str):
-    return value
 
 
 @pytest.mark.parametrize("edits", [False, True])
 @pytest.mark.parametrize(
     ("function", "given", "edit", "takes_it"),
     [
-        (validate_call(validated_default), {}, 7, False),
-        (validate_call(plain_default), {}, 7, False),
-        (validate_call(in_order), {}, 9, True),
-        (validate_call(aliased), {"V": 7}, 9, True),
-        (validate_call(aliased), {}, 9, True),
-        (with_local_type(), {"value": 5}, 7, False),
-        (partial(validate_call(taking(Cents))), {"value": 5}, 7, False),
-        (validate_call(in_capitals, config={"str_to_upper": True}), {"value": "a"}, "b", False),
+        (in_order, {}, 9, True),
         (
             taking(Annotated[Path, AfterValidator(lambda p: Path(str(p).lower()))]),
             {"value": Path("/a")},
@@ -118,34 +74,105 @@ def test_the_body_gets_what_was_approved_or_nothing_runs(
     assert edits or received == function(**given)
 
 
-@pytest.mark.parametrize(
-    ("annotation", "given", "shown"),
-    [(Annotated[str, AfterValidator(str.upper)], "fr76", "FR76"), (Cents, 5, 500), (Decimal, 1, 1)],
-)
-def test_a_request_that_the_first_sdk_showed_otherwise_is_redeemed(
-    bot, reviewer, annotation, given, shown
-):
-    bot.ask(approval_request_id="r", action={"name": "echo", "arguments": {"value": shown}})
-    assert reviewer.decide(REQUEST, "approved").ok
-    guarded = requires_approval(id="r")(taking(annotation))
-    with pytest.raises(Conflict):
-        guarded(given * 2)
-    assert guarded(given) == [shown]
-
-
 def test_a_null_in_one_row_leaves_the_bound_on_all(reviewer):
     asked(taking(list[PositiveInt]), [None, 2, None])
     assert reviewer.decide(REQUEST, "approved", arguments={"value": [None, 0, None]}).status == 400
 
 
-def test_a_dry_run_leaves_excluded_arguments_alone(reviewer):
-    class Bank:
-        @requires_approval(id="r", exclude=["rows"], timeout=0)
-        @validate_call
-        def pay(self, rows: list[int], made: Annotated[str, Field(default_factory=lambda: "a")]):
-            return rows, made
+class Line(BaseModel, extra="forbid"):
+    quantity: PositiveInt
 
-    with pytest.raises(TimeoutError):
-        Bank().pay(iter([1, 2]))
+
+def test_a_null_for_one_argument_leaves_another_of_its_type_required(reviewer):
+    def pay(first: Line, second: Line = None):
+        return first, second
+
+    asked(pay, Line(quantity=1), editable=["first", "second"])
+    assert reviewer.decide(REQUEST, "approved", arguments={"first": None}).status == 400
+
+
+def test_a_call_that_breaks_many_annotations_is_posted_once(bot, reviewer, monkeypatch):
+    def pay(
+        note: str,
+        when: datetime,
+        lines: list[Line | None],
+        name: Annotated[str, Field(pattern=r"^[\p{L} ]{1,900}$")],
+        amount: PositiveInt,
+    ):
+        return note, when, lines, name, amount
+
+    posted, call = [], Connection.call
+
+    def recording(connection, method, path, *body, **options):
+        posted.extend([path] if method == "POST" else [])
+        return call(connection, method, path, *body, **options)
+
+    monkeypatch.setattr(Connection, "call", recording)
+    lines = [{"quantity": "many"}, {"other": 1}, None] * 30
+    given = (None, datetime(2027, 1, 1), lines, "Zoé", 5)  # noqa: DTZ001 - a naive one is a misfit
+    again = asked(pay, *given, editable=["amount"])
+    assert posted == ["/v1/approvals"]
+    assert reviewer.decide(REQUEST, "approved", arguments={"amount": 0}).status == 400
     assert reviewer.decide(REQUEST, "approved").ok
-    assert Bank().pay(iter([1, 2])) == ([1, 2], "a")
+    assert again() == given
+
+
+def test_a_schema_that_an_agent_wrote_is_not_fitted(bot):
+    body = {
+        "action": {"name": "pay", "arguments": {"amount": 0}},
+        "arguments_schema": {"properties": {"amount": {"minimum": 1, "title": "Sum"}}},
+    }
+    assert bot.post("/v1/approvals", body).status == 400
+    fitted = bot.post("/v1/approvals", {**body, "fit_schema": True})
+    assert fitted["arguments_schema"] == {"properties": {"amount": {"title": "Sum"}}}
+
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+async def transfer():
+    await asyncio.sleep(0)
+
+
+def rows():
+    yield 1
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (validate_call(in_order), "above the guard"),
+        (logged(validate_call(in_order)), "above the guard"),
+        (functools.partial(validate_call(in_order)), "above the guard"),
+        (logged(transfer), "hides an async function"),
+        (functools.partial(logged(transfer)), "hides an async function"),
+        (rows, "generator"),
+        (logged(rows), "generator"),
+        (contextmanager(rows), "generator"),
+    ],
+)
+def test_what_cannot_run_as_approved_is_refused_when_it_is_decorated(function, cause):
+    with pytest.raises(TypeError, match=cause):
+        requires_approval(id="r")(function)
+
+
+def test_a_coroutine_that_a_sync_function_returns_is_never_half_run(tenant):
+    steps = []
+
+    async def move():
+        steps.append("debit")
+        await asyncio.sleep(0)
+        steps.append("credit")
+
+    tenant.policy("All", effect="approve")
+    guarded = requires_approval(id="r")(lambda: move())
+    with pytest.raises(TypeError, match="not run"):
+        guarded()
+    with pytest.raises(OutcomeUnknown):
+        guarded()
+    assert steps == []

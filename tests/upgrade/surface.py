@@ -15,7 +15,7 @@ from supervaize import sdk
 from supervaize.compat import urls as compat_urls
 from supervaize.sdk import testing
 from supervaize.sdk.mcp import __main__ as gateway
-from supervaize.sdk.running import RunningCall
+from supervaize.sdk.runtime.running import RunningCall
 
 _INTERNAL_COMMANDS = ("child", "sandbox")
 

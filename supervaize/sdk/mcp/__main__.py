@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.values import check_http_url
-from supervaize.sdk.link import Link
+from supervaize.sdk.client.link import Link
 from supervaize.sdk.mcp.options import Options
 
 

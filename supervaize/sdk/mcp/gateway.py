@@ -11,15 +11,15 @@ from mcp.shared.message import SessionMessage
 
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid, SupervaizeError, Unavailable
-from supervaize.sdk.guarded_call import GuardedCall
+from supervaize.sdk.client.results import ActionFailed, ApprovalPending
+from supervaize.sdk.client.wire import write_json
+from supervaize.sdk.guard.call import GuardedCall
+from supervaize.sdk.guard.tools import note_on_arguments, refusal_in_words
 from supervaize.sdk.mcp import joining
 from supervaize.sdk.mcp.exchange import Exchange, text_block
 from supervaize.sdk.mcp.options import Options
 from supervaize.sdk.mcp.tool_run import ToolRun, either
 from supervaize.sdk.mcp.upstream import Reply, ServerRefused, Upstream, error_reply, meta_of
-from supervaize.sdk.results import ActionFailed, ApprovalPending
-from supervaize.sdk.tools import note_on_arguments, refusal_in_words
-from supervaize.sdk.wire import write_json
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
-from supervaize.sdk.account import Account
-from supervaize.sdk.guarded_call import GuardedCall
+from supervaize.sdk.client.account import Account
+from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.mcp.options import Options
 from supervaize.sdk.mcp.tool_run import ToolRun
 

@@ -7,9 +7,9 @@ from typing import Any
 from mcp import types
 
 from supervaize.protocol import exact_json
+from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown
 from supervaize.sdk.mcp.exchange import FURTHER_INPUT, Exchange, text_block
 from supervaize.sdk.mcp.upstream import Reply, Upstream
-from supervaize.sdk.results import ActionFailed, EditRefused, OutcomeUnknown
 
 # With one of these, the server has refused the call. After any other error it may have run.
 _REFUSED = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.HEADER_MISMATCH)
@@ -31,9 +31,6 @@ class ToolRun:
 
     def schema(self) -> dict[str, Any]:
         return {}
-
-    def was_shown_by_0_1(self, arguments: dict[str, Any]) -> bool:
-        return False
 
     def recorded(self, result: Any) -> dict[str, Any]:
         if isinstance(result, dict):

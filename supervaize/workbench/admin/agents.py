@@ -20,7 +20,7 @@ from supervaize.operations.jobs import recurrences
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages import controls, recurrence
+from supervaize.workbench.pages.jobs import controls, recurrence
 from supervaize.workbench.responses import form_page, is_poll, page, posted
 from supervaize.workbench.templatetags.workbench import badge, relative
 

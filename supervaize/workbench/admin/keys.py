@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from cases import agents
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages.account import KeyForm
+from supervaize.workbench.pages.accounts.account import KeyForm
 from supervaize.workbench.responses import form_page, page, posted
 from supervaize.workbench.templatetags.workbench import badge, moment
 from supervaize.workspaces import keys

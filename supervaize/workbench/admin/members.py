@@ -19,8 +19,8 @@ from approvals.people import People, people_of
 from supervaize.operations.approvals import standing
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
-from supervaize.workbench.pages import cover
-from supervaize.workbench.pages.account import email_field
+from supervaize.workbench.pages.accounts.account import email_field
+from supervaize.workbench.pages.reviewing import cover
 from supervaize.workbench.responses import form_page, page, posted, reporting
 from supervaize.workspaces import invitations, keys, members
 from supervaize.workspaces.models import Membership, Role, Team, Workspace

@@ -19,7 +19,7 @@ from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Budget
 from supervaize.workbench import submissions, text, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages.policy_form import PolicyForm
+from supervaize.workbench.pages.managing.policy_form import PolicyForm
 from supervaize.workbench.responses import form_page, page, posted, reporting
 from supervaize.workbench.templatetags.workbench import badge
 

@@ -15,7 +15,8 @@ from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt
-from supervaize.workbench.pages import controls, inbox, request_controls, review, timeline
+from supervaize.workbench.pages.jobs import controls, timeline
+from supervaize.workbench.pages.reviewing import inbox, request_controls, review
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
 

@@ -1,0 +1,1 @@
+"""The client: an account, its jobs and cases, and the requests that they send."""

@@ -1,0 +1,111 @@
+"""Asking a person, and waiting for the answer."""
+
+import logging
+import time
+import uuid
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from supervaize.protocol import limits
+from supervaize.protocol.agents import Suspension
+from supervaize.protocol.approvals import RequestRecord
+from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
+from supervaize.protocol.statuses import MethodRole, RequestStatus
+from supervaize.sdk.client import files, sync
+from supervaize.sdk.client.connection import idempotent, path_of
+from supervaize.sdk.client.link import Link
+from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.runtime.running import RunningCall
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = limits.WAIT_SECONDS - 10
+_PATIENCE_SECONDS = 5
+_STOP_CHECK_SECONDS = 2
+
+
+def request_path(request_id: str, *rest: str) -> str:
+    return path_of("v1", "approvals", request_id, *rest)
+
+
+async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None) -> RequestRecord:
+    body = {key: value for key, value in keys.items() if value is not None}
+    body = await files.with_uploads(link, body)
+    if link.running and "job_id" not in body:
+        body["job_id"] = link.running.job_id
+    by_order = None
+    if "approval_request_id" not in body:
+        by_order = link.replay_key("ask", str(body.get("job_id")), str(body.get("case_id")))
+        body["approval_request_id"] = f"req_{by_order or uuid.uuid4().hex}"
+    headers = idempotent(replay_key) if replay_key else None
+    try:
+        stored = await link.call("POST", "/v1/approvals", body, headers=headers)
+    except Conflict as error:
+        if by_order and error.code == Conflict.code:
+            raise ReplayMismatch("An earlier run of this call asked something else here.") from None
+        raise
+    return RequestRecord.model_validate(stored)
+
+
+async def read(link: Link, request_id: str, round: int | None = None, **how: Any) -> RequestRecord:
+    found = await link.call("GET", request_path(request_id), query={"round": round}, **how)
+    return RequestRecord.model_validate(found)
+
+
+async def wait(
+    link: Link, request_id: str, timeout: float | None = None, asked: RequestRecord | None = None
+) -> RequestRecord:
+    """Wait for the round that was asked to end, or else for the latest."""
+    running = link.running
+    round, review_url = (asked.round, asked.review_url) if asked else (None, None)
+    if running and running.suspends:
+        return await _suspend_until_over(link, running, request_id, timeout, round)
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    # A stop cancels its own job's requests. A wait for another job's has to look out for it.
+    watching = running if running and running.call.method != MethodRole.JOB_STOP else None
+    with running.paused(request_id) if running else nullcontext():
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            try:
+                request = await read(
+                    link,
+                    request_id,
+                    round,
+                    wait=min(left, _STOP_CHECK_SECONDS if watching else _POLL_SECONDS),
+                    retry_for=min(left, _PATIENCE_SECONDS),
+                )
+                if request.status != RequestStatus.PENDING:
+                    return request
+                round, review_url = request.round, request.review_url
+                if watching and watching.job_id == request.job_id:
+                    watching = None
+                if watching and await watching.is_stopped():
+                    raise JobStopped(f"Job {watching.job_id!r} was stopped.")
+            except Unavailable as error:
+                logger.warning("Still waiting for %r. %s", request_id, error)
+                await sync.sleep(min(max(deadline - time.monotonic(), 0), 0.2))
+            if time.monotonic() >= deadline:
+                raise ApprovalPending(request_id, review_url)
+
+
+async def _suspend_until_over(
+    link: Link, running: RunningCall, request_id: str, timeout: float | None, round: int | None
+) -> RequestRecord:
+    """Return an ended request, or suspend the hosted call until it ends.
+
+    A replay must meet the same timeout as the run that waited, so that time goes in the memo.
+    """
+    request, now = await read(link, request_id, round), datetime.now(UTC)
+    until, memo = None, {}
+    if timeout is not None:
+        key = running.replay_key("wait", request_id)
+        noted = running.call.memo.get(key)
+        until = datetime.fromisoformat(noted) if noted else now + timedelta(seconds=timeout)
+        memo = {key: until.isoformat()}
+        if until <= (request.decided_at or now) and (noted or not request.decided_at):
+            raise ApprovalPending(request_id, request.review_url)
+    if request.status != RequestStatus.PENDING:
+        return request
+    own = Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
+    running.suspend(own if sync.is_blocking() else await running.siblings.pause_together(own))

@@ -1,0 +1,1 @@
+"""The guard: a function or a tool that runs only as it was approved."""

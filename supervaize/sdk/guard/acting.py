@@ -1,0 +1,157 @@
+"""One attempt at an approved action: redeeming it, and seeing that its outcome is stored."""
+
+import asyncio
+import logging
+import threading
+import time
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Redeemed, RequestRecord
+from supervaize.protocol.errors import Conflict, Invalid, SupervaizeError, TooLarge, Unavailable
+from supervaize.sdk.client import asking, sync
+from supervaize.sdk.client.link import Link
+from supervaize.sdk.client.wire import plain
+
+logger = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 2
+_POLL_SECONDS = 0.4
+# How long another attempt may be silent before its outcome counts as unknown, and may run.
+SILENCE_SECONDS = 10
+_LONGEST_WAIT = 600
+
+
+class Attempt:
+    """From its redemption until it is closed, a shutdown waits for it."""
+
+    def __init__(self, link: Link, request_id: str) -> None:
+        self._connection, self._running = link.connection, link.running
+        self._request_id, self._name = request_id, uuid.uuid4().hex
+        self._over = threading.Event()
+        self._may_be_spent = False
+        if self._running:
+            self._running.begin_action()
+
+    async def redeem(self, action: Any, job_id: str | None) -> Redeemed:
+        """Redeem the approval, through any outage, for as long as this call may still act."""
+        body = {"action": action, "job_id": job_id, "heartbeats": True}
+        # Until it is refused, a redemption whose answer was lost may have been made.
+        self._may_be_spent = True
+        while True:
+            try:
+                redeemed = await self._post("redeem", body, retry_for=_HEARTBEAT_SECONDS)
+                break
+            except Unavailable as error:
+                logger.warning("Still redeeming %r. %s", self._request_id, error)
+            except SupervaizeError as error:
+                self._may_be_spent = error.status >= 500
+                raise
+            if self._running:
+                self._running.require_time_to_act()
+        threading.Thread(target=self._send_heartbeats, name="action", daemon=True).start()
+        return Redeemed.model_validate(redeemed)
+
+    async def close(self, status: str | None, result: Any = None) -> None:
+        """Store the outcome, however long the server is away. None says that it is unknown."""
+        if sync.is_blocking():
+            self._close(status, result)
+        else:
+            # In a thread, which goes on if the caller is cancelled.
+            loop = asyncio.get_running_loop()
+            await asyncio.shield(loop.run_in_executor(None, self._close, status, result))
+
+    def _close(self, status: str | None, result: Any) -> None:
+        try:
+            if status:
+                sync.run_blocking(self._record(status, result))
+            elif self._may_be_spent:
+                self._beat(given_up=True)
+        finally:
+            self._over.set()
+            if self._running:
+                self._running.end_action()
+
+    async def _record(self, status: str, result: Any) -> None:
+        """Send the outcome. A result that is refused, by a proxy too, is sent as text instead."""
+        sent, is_shortened = _recordable(result), False
+        while True:
+            try:
+                await self._post("outcome", {"status": status, "result": sent})
+                return
+            except SupervaizeError as error:
+                if isinstance(error, Invalid | TooLarge) and not is_shortened:
+                    sent, is_shortened = _as_text(result), True
+                elif error.status < 500:
+                    raise
+                else:
+                    logger.warning("Still sending the outcome of %r. %s", self._request_id, error)
+                    await sync.sleep(1)
+
+    def _send_heartbeats(self) -> None:
+        while not self._over.wait(_HEARTBEAT_SECONDS):
+            self._beat()
+
+    def _beat(self, **news: bool) -> None:
+        try:
+            sync.run_blocking(self._post("heartbeat", news, retry_for=0))
+        except SupervaizeError as error:
+            logger.warning("No heartbeat for %r: %s", self._request_id, error)
+
+    async def _post(self, verb: str, body: dict[str, Any], **options: Any) -> Any:
+        # Not through the link, which is silent once a call is interrupted: this must be known.
+        path = asking.request_path(self._request_id, verb)
+        return await self._connection.call("POST", path, {"attempt": self._name, **body}, **options)
+
+
+def _recordable(result: Any) -> Any:
+    """A result as JSON, or else as text. Its action is done, so nothing here may raise."""
+    try:
+        return plain(result, consume=False)
+    except Exception as error:  # noqa: BLE001 - a model's own serializer may raise anything
+        logger.warning("A result is recorded as text, after %s.", type(error).__name__)
+        return _as_text(result)
+
+
+def _as_text(result: Any) -> str:
+    try:
+        text = repr(result)
+    except Exception as error:  # noqa: BLE001 - the outcome must be reported, whatever it holds
+        text = f"<{type(result).__name__}, whose repr() raised {type(error).__name__}>"
+    return exact_json.escape_unstorable(text[:10_000])
+
+
+async def wait_for_outcome(
+    link: Link, request: RequestRecord, timeout: float | None
+) -> RequestRecord:
+    """Wait while the attempt that redeemed a request may still be running."""
+    running = link.running
+    patience = SILENCE_SECONDS + (running.call.lease_seconds if running else 0)
+    most = _LONGEST_WAIT if timeout is None else timeout
+    deadline = time.monotonic() + min(most, running.call.timeout / 2 if running else most)
+    silence = 0.0
+    while not (request.outcome or request.given_up):
+        if silence >= patience or time.monotonic() >= deadline:
+            break
+        await sync.sleep(_POLL_SECONDS)
+        began, heard_at = time.monotonic(), request.heartbeat_at
+        try:
+            request = await _read_as_a_writer(link, request.approval_request_id)
+        except Unavailable:
+            # What keeps us from the server may keep the other attempt from it too.
+            silence = 0
+        else:
+            took = time.monotonic() - began
+            is_steady = request.heartbeat_at == heard_at and took < _HEARTBEAT_SECONDS
+            silence = silence + _POLL_SECONDS + took if is_steady else 0
+    return request
+
+
+async def _read_as_a_writer(link: Link, request_id: str) -> RequestRecord:
+    """Read a request, after a write that is refused only once it has a heartbeat's locks."""
+    with suppress(Conflict):
+        path = asking.request_path(request_id, "heartbeat")
+        await link.call("POST", path, {"attempt": uuid.uuid4().hex}, retry_for=0)
+    return await asking.read(link, request_id, retry_for=0)

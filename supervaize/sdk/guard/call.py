@@ -1,0 +1,203 @@
+"""The three steps of a guarded call: ask, wait, and redeem and run.
+
+The decorator, the frameworks' tools and the MCP gateway arrange these, and repeat none.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import RequestRecord
+from supervaize.protocol.errors import Conflict, NotFound
+from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.sdk.client import asking, results, sync
+from supervaize.sdk.client.account import Account
+from supervaize.sdk.client.results import ActionFailed, ApprovalResult, EditRefused, OutcomeUnknown
+from supervaize.sdk.guard import acting
+from supervaize.sdk.runtime.running import skipped_on_replay
+
+_key: ContextVar[str] = ContextVar("idempotency_key")
+_REFUSALS: dict[str | None, type[results.NotApproved]] = {
+    RequestStatus.REJECTED: results.ApprovalRejected,
+    RequestStatus.REQUEST_CHANGES: results.ChangesRequested,
+    RequestStatus.EXPIRED: results.ApprovalExpired,
+    RequestStatus.CANCELLED: results.ApprovalCancelled,
+    RedemptionStatus.REVOKED: results.ApprovalCancelled,
+}
+
+
+def idempotency_key() -> str:
+    """Inside a guarded function: the key to pass to the system that it acts on."""
+    try:
+        return _key.get()
+    except LookupError:
+        raise RuntimeError("Only a function under @requires_approval has this key.") from None
+
+
+class Callee(Protocol):
+    """What is to run, with its arguments. `Invocation` is that for a Python function."""
+
+    shown: dict[str, Any]
+
+    def schema(self) -> dict[str, Any]: ...
+
+    def approved(self, arguments: dict[str, Any]) -> Callable[[str], Any]: ...
+
+    def recorded(self, result: Any) -> Any: ...
+
+
+class GuardedCall:
+    def __init__(
+        self,
+        account: Account,
+        callee: Callee,
+        keys: dict[str, Any],
+        *,
+        ask_again: bool,
+        revises: bool = True,
+    ) -> None:
+        """With `revises`, other arguments under an id that was sent back open its next round."""
+        self._revises = revises
+        # Whether another call has redeemed the approval, so that this one waits for its outcome.
+        self.has_joined = False
+        self._account, self._link = account, account.link
+        self._callee, self._keys, self._ask_again = callee, keys, ask_again
+        self._id = str(keys["approval_request_id"])
+        running = self._link.running
+        self._job_id: str | None = keys.get("job_id") or (running.job_id if running else None)
+
+    async def ask(self) -> RequestRecord:
+        """Ask, or find the request that an earlier call under this id has made."""
+        # With this key, a replay gets the round that it asked for, rather than opening another.
+        replay_key = self._link.replay_key("guard", self._id)
+        if replay_key is None and (first := await self._ask_first_round()):
+            return first
+        try:
+            latest = await asking.read(self._link, self._id)
+        except NotFound:
+            latest = None
+        round = latest.round + self._opens_next_round(latest) if latest else 1
+        try:
+            asked = await self._ask_with_schema({**self._keys, "round": round}, replay_key)
+        # An attachment may be gone by the time of a later call, which needs it no more.
+        except (Conflict, FileNotFoundError):
+            if latest is None or round > latest.round or not self._stands(latest):
+                raise
+            return latest
+        if not self._is_about(asked):
+            raise Conflict(f"An earlier run asked {self._id!r} with other arguments.")
+        return asked
+
+    async def wait(self, asked: RequestRecord, timeout: float | None) -> RequestRecord:
+        """The request once it is over. Raises ApprovalPending after `timeout` seconds."""
+        # A replay was given the answer that its first run got, which may be out of date.
+        if asked.status == RequestStatus.PENDING or self._link.running:
+            return await asking.wait(self._link, self._id, timeout, asked)
+        return asked
+
+    async def as_it_stands(self, asked: RequestRecord) -> RequestRecord:
+        """The round that was asked, without waiting. A replay was given its first run's copy."""
+        return await asking.read(self._link, self._id, asked.round) if self._link.running else asked
+
+    async def run(self, request: RequestRecord, timeout: float | None) -> Any:
+        """Run what was approved, or give the result of the call that did. Raises for a refusal."""
+        if (
+            request.redemption
+            and request.action
+            and request.action.name != self._keys["action"]["name"]
+        ):
+            raise Conflict(f"{self._id!r} approves {request.action.name!r}, and not this action.")
+        if request.redemption == RedemptionStatus.AVAILABLE and request.action:
+            call = await self._approved_call(request, request.action.arguments)
+            with skipped_on_replay(f"guard:{self._id}"):
+                attempt = acting.Attempt(self._link, self._id)
+                try:
+                    redemption = await attempt.redeem(request.action, self._job_id)
+                except BaseException as error:
+                    await attempt.close(None)
+                    if not isinstance(error, Conflict):
+                        raise
+                    request = await asking.read(self._link, self._id, request.round)
+                    if request.redemption == RedemptionStatus.AVAILABLE:
+                        raise
+                else:
+                    return await self._run(attempt, call, redemption.idempotency_key)
+        if request.redemption == RedemptionStatus.REDEEMED:
+            self.has_joined = True
+            request = await acting.wait_for_outcome(self._link, request, timeout)
+        return self._stored_outcome(request)
+
+    async def _ask_first_round(self) -> RequestRecord | None:
+        """Most ids are new, so try that before reading. None if a later round may follow it."""
+        try:
+            asked = await self._ask_with_schema(self._keys, None)
+        except (Conflict, FileNotFoundError):
+            return None
+        is_usable = asked.redemption in (RedemptionStatus.AVAILABLE, RedemptionStatus.REDEEMED)
+        return asked if is_usable or asked.status == RequestStatus.PENDING else None
+
+    async def _ask_with_schema(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
+        if keys.get("arguments_schema") is None:
+            keys = {**keys, "arguments_schema": self._callee.schema(), "fit_schema": True}
+        return await asking.ask(self._link, keys, replay_key=replay_key)
+
+    async def _approved_call(
+        self, request: RequestRecord, arguments: dict[str, Any]
+    ) -> Callable[[str], Any]:
+        try:
+            return self._callee.approved(arguments)
+        except EditRefused as refusal:
+            reason = exact_json.escape_unstorable(refusal.message[:300])
+            await self._account.refuse_edit(self._id, request.revision, reason)
+            raise
+
+    def _is_about(self, request: RequestRecord) -> bool:
+        actions = (request.proposed_action, request.action)
+        return any(item and exact_json.same(dict(item), self._keys["action"]) for item in actions)
+
+    def _stands(self, latest: RequestRecord) -> bool:
+        """Whether the stored round answers this call, although it was worded otherwise."""
+        return latest.status == RequestStatus.REJECTED or self._is_about(latest)
+
+    def _opens_next_round(self, latest: RequestRecord) -> bool:
+        ending = latest.redemption or latest.status
+        if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
+            return bool(self._job_id) and self._job_id != latest.job_id
+        if ending == RequestStatus.REQUEST_CHANGES:
+            return self._revises and not self._is_about(latest)
+        return ending == RequestStatus.EXPIRED and self._ask_again
+
+    async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
+        key_token = _key.set(key)
+        try:
+            result = sync.call_back(call, key)
+            if inspect.iscoroutine(result) and sync.is_blocking():
+                result.close()
+                raise TypeError("A sync function returned a coroutine, which was not run.")
+            if inspect.isawaitable(result):
+                result = await result
+        except ActionFailed as failure:
+            await attempt.close("failed", failure.message)
+            raise
+        except BaseException:
+            await attempt.close(None)
+            raise
+        finally:
+            _key.reset(key_token)
+        await attempt.close("succeeded", result)
+        return result
+
+    def _stored_outcome(self, request: RequestRecord) -> Any:
+        if request.redemption != RedemptionStatus.REDEEMED:
+            raise _REFUSALS[request.redemption or request.status](ApprovalResult.of(request))
+        if request.outcome is None:
+            raise OutcomeUnknown(
+                f"{self._id!r} was redeemed, and its outcome is unknown, so it will not run again. "
+                f"A manager can settle it at {request.review_url}"
+            )
+        if request.outcome.status == "failed":
+            cause = f" It said: {request.outcome.result}" if request.outcome.result else ""
+            raise ActionFailed(f"{self._id!r} has run and failed, so it will not run again.{cause}")
+        return self._callee.recorded(request.outcome.result)

@@ -1,0 +1,1 @@
+"""An agent's runtime: it declares the methods, then claims and runs the calls to them."""

@@ -1,0 +1,1 @@
+"""Pages for managers: the overview and policies."""

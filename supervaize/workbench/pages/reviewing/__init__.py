@@ -1,0 +1,1 @@
+"""Pages for reviewers: the inbox, a request, and cover."""

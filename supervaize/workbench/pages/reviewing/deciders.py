@@ -1,0 +1,73 @@
+"""The review page's account of who decides, and its comments."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from approvals import requirements
+from approvals.eligibility import Tally
+from approvals.models import ApprovalRequest, PolicyVersion, Vote
+from approvals.people import People, Person, people_of
+from supervaize.operations.approvals import comments
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.members import NewComment
+from supervaize.workbench.pages.reviewing.request_details import answers_tree
+from supervaize.workspaces.access import Actor
+
+_NAMES_SHOWN = 12
+_COMMENTS_SHOWN = 100
+
+
+def context(
+    asked: ApprovalRequest, votes: list[Vote], me: Person, people: People
+) -> dict[str, Any]:
+    tally = Tally(asked, people, votes)
+    refusal = tally.refusal(me)
+    needs = [item for item in requirements.listed(asked) if not item.is_open or item.quorum > 1]
+    wanted = tally.wanted() if needs and asked.is_pending else []
+    return {
+        "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in votes],
+        **_policies_of(asked),
+        "counted": tally.voters,
+        "needs": [(item, tally.progress[item.position].is_reached) for item in needs],
+        "next_up": [(person, tally.stands_in_for(person)) for person in wanted[:_NAMES_SHOWN]],
+        "more_up": max(len(wanted) - _NAMES_SHOWN, 0),
+        "covered": tally.stands_in_for(me),
+        "refusal": refusal,
+        "has_voted": me.username in tally.voters and tally.has_voted(me),
+        "may_decide": asked.is_pending and not refusal and asked.expires_at > timezone.now(),
+        "comments": list(comments.comments_on(asked).order_by("-pk")[:_COMMENTS_SHOWN])[::-1],
+    }
+
+
+def _policies_of(asked: ApprovalRequest) -> dict[str, list[tuple[Any, PolicyVersion | None]]]:
+    """The policies that applied and the notes on others, each with its rule as it was then."""
+    entries = {"applied_policies": asked.policies, "policy_notes": asked.policy_notes}
+    named = [(one["name"], one.get("revision")) for one in (*asked.policies, *asked.policy_notes)]
+    versions = asked.workspace.policy_versions.kept().defer("definition")
+    found = versions.filter(name__in=dict(named), revision__in=[number for _name, number in named])
+    kept = {(version.name, version.revision): version for version in found}
+    return {
+        key: [(one, kept.get((one["name"], one.get("revision", 0)))) for one in listed]
+        for key, listed in entries.items()
+    }
+
+
+def waits_for(asked: ApprovalRequest, me: Person) -> bool:
+    """Whether a vote of mine would add something, even if one of mine stands."""
+    return asked.is_pending and Tally(asked, people_of(asked.workspace)).is_wanted(me)
+
+
+def add_comment(request: HttpRequest, actor: Actor, asked: ApprovalRequest, typed: str) -> bool:
+    """Store what was typed for colleagues, or say why not. Returns whether it was stored."""
+    try:
+        comments.add_comment(
+            actor, asked.approval_request_id, NewComment.read({"text": typed.replace("\x00", "")})
+        )
+    except Invalid as error:
+        messages.error(request, _("The comment was not added. %s") % " ".join(error.fields["text"]))
+        return False
+    return True
