@@ -18,7 +18,7 @@ from django.db import migrations
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from approvals.actions.money import EXACT, PLACES, as_number
+from approvals.actions.money import EXACT, PLACES, Amount, as_number
 from approvals.actions.tree import Node, Tree
 from approvals.policies.arguments import Arguments, units_of
 from approvals.policies.spelling import loosely
@@ -182,8 +182,11 @@ def give_currencies(apps: Any, schema_editor: Any) -> None:
 
 def _restate(part: dict[str, Any], key: str, unit: _Unit | None) -> None:
     if unit and (number := as_number(part[key])) is not None:
-        del part[key]
-        part["amounts"] = {unit.currency: format_decimal(number.scaleb(-unit.scale, EXACT))}
+        amount = number.scaleb(-unit.scale, EXACT)
+        # A fraction of the smallest coin is no amount that a policy can state.
+        if Amount(amount, unit.currency).is_payable:
+            del part[key]
+            part["amounts"] = {unit.currency: format_decimal(amount)}
 
 
 def _save(apps: Any, policy: Any, rule: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ class StoredLedger:
     def used(self, charge: Charge) -> Decimal:
         accounts = BudgetAccount.objects.select_for_update(no_key=True)
         self._accounts[charge.account], _ = accounts.get_or_create(**charge.account._asdict())
-        return _used_within(charge.span, self._accounts[charge.account])
+        return ReadOnlyLedger().used(charge)
 
     def add(self, charge: Charge) -> None:
         account = self._accounts[charge.account]
@@ -88,8 +88,11 @@ class ReadOnlyLedger:
     """The real accounts as they stand, for a trial. It locks none and opens none."""
 
     def used(self, charge: Charge) -> Decimal:
-        account = BudgetAccount.objects.filter(**charge.account._asdict()).first()
-        return _used_within(charge.span, account) if account else Decimal(0)
+        named = charge.account._asdict()
+        if is_money := bool(charge.limit.currency):
+            del named["scale"]
+        used = _used(BudgetAccount.objects.filter(**named), charge.span, is_money=is_money)
+        return total_of(used.values())
 
 
 class ReplayLedger:
@@ -109,18 +112,16 @@ class ReplayLedger:
 
 def most_used(policy: Policy, budget: Budget) -> dict[str, Decimal]:
     """How much of each of a budget's limits is used now, by whoever has used most of it."""
-    entries = _entries_within(timedelta(hours=budget.hours)).filter(account=OuterRef("pk"))
     accounts = BudgetAccount.objects.filter(
         workspace=policy.workspace_id, measure=_measure(policy, budget)
     )
-    if budget.amounts:
-        accounts = accounts.filter(currency__in=budget.amounts, scale=0)
-    totals = accounts.annotate(start=Subquery(entries.values("total_before")[:1]))
+    if is_money := bool(budget.amounts):
+        accounts = accounts.filter(currency__in=budget.limits)
+    used = _used(accounts, timedelta(hours=budget.hours), is_money=is_money)
     most = dict.fromkeys(budget.limits, Decimal(0))
-    recent = totals.filter(start__isnull=False).values_list("currency", "total", "start")
-    for currency, total, start in recent:
-        key = currency if budget.amounts else ""
-        most[key] = max(most[key], EXACT.subtract(total, start))
+    for (_holder, currency, _scale), amount in used.items():
+        key = currency if is_money else ""
+        most[key] = max(most[key], amount)
     return most
 
 
@@ -138,13 +139,24 @@ def _total_of(found: reading.Found, policy: Policy, budget: Budget) -> Amount | 
     return total
 
 
-def _used_within(span: timedelta, account: BudgetAccount) -> Decimal:
-    first = _entries_within(span).filter(account=account).first()
-    return EXACT.subtract(account.total, first.total_before) if first else Decimal(0)
+def _used(
+    accounts: QuerySet[BudgetAccount], span: timedelta, *, is_money: bool
+) -> dict[tuple[str, str, int], Decimal]:
+    """What these accounts have approved within the span, by holder, currency and scale.
 
-
-def _entries_within(span: timedelta) -> QuerySet[BudgetEntry]:
-    return BudgetEntry.objects.filter(at__gt=clock.now() - span).order_by("at", "pk")
+    A budget of money also counts what was approved in minor units while its limit was bare.
+    """
+    entries = BudgetEntry.objects.filter(account=OuterRef("pk"), at__gt=clock.now() - span)
+    first = Subquery(entries.order_by("at", "pk").values("total_before")[:1])
+    recent = accounts.annotate(start=first).filter(start__isnull=False)
+    used: dict[tuple[str, str, int], Decimal] = defaultdict(Decimal)
+    for holder, currency, scale, total, start in recent.values_list(
+        "holder", "currency", "scale", "total", "start"
+    ):
+        amount = EXACT.subtract(total, start).scaleb(-scale if is_money else 0, EXACT)
+        key = (holder, currency, 0 if is_money else scale)
+        used[key] = EXACT.add(used[key], amount)
+    return used
 
 
 def _measure(policy: Policy, budget: Budget) -> str:

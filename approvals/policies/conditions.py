@@ -55,7 +55,7 @@ class Check:
         """Whether one value meets the condition, word for word."""
         condition = self.condition
         if condition.operator in ON_TEXT:
-            return texts.find(condition.operator, value, condition.wanted[0])
+            return self._text.find_in(value)
         if not self.thresholds:
             return self._as_asked(self._values.include(value))
         if (number := reading.number_of(value)) is None:
@@ -107,7 +107,7 @@ class Check:
             return Doubt(Cause.BARE_NUMBER)
         result = self.admits(node.value)
         if result == Doubt(Cause.SPELLING) and arguments.is_currency(node) and node.value.isascii():
-            return self._in_capitals.admits(node.value.strip().upper())
+            return self.in_capitals.admits(node.value.strip().upper())
         return result
 
     def _of_sum(self, found: Found) -> Outcome:
@@ -120,7 +120,8 @@ class Check:
 
     def _of_amount(self, amount: Amount | Doubt) -> Outcome:
         if isinstance(amount, Doubt):
-            return amount
+            is_listed = not amount.currency or amount.currency in self.thresholds
+            return amount if is_listed else replace(amount, cause=Cause.UNLISTED_CURRENCY)
         result = self.admits(amount.number, amount.currency)
         if result is False and self.ignores_sign and self.thresholds[amount.currency] >= 0:
             return self.admits(amount.number.copy_abs(), amount.currency) and Doubt(Cause.NEGATIVE)
@@ -149,11 +150,15 @@ class Check:
         return texts.Values(self.condition.wanted)
 
     @cached_property
+    def _text(self) -> texts.Text:
+        return texts.Text(self.condition.operator, self.condition.wanted[0])
+
+    @cached_property
     def _required(self) -> RequiredCurrencies:
         return RequiredCurrencies(self._rule.conditions)
 
     @cached_property
-    def _in_capitals(self) -> "Check":
+    def in_capitals(self) -> "Check":
         """The same condition, for a currency's code, which means the same in any letter case."""
         capitals = [value.upper() for value in self.condition.wanted]
         return Check(self.condition.model_copy(update={"values": capitals}), self._rule)

@@ -47,8 +47,9 @@ class Match:
     @property
     def effect(self) -> Effect:
         """What it does. A rejection is for good, so a doubt about the unit gets a review."""
-        if self.rule.effect == Effect.REJECT and self.doubts:
-            is_about_unit = all(doubt.is_about_unit for doubt in self.doubts)
+        unchecked = [doubt for doubt in self.doubts if not doubt.is_checked]
+        if self.rule.effect == Effect.REJECT and unchecked:
+            is_about_unit = all(doubt.is_about_unit for doubt in unchecked)
             return Effect.REVIEW if is_about_unit else Effect.REJECT
         return self.rule.effect
 

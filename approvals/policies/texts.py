@@ -2,6 +2,7 @@
 
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -19,8 +20,8 @@ _FINDERS: dict[Operator, Callable[[str, str], bool]] = {
     Operator.ENDS_WITH: str.endswith,
     Operator.CONTAINS: operator.contains,
 }
-# A percent sign that was itself encoded, any number of times.
-_ENCODED_PERCENT = re.compile(r"%(?:25)+")
+# A path that is encoded more often than this may hide anything.
+_DECODINGS = 3
 # In an address, a segment also ends at a query, a fragment or a parameter.
 _PARENT = re.compile(r"(?:^|[/:])\.\.(?:[/?#;]|$)")
 _ROOT = re.compile(r"(/)|(~)|([a-z]:|[a-z][a-z0-9+.]*:/)|")
@@ -34,6 +35,7 @@ class Values:
         self._truths = {_TRUTHS.get(text.casefold()) for text in self._texts}
         numerals = {text for text in self._texts if ORDINARY_NUMBER.fullmatch(text)}
         self._numbers = set(map(Decimal, numerals))
+        self._unsigned = {text.lstrip("-") for text in numerals}
         self._word_meanings = {one for text in self._texts - numerals for one in _meanings(text)}
         self._meanings = self._word_meanings | {one for text in numerals for one in _meanings(text)}
 
@@ -45,58 +47,73 @@ class Values:
             return is_listed or (bool(self._word_meanings) and Doubt(Cause.WRONG_TYPE))
         if not isinstance(value, str):
             return Doubt(Cause.WRONG_TYPE)
-        is_numeral = ORDINARY_NUMBER.fullmatch(value.strip())
+        is_numeral = ORDINARY_NUMBER.fullmatch(value)
         if value in self._texts or (is_numeral and Decimal(value) in self._numbers):
             return True
         alike = self._word_meanings if is_numeral else self._meanings
-        return not alike.isdisjoint(_meanings(value)) and Doubt(Cause.SPELLING)
+        is_alike = value.lstrip("-") in self._unsigned or not alike.isdisjoint(_meanings(value))
+        return is_alike and Doubt(Cause.SPELLING)
 
 
-def find(how: Operator, value: Any, wanted: str) -> Outcome:
-    """Whether a value starts with, ends with or contains a text, or lies within a folder."""
-    if not isinstance(value, str):
-        return Doubt(Cause.WRONG_TYPE)
-    if how in (Operator.STARTS_WITH, Operator.WITHIN) and leaves_its_folder(value):
-        return Doubt(Cause.PARENT_FOLDER)
-    if how == Operator.WITHIN:
-        return _is_within(value, wanted.strip())
-    if (has := _FINDERS[how])(value, wanted):
-        return True
-    # All texts hold the empty one, so a text of hyphens alone keeps them.
-    forms: list[Callable[[str], str]] = [loosely if loosely(wanted) else folded]
-    if how == Operator.STARTS_WITH:
-        forms.append(_tidied)
-    is_alike = any(form(wanted) and has(form(value), form(wanted)) for form in forms)
-    return is_alike and Doubt(Cause.SPELLING)
+class Text:
+    """The text of a `starts_with`, `ends_with`, `contains` or `within`, prepared once."""
+
+    def __init__(self, how: Operator, wanted: str) -> None:
+        self._how, self._wanted = how, wanted
+        if how == Operator.WITHIN:
+            # A backslash is part of a file's name, unless the folder is written as on Windows.
+            self._slashes = r"[/\\]" if "\\" in wanted else "/"
+            self._root = _root_of(decoded := _decoded(wanted.strip()))
+            self._folder = _segments(wanted.strip(), self._slashes)
+            self._loose_folder = _segments(loosely(decoded), "/")
+            return
+        # All texts hold the empty one, so a text of hyphens alone keeps them.
+        forms: list[Callable[[str], str]] = [loosely if loosely(wanted) else folded]
+        forms += [_tidied] if how == Operator.STARTS_WITH else []
+        self._forms = [(form, text) for form in forms if (text := form(wanted))]
+
+    def find_in(self, value: Any) -> Outcome:
+        if not isinstance(value, str):
+            return Doubt(Cause.WRONG_TYPE)
+        if self._how in (Operator.STARTS_WITH, Operator.WITHIN) and _may_leave_its_folder(value):
+            return Doubt(Cause.PARENT_FOLDER)
+        if self._how == Operator.WITHIN:
+            return self._holds(value)
+        has = _FINDERS[self._how]
+        if has(value, self._wanted) and not self._ends_inside_a_letter(value):
+            return True
+        return any(has(form(value), text) for form, text in self._forms) and Doubt(Cause.SPELLING)
+
+    def _ends_inside_a_letter(self, value: str) -> bool:
+        """Whether an accent follows the match, as it does for "Jose" in a decomposed "José"."""
+        end = value.find(self._wanted) + len(self._wanted)
+        is_open = self._how != Operator.ENDS_WITH and end < len(value)
+        return is_open and unicodedata.combining(value[end]) > 0
+
+    def _holds(self, path: str) -> Outcome:
+        if _root_of(decoded := _decoded(path)) != self._root:
+            return Doubt(Cause.OTHER_ROOT)
+        if _segments(path, self._slashes)[: len(self._folder)] == self._folder:
+            return True
+        above = _segments(loosely(decoded), "/")[: len(self._loose_folder)]
+        return above == self._loose_folder and Doubt(Cause.SPELLING)
 
 
-def leaves_its_folder(path: str) -> bool:
-    return bool(_PARENT.search(_decoded(path)))
+def _may_leave_its_folder(path: str) -> bool:
+    decoded = _decoded(path)
+    return bool(_PARENT.search(decoded)) or unquote(decoded) != decoded
 
 
-def _is_within(path: str, folder: str) -> Outcome:
-    decoded_path, decoded_folder = _decoded(path), _decoded(folder)
-    if _root_of(decoded_path) != _root_of(decoded_folder):
-        return Doubt(Cause.OTHER_ROOT)
-    # A backslash is part of a file's name, unless the folder itself is written as on Windows.
-    slashes = r"[/\\]" if "\\" in folder else "/"
-    if _is_under(path, folder, slashes):
-        return True
-    return _is_under(loosely(decoded_path), loosely(decoded_folder), "/") and Doubt(Cause.SPELLING)
-
-
-def _is_under(path: str, folder: str, slashes: str) -> bool:
-    def segments(text: str) -> list[str]:
-        root = ["/"] if re.match(slashes, text) else []
-        return [*root, *(part for part in re.split(slashes, text) if part not in ("", "."))]
-
-    above = segments(folder)
-    return segments(path)[: len(above)] == above
+def _segments(path: str, slashes: str) -> list[str]:
+    root = ["/"] if re.match(slashes, path) else []
+    return [*root, *(part for part in re.split(slashes, path) if part not in ("", "."))]
 
 
 def _decoded(path: str) -> str:
     """A path as a careless server might read it: unescaped, and with one kind of slash."""
-    return folded(unquote(_ENCODED_PERCENT.sub("%", folded(path)))).replace("\\", "/")
+    for _ in range(_DECODINGS):
+        path = unquote(folded(path))
+    return folded(path).replace("\\", "/")
 
 
 def _tidied(path: str) -> str:

@@ -16,8 +16,8 @@ from approvals.policies.matching import Match, Proposal
 from supervaize.protocol.approvals import DEFAULT_REDEEM_HOURS
 from supervaize.protocol.policies import Effect
 
-# A request that misses a policy only by these still counts against that policy's budget.
-_NEAR_MISSES = (Cause.SPELLING, Cause.PARENT_FOLDER, Cause.OTHER_ROOT, Cause.NEGATIVE)
+# These show that a request is not a policy's business. With any other doubt, its budget applies.
+_ELSEWHERE = (Cause.MISSING, Cause.UNLISTED_CURRENCY)
 
 
 @dataclass(frozen=True)
@@ -125,12 +125,13 @@ def _fits_budgets(
     """Whether it fits every budget that it counts against. The verdict gets charges and notes."""
     charges, notes = [], []
     for match in approving:
-        counts = not match.failed and all(doubt.cause in _NEAR_MISSES for doubt in match.doubts)
+        counts = not (match.failed or any(doubt.cause in _ELSEWHERE for doubt in match.doubts))
         if not (counts and (budget := match.rule.budget)):
             continue
         charge = budgets.charge_of(match.policy, budget, proposal.arguments)
         if isinstance(charge, Doubt):
-            verdict.doubts += [] if charge.is_checked else [(match, charge)]
+            is_news = not (charge.is_checked or charge in match.doubts)
+            verdict.doubts += [(match, charge)] if is_news else []
             verdict.notes = [Note(match, _("its budget cannot count it, since %s") % charge)]
             return False
         total = Amount(EXACT.add(ledger.used(charge), charge.amount), charge.limit.currency)

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 
 from approvals.models import Policy
 from approvals.people import read_people
-from approvals.policies import budgets, matching, trouble
+from approvals.policies import budgets, checking, matching, trouble
 from approvals.policies.doubts import Doubt
 from approvals.policies.matching import Policies
 from approvals.policies.recent import Recent, paths_in
@@ -93,6 +93,9 @@ def _about_its_reach(rule: PolicyRule) -> Iterator[str]:
     for condition in rule.conditions:
         if condition.operator in ON_TEXT and (text := condition.wanted[0]) != text.strip():
             yield _("The space at an end of “%s” is compared too.") % text
+        codes, stated = checking.required_codes(condition), checking.currencies_of(rule)
+        if codes and stated and codes.isdisjoint(stated):
+            yield _("It requires %s, and has no amount in that currency.") % min(codes)
         budget = rule.budget
         if budget and budget.amounts and budget.argument == condition.argument:
             for currency in sorted((condition.amounts or {}).keys() - budget.amounts.keys()):

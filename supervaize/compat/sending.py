@@ -49,6 +49,8 @@ def json_of(reply: outbound.Reply) -> dict[str, Any]:
 def locked_question(work: Work) -> Iterator[tuple[Job, ApprovalRequest]]:
     """A transaction over the request whose answer this call carries."""
     with transactions.atomic():
+        # Nothing runs this again, so no change of policies may overtake it.
+        job_of(work).workspace.lock_settings()
         job = lookup.lock_job(job_of(work).pk)
         yield job, handover.lock(job, job.requests.get(step=work.question_id))
 

@@ -41,6 +41,7 @@ def upgrade(tenant):
         ([refund_of(1, "IDR", CENTS)], [], {"IDR": "100.00"}),
         ([refund_of(1, "EUR", CENTS)], [("currency", "eq", "KWD")], {"KWD": "10.000"}),
         ([], [], None),
+        ([refund_of(1, money={"currency": "USD", "minor_units": 8})], [], None),
         ([refund_of(1, money=None)], [], None),
         ([refund_of(1, "BTC", CENTS)], [], None),
         ([refund_of(1, money={"minor_units": 2})], [], None),

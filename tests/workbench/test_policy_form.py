@@ -61,7 +61,14 @@ def test_two_currencies_with_a_budget_before_any_request(tenant, bot, new, open_
         ("lte", "eur 1.234,50", "EUR", {"amounts": {"EUR": "1234.50"}}),
         ("lte", "1.250", "KWD", {"amounts": {"KWD": "1.250"}}),
         ("lte", "50 000", "plain", {"value": "50000"}),
-        ("eq", "100.00 EUR", "", {"amounts": {"EUR": "100.00"}}),
+        ("eq", "100.00 EUR", "EUR", {"amounts": {"EUR": "100.00"}}),
+        ("eq", "CAD-1042", "plain", {"value": "CAD-1042"}),
+        ("eq", "CAD-1042", "", "Choose its currency"),
+        ("eq", "100,50", "", "Choose its currency"),
+        ("eq", "007", "plain", {"value": "007"}),
+        ("eq", "1.2.3", "", {"value": "1.2.3"}),
+        ("in", "100; 200", "plain", {"values": ["100", "200"]}),
+        ("in", "100; 200", "", "have no currency"),
         ("eq", "42", "plain", {"value": "42"}),
         ("eq", "007", "", {"value": "007"}),
         ("eq", " IBM ", "", {"value": "IBM"}),
@@ -86,6 +93,18 @@ def test_a_value_is_read_or_refused(tenant, new, stored, operator, typed, curren
         assert (expected in page, tenant.workspace.policies.exists()) == (True, False)
     else:
         assert stored()["conditions"] == [{"argument": "amount", "operator": operator, **expected}]
+
+
+def test_a_lone_comma_is_not_every_action(tenant, new):
+    assert "cannot be blank" in new({"action": ","}).press("Save")
+    assert not tenant.workspace.policies.exists()
+
+
+def test_switching_off_leaves_a_budget_as_it_was_written(tenant, edit, stored):
+    budget = {"amounts": {"EUR": "99"}, "hours": 24, "argument": "amount"}
+    tenant.policy("Old", **rule("approve", budget=budget))
+    edit().fill({"enabled": []}).press("Save")
+    assert (stored()["enabled"], stored()["budget"]) == (False, budget)
 
 
 def test_recent_requests_never_change_what_is_stored(bot, new, edit, stored):

@@ -16,7 +16,7 @@ FOLDERS = [("repo",), ("repo", "src"), ("repo", "src2"), ("repo", "deploy")]
 SIZES = [Decimal(size) for size in (0, 1, 50, 99, 100, 101, 999, 1000, 5000)]
 ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 # What a condition can be, besides true and false.
-UNIT, UNSURE, RESPELT = "unit in doubt", "not for certain", "respelt"
+UNIT, FOREIGN, UNSURE, RESPELT = "unit in doubt", "other currency", "not for certain", "respelt"
 RESPELLINGS = [
     str.swapcase,
     lambda text: unicodedata.normalize("NFD", text) + "\u2060",
@@ -43,6 +43,8 @@ class Facts:
     folder: tuple
     # Which of action, payee and path are written down in some other way.
     respelt: dict
+    # Each line's price and currency.
+    lines: list
 
     @property
     def sent(self):
@@ -71,7 +73,11 @@ def some_situation(random):
     respelt = {key: random.random() < 0.15 for key in ("action", "payee", "path")}
     action, payee = random.choice(["refund"] * 5 + ["payout"]), random.choice(PAYEES)
     folder = random.choice(FOLDERS)
-    facts = Facts(action, amount, currency, marking, scale, states_scale, payee, folder, respelt)
+    codes = random.choice([["EUR"], ["EUR"], ["USD"], ["EUR", "USD"]])
+    lines = [(random.choice(SIZES), random.choice(codes)) for _ in range(random.randint(1, 3))]
+    facts = Facts(
+        action, amount, currency, marking, scale, states_scale, payee, folder, respelt, lines
+    )
 
     def written(key, text):
         return random.choice(RESPELLINGS)(text) if respelt[key] else text
@@ -82,10 +88,16 @@ def some_situation(random):
         "currency": random.choice([currency, currency.lower()]),
         "payee": written("payee", payee),
         "path": "/".join([start, *folder, "file"]),
+        "lines": [{"price": int(price * 100), "currency": code} for price, code in lines],
+    }
+    in_cents = {"x-money": {"currency_from": "currency", "minor_units": True}}
+    properties = {
+        "amount": {"x-money": money} if marking else {},
+        "lines": {"items": {"properties": {"price": in_cents}}},
     }
     return facts, {
         "action": {"name": written("action", action), "arguments": arguments},
-        "arguments_schema": {"properties": {"amount": {"x-money": money} if marking else {}}},
+        "arguments_schema": {"properties": properties},
     }
 
 
@@ -101,8 +113,15 @@ def some_policy(random):
         {"argument": "currency", "operator": "eq", "value": random.choice(["EUR", "jpy"])},
         {"argument": "payee", "operator": random.choice(["in", "not_in"]), "values": PAYEES[:2]},
         {"argument": "path", "operator": "within", "value": "/" + "/".join(random.choice(FOLDERS))},
+        {
+            "argument": "lines.*.price",
+            "operator": random.choice([*ORDERS]),
+            "amounts": amounts(),
+            "over": random.choice([None, None, "any", "all", "sum", "sum"]),
+        },
+        {"argument": "lines", "operator": "lt", "value": "3", "over": "count"},
     ]
-    chances = (0.7, 0.15, 0.3, 0.3)
+    chances = (0.6, 0.15, 0.25, 0.25, 0.25, 0.1)
     effect = random.choice(["approve", "approve", "approve", "review", "reject"])
     policy = {
         "effect": effect,
@@ -118,7 +137,25 @@ def some_policy(random):
     return policy
 
 
+def truth_of_lines(condition, policy, lines):
+    approves = policy["effect"] == "approve"
+    over = condition["over"] or ("all" if approves else "any")
+    if over == "count":
+        return len(lines) < int(condition["value"])
+    if over == "sum":
+        if len({code for _, code in lines}) > 1:
+            return UNIT
+        lines = [(sum(price for price, _ in lines), lines[0][1])]
+    bounds, compare = condition["amounts"], ORDERS[condition["operator"]]
+    truths = [compare(price, Decimal(bounds[code])) for price, code in lines if code in bounds]
+    if len(truths) < len(lines):
+        return (over == "any" and not approves and any(truths)) or FOREIGN
+    return any(truths) if over == "any" else all(truths)
+
+
 def truth_of(condition, policy, facts):
+    if condition["argument"].startswith("lines"):
+        return truth_of_lines(condition, policy, facts.lines)
     if condition["argument"] == "currency":
         return facts.currency == condition["value"].upper()
     if condition["argument"] == "payee":
@@ -130,7 +167,9 @@ def truth_of(condition, policy, facts):
         above = tuple(condition["value"].split("/")[1:])
         return RESPELT if facts.respelt["path"] else facts.folder[: len(above)] == above
     if "amounts" in condition:
-        if not (facts.has_known_unit and facts.currency in condition["amounts"]):
+        if facts.marking and facts.currency not in condition["amounts"]:
+            return FOREIGN
+        if not facts.has_known_unit:
             return UNIT
         number, bound = facts.amount, Decimal(condition["amounts"][facts.currency])
     else:
@@ -166,13 +205,14 @@ class Model:
             }
 
         def firm(names):
-            return {name for name in names if doubts[name] != {UNIT}}
+            unchecked = {name: doubts[name] - {UNSURE} for name in names}
+            return {name for name, kinds in unchecked.items() if not kinds or RESPELT in kinds}
 
         if firm(those("reject")):
             return "reject", firm(those("reject"))
         reviews = those("review") | those("reject")
         holding = {name for name in those("approve") if not doubts[name]}
-        counted = [name for name in those("approve") if UNIT not in doubts[name]]
+        counted = [name for name in those("approve") if FOREIGN not in doubts[name]]
         if holding and not reviews and self._charge(counted, facts):
             return "approve", holding
         if all(doubts[name] for name in reviews):

@@ -31,6 +31,12 @@ EUROS = {"amounts": {"EUR": 500}, "hours": 24, "argument": "amount"}
         (rule("reject", ("lines[0].price", "gt", 1)), "with dots"),
         (rule("reject", ("$.amount", "gt", 1)), "with dots"),
         (rule("reject", action=" "), "blank"),
+        (rule("review", ("a", "gte", {"EUR": 1}), ("currency", "eq", "EURO")), "ISO 4217"),
+        (rule("approve", ("amount", "gt", {"EUR": 500}), budget=EUROS), "less than any amount"),
+        (rule("approve", budget={"limit": 0, "hours": 1}), "approves nothing"),
+        (rule("approve", budget={**EUROS, "amounts": {"EUR": 0}}), "approves nothing"),
+        (rule("approve", ("a", "gt", 20, "all"), ("a", "lt", 10)), "never match"),
+        (rule("review", ("a", "eq", "1.5", "count")), "never match"),
         (rule("approve", fallback=True), "never approves"),
         (rule("approve", budget={**EUROS, "limit": 1}), "either limit or amounts"),
     ],
@@ -48,6 +54,9 @@ def test_one_that_can_never_match_is_refused(manager, dead, cause):
         ([("a", "gt", 5, "count"), ("a", "lt", 3, "sum")], {"a": [0] * 6}),
         ([("a", "within", "/a"), ("a", "starts_with", "/a/b"), ("a", "ends_with", ".py")], None),
         ([("a", "starts_with", "1"), ("a", "gt", 100)], {"a": "150"}),
+        ([("items[0][price]", "lt", 5)], {"items[0][price]": 4}),
+        ([("a", "gte", -50, "all"), ("a", "lte", -1, "sum")], {"a": [-5, 2]}),
+        ([("currency", "eq", "eur"), ("currency", "in", ["EUR", "USD"])], {"currency": "Eur"}),
     ],
 )
 def test_one_that_can_match_is_taken(tenant, bot, conditions, arguments):
@@ -80,6 +89,7 @@ def test_a_stored_one_that_is_dead_needs_attention_and_can_be_switched_off(tenan
         (rule("approve", ("amount", "lt", 100)), "Give the policy an amount for each currency"),
         (rule("approve", ("amount", "lt", {"EUR": 1, "USD": 1}), budget=EUROS), "no amount in USD"),
         (rule("approve", ("currency", "starts_with", "E ")), "space at an end"),
+        (rule("approve", ("currency", "eq", "usd"), budget=EUROS), "requires USD"),
         (rule("review"), "all of the requests of Small, which then never applies"),
     ],
 )

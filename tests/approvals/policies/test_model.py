@@ -53,7 +53,7 @@ def test_the_verdict_is_the_models():
 
 def test_so_are_the_trial_and_the_request(bot, manager):
     random, effects = Random(2), set()
-    for number in range(12):
+    for number in range(20):
         rules = {f"{name}-{number}": rule for name, rule in some_policies(random).items()}
         assert manager.put("/v1/policies", {"policies": rules, "remove_others": True}).ok
         model = Model(rules)

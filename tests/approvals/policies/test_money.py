@@ -203,3 +203,37 @@ def test_what_a_policy_could_not_check_needs_attention(tenant, bot, open_page, t
     assert "Add an amount in GBP" in open_page("overview")
     travel(days=8)
     assert "Could not check" not in open_page("overview")
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [
+        (refund_of("50.001", tier="gold"), "pending"),
+        (refund_of("50,00", tier="gold"), "pending"),
+        (refund_of(50, money=None, tier="gold"), "pending"),
+        (refund_of(50, "EURO", tier="gold"), "pending"),
+        (refund_of(50, "USD", tier="gold"), "approved"),
+        (refund_of(50, "ISK", CENTS, tier="gold"), "approved"),
+        (call_of(tier="gold"), "approved"),
+    ],
+)
+def test_an_amount_that_cannot_be_read_does_not_get_round_a_budget(tenant, bot, keys, status):
+    euros = {"EUR": 100}
+    tenant.policy(
+        "Small", **rule("approve", ("amount", "lte", euros), budget=DAILY | {"amounts": euros})
+    )
+    tenant.policy("Gold", **rule("approve", ("tier", "eq", "gold")))
+    assert verdict(bot, keys)[0] == status
+
+
+def test_giving_a_bare_budget_its_currency_keeps_the_count(tenant, bot, open_page):
+    tenant.policy("Small", **rule("approve", budget=DAILY | {"limit": 50_000}))
+    assert verdict(bot, refund_of(45_000, money=FIXED))[0] == "approved"
+    tenant.policy("Small", **rule("approve", budget=DAILY | {"amounts": {"EUR": 500}}))
+    assert [verdict(bot, refund_of(amount))[0] for amount in (51, 30)] == ["pending", "approved"]
+    assert "Used: 480.00 EUR of 500.00 EUR" in open_page("approvals_policy_changelist")
+
+
+def test_a_negative_amount_beside_an_unknown_unit_is_not_rejected_for_good(tenant, bot):
+    tenant.policy("P", **rule("reject", ("amount", "gte", {"EUR": 9}), ("fee", "gte", {"EUR": 1})))
+    assert verdict(bot, refund_of(-500, fee=5)) == ("pending", "P")

@@ -68,6 +68,9 @@ def test_another_policy_does_not_carry_it_past_a_budget(tenant, bot, respelt):
         ("/repo/src/..\\deploy\\prod.yml", "rejected"),
         ("/repo/src/%2e%2E%2fdeploy/prod.yml", "rejected"),
         ("/repo/src/.%252e/deploy/prod.yml", "rejected"),
+        ("/repo/src/%25%32%65%25%32%65/deploy/prod.yml", "rejected"),
+        ("/repo/src/.%25252525252e/deploy/prod.yml", "rejected"),
+        ("/repo/src/100%25.txt", "approved"),
         ("/repo/src/\uff0e\u200b./deploy/prod.yml", "rejected"),
         ("/repo/src/..", "rejected"),
         ("/repo//./deploy/prod.yml", "rejected"),
@@ -101,7 +104,7 @@ def test_a_path_cannot_slip_past_a_folder(tenant, bot, how, path, status):
     ],
 )
 def test_within_goes_by_whole_segments(folder, path, outcome):
-    found = texts.find("within", path, folder)
+    found = texts.Text("within", folder).find_in(path)
     assert getattr(found, "cause", found) == outcome
 
 
@@ -120,3 +123,29 @@ def test_the_work_is_linear_in_the_list_and_the_lines(tenant, bot, monkeypatch):
     folded.clear()
     assert verdict(bot, call_of(to=[f"FR{n}" for n in range(1000)])) == ("pending",)
     assert len(folded) == 2000
+
+
+@pytest.mark.parametrize("how", ["starts_with", "contains", "within"])
+def test_a_policys_text_is_folded_once_for_all_lines(monkeypatch, how):
+    text, lengths = texts.Text(how, "/" + "é" * 1000), []
+    for module in (texts, spelling):
+        monkeypatch.setattr(module, "folded", lambda value: lengths.append(len(value)) or value)
+    assert text.find_in("/a") is False
+    assert max(lengths) == 2
+
+
+@pytest.mark.parametrize(
+    ("how", "listed", "sent"),
+    [
+        ("eq", "12345678", "-12345678"),
+        ("eq", "42", " 42"),
+        ("eq", "42", "42\n"),
+        ("starts_with", "Jose", "Jose\u0301"),
+        ("contains", "Jose", "San Jose\u0301 SA"),
+    ],
+)
+def test_a_near_match_neither_approves_nor_escapes(tenant, bot, how, listed, sent):
+    tenant.policy("P", **rule("approve", ("to", how, listed)))
+    assert verdict(bot, call_of(to=sent)) == ("pending",)
+    tenant.policy("P", **rule("reject", ("to", how, listed)))
+    assert verdict(bot, call_of(to=sent)) == ("rejected", "P")

@@ -158,7 +158,9 @@ class PolicyForm(forms.Form):
         if self._stored and self._stored.actions and "action" not in self.changed_data:
             return {"actions": self._stored.actions}
         names = [name.strip() for name in self.cleaned_data["action"].split(",") if name.strip()]
-        return {"actions": names} if len(names) > 1 else {"action": "".join(names) or None}
+        if not names:
+            return {"action": self.cleaned_data["action"] or None}
+        return {"actions": names} if len(names) > 1 else {"action": names[0]}
 
     def _effect(self) -> dict[str, Any]:
         """The chosen effect's keys, or none after a fault. Other effects' fields are hidden."""
@@ -187,7 +189,10 @@ class PolicyForm(forms.Form):
         if limits and (COUNT in limits) == bool(said["argument"]):
             cause = _("Name the argument to add up, or else count approvals and leave it empty.")
             self.add_error("budget_argument", cause)
-        bare = limits.get(PLAIN) or limits.get(COUNT)
+        bare, stored = limits.get(PLAIN) or limits.get(COUNT), self._stored and self._stored.budget
+        if stored and not self.limits.has_changed():
+            # As it was written, and not as it is drawn.
+            bare, limits = stored.limit, stored.amounts or {}
         return {"budget": said | ({"limit": bare} if bare else {"amounts": limits})}
 
     def _review(self) -> dict[str, Any]:

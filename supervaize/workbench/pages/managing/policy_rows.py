@@ -25,8 +25,10 @@ PLAIN, COUNT = "plain", "count"
 _CURRENCIES = sorted(
     {(one.code, f"{one.code} · {one.currency_name}") for one in Currency if one.code in PLACES}
 )
-_NO_CURRENCY = [("", "—"), (PLAIN, _("None: a plain number"))]
-_LOOKS_NUMERIC = re.compile(r"[+-]?[\d.,' ]*\d")
+_NO_CURRENCY = [("", "—"), (PLAIN, _("None: plain number or text"))]
+# As a number is written anywhere. A leading zero, as in 007, makes it an id.
+_NUMBER = re.compile(r"[+-]?(?!0\d)\d+([.,' ]\d{3})*([.,]\d+)?")
+_CHOOSE = _("Choose its currency, or say that it has none.")
 
 
 class _Rows(forms.BaseFormSet[Any]):
@@ -47,14 +49,12 @@ class AmountForm(forms.Form):
         return str(self.cleaned_data.get("value", ""))
 
     @property
-    def is_amount(self) -> bool:
-        """Whether it has a currency or looks like a number, and so is no mere text."""
+    def is_text(self) -> bool:
+        """Whether it cannot be meant as a number, with the currency that is chosen beside it."""
         chosen = self.cleaned_data.get("currency")
         number, code = parsing.split_currency(self.typed)
-        if chosen == PLAIN:
-            return bool(_LOOKS_NUMERIC.fullmatch(self.typed.strip()))
-        is_money = code in PLACES and _LOOKS_NUMERIC.fullmatch(number)
-        return bool(chosen or is_money or ORDINARY_NUMBER.fullmatch(self.typed.strip()))
+        is_money = chosen != PLAIN and code in PLACES and _NUMBER.fullmatch(number)
+        return not (chosen in PLACES or is_money or _NUMBER.fullmatch(self.typed.strip()))
 
     def read(self, unit: str = "") -> tuple[str, str]:
         """Its currency, or else PLAIN or COUNT, and its number. `unit` serves if none is chosen."""
@@ -66,7 +66,7 @@ class AmountForm(forms.Form):
             raise ValidationError(_("%s is no ISO 4217 code of a currency, such as EUR.") % code)
         number = parsing.read_typed_number(text, places=PLACES.get(unit))
         if not unit:
-            raise ValidationError(_("Choose its currency, or say that it has none."))
+            raise ValidationError(_CHOOSE)
         return unit, format_decimal(number)
 
 
@@ -208,8 +208,13 @@ def _compared_with(rows: list[AmountForm], condition: dict[str, Any]) -> dict[st
         if len(rows) > 1 or first.cleaned_data["currency"] in PLACES:
             rows[-1].add_error("currency", _("This comparison takes one line, with no currency."))
         return {"values": _read_list(first)} if is_listing else {"value": first.typed}
-    if len(rows) == 1 and not (is_number or first.is_amount):
-        return {"value": first.typed.strip()}
+    if len(rows) == 1 and not is_number:
+        if first.is_text:
+            return {"value": first.typed.strip()}
+        # CAD-1042 may be an invoice's number.
+        if not first.cleaned_data["currency"]:
+            first.add_error("currency", _CHOOSE)
+            return {}
     amounts = read_amounts(rows, PLAIN if is_count else "")
     return {"value": amounts[PLAIN]} if PLAIN in amounts else {"amounts": amounts}
 
@@ -224,7 +229,10 @@ def _read_list(row: AmountForm) -> list[str]:
     if "," in typed and ";" not in typed:
         cause = _("Put semicolons between values. If this is one value, put a semicolon after it.")
         row.add_error("value", cause)
-    return [part.strip() for part in parts if part.strip()]
+    values = [part.strip() for part in parts if part.strip()]
+    if all(map(ORDINARY_NUMBER.fullmatch, values)) and row.cleaned_data.get("currency") == "":
+        row.add_error("currency", _("A list holds no money. Say that these have no currency."))
+    return values
 
 
 def _values_shown(condition: Condition) -> list[dict[str, str]]:
@@ -238,6 +246,6 @@ def _values_shown(condition: Condition) -> list[dict[str, str]]:
         return amounts_shown({PLAIN: condition.wanted[0]})
     else:
         shown = condition.wanted[0]
-    is_number = condition.operator not in ON_TEXT and ORDINARY_NUMBER.fullmatch(shown)
+    is_number = condition.operator not in ON_TEXT and all(map(_NUMBER.fullmatch, condition.wanted))
     # An input drops line breaks, and would then seem to have been changed.
     return [{"value": re.sub("[\r\n]", "", shown), "currency": PLAIN if is_number else ""}]
