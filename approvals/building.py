@@ -21,7 +21,7 @@ from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 _NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
 # These are stored under another name, or as requirements.
-_STORED_OTHERWISE = ("owner", "action", "four_eyes", "fit_schema")
+_STORED_OTHERWISE = ("owner", "action", "four_eyes")
 _COLUMNS = {name for field in ApprovalRequest._meta.fields for name in (field.name, field.attname)}
 KEPT_AS_ASKED = [key for key in Ask.model_fields if key not in (*_COLUMNS, *_STORED_OTHERWISE)]
 # A form step has no other place for these than beside its question.

@@ -5,13 +5,46 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django_stubs_ext import StrOrPromise
 
 from approvals import counting
 from approvals.models import ApprovalRequest, Requirement, Vote
 from approvals.people import People, Person
 from supervaize.protocol.statuses import RequestStatus
+
+
+class Bar(NamedTuple):
+    """What keeps a member from deciding a request, whoever names them."""
+
+    to_them: StrOrPromise
+    # It follows their username.
+    about_them: StrOrPromise
+
+
+_VIEWER = Bar(gettext_lazy("A viewer cannot decide requests."), gettext_lazy("is a viewer"))
+_REQUESTER = Bar(
+    gettext_lazy(
+        "You requested or started this, or shared cover with whoever did. "
+        "Someone else must decide it (four-eyes)."
+    ),
+    gettext_lazy("requested it"),
+)
+_NEWCOMER = Bar(
+    gettext_lazy("Only those who were members when this was asked may decide it."),
+    gettext_lazy("joined after it was asked"),
+)
+
+
+def bar_to(request: ApprovalRequest, person: Person) -> Bar | None:
+    if not person.may_decide:
+        return _VIEWER
+    if person.is_among(request.barred):
+        return _REQUESTER
+    return _NEWCOMER if request.is_closed_to_newcomer(person.joined_at) else None
 
 
 @dataclass(frozen=True)
@@ -50,7 +83,7 @@ class Tally:
     def refusal(self, person: Person) -> str | None:
         """Why this member may not decide, or None if they may."""
         if bar := self._bar(person):
-            return bar
+            return str(bar.to_them)
         if self._shares_cover_with_barred(person):
             return _(
                 "You share cover with whoever requested this, so you may not decide it (four-eyes)."
@@ -89,7 +122,7 @@ class Tally:
         return {item.position for item in self._naming(persons, voter, self.request.required)}
 
     def _open_to(self, person: Person, among: Iterable[Requirement]) -> list[Requirement]:
-        """Those that name them, less any for which, or for a stage of which, they count already."""
+        """The requirements that this member's vote could still help to meet."""
         voices = (voice for voice in self._voices if person.id in voice.member_ids)
         held = {position for voice in voices for position in voice.positions}
         sources = {item.first_stage for item in self.request.required if item.position in held}
@@ -105,6 +138,17 @@ class Tally:
         named = [person for item in self.awaited for person in self.people.named_by(item)]
         covering = filter(None, map(self.people.cover_for, named))
         return list(filter(self.is_wanted, dict.fromkeys([*named, *covering])))
+
+    def singled_out(self) -> set[Person]:
+        """The members who may stand otherwise than their team: by a vote, a bar, or their cover."""
+        people, request = self.people, self.request
+        keys = [key for item in request.required for key in item.excluded]
+        keys += (
+            key for vote in self.votes for key in (vote.member_id or 0, *map(int, vote.covering))
+        )
+        own = [*filter(None, map(people.by_id.get, keys))]
+        own += (one for name in request.barred for one in people.called(name))
+        return {*own, *(partner for one in own for partner in people.partners_of(one))}
 
     @property
     def voters(self) -> list[str]:
@@ -127,7 +171,7 @@ class Tally:
 
     @cached_property
     def awaited(self) -> list[Requirement]:
-        """Those, less the stages that are over."""
+        """The requirements that still need a vote."""
         met = {item.requirement.position for item in self.progress if item.is_met}
         return [item for item in self.reached if not (item.stage and item.position in met)]
 
@@ -162,18 +206,8 @@ class Tally:
     def _shares_cover_with_barred(self, person: Person) -> bool:
         return any(one.is_among(self.request.barred) for one in self.people.partners_of(person))
 
-    def _bar(self, person: Person) -> str | None:
-        request = self.request
-        if not person.may_decide:
-            return _("A viewer cannot decide requests.")
-        if person.is_among(request.barred):
-            return _(
-                "You requested or started this, or shared cover with whoever did. "
-                "Someone else must decide it (four-eyes)."
-            )
-        if request.earlier_members_only and person.joined_at > request.created_at:
-            return _("Only those who were members when this was asked may decide it.")
-        return None
+    def _bar(self, person: Person) -> Bar | None:
+        return bar_to(self.request, person)
 
     def covered_by(self, person: Person) -> list[Person]:
         return [other for other in self.people.covered_by(person) if not self._bar(other)]

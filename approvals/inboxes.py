@@ -1,9 +1,13 @@
-"""Whose inbox a pending request is in. The index grants nothing: `eligibility` decides."""
+"""An index of whose inbox a pending request is in, so that an inbox is one query.
+
+It lists the members and teams that a request waits for, and the exceptions among them, both as
+`Tally` gives them. It grants nothing.
+"""
 
 from django.db.models import Exists, OuterRef, Q
 
 from approvals.eligibility import Tally
-from approvals.models import Addressee, ApprovalRequest, RequestQuerySet, Vote
+from approvals.models import Addressee, ApprovalRequest, RequestQuerySet
 from approvals.people import People, Person
 from supervaize.db import prepared, statements
 
@@ -11,33 +15,18 @@ _ANYONE = "*"
 
 
 def add(tally: Tally) -> None:
-    if keys := _keys(tally):
-        prepared.insert(*(Addressee(request=tally.request, key=key) for key in sorted(keys)))
+    rows = [
+        Addressee(request=tally.request, key=key, is_exception=is_exception)
+        for key, is_exception in sorted(_entries(tally))
+    ]
+    if rows:
+        prepared.insert(*rows)
 
 
 def is_current(tally: Tally) -> bool:
-    return _keys(tally) == {row.key for row in tally.request.addressees.all()}
-
-
-def _keys(tally: Tally) -> set[str]:
-    request = tally.request
-    if request.owner_user_id and not request.is_routed_by_policy:
-        return set()
-    merged = (one.username for name in request.barred for one in tally.people.called(name))
-    keys = {f"barred:{username}" for username in (*request.barred, *merged)}
-    for requirement in tally.awaited:
-        keys |= {_ANYONE} if requirement.is_open else set()
-        keys |= {f"member:{key}" for key in requirement.members.values()}
-        keys |= {f"team:{name}" for name in requirement.current_teams}
-    excluded = {key for requirement in tally.awaited for key in requirement.excluded}
-    for person in filter(None, map(tally.people.by_id.get, excluded)):
-        keys |= {f"excluded:{person.id}"} if tally.refusal(person) else set()
-    for vote in tally.votes:
-        others = (one for one in tally.covered_in(vote) if one.id != vote.covered_id)
-        keys |= {f"voted:{one.id}" for one in others if tally.has_voted(one)}
-    voted = (key for vote in tally.votes for key in (vote.member_id, vote.covered_id) if key)
-    voters = map(tally.people.by_id.get, voted)
-    return keys | {f"again:{one.id}" for one in voters if one and tally.is_wanted(one)}
+    return _entries(tally) == {
+        (row.key, row.is_exception) for row in tally.request.addressees.all()
+    }
 
 
 def replace(tally: Tally) -> None:
@@ -50,27 +39,43 @@ def removal(request: ApprovalRequest) -> statements.Statement:
 
 
 def waiting_for(person: Person, people: People, requests: RequestQuerySet) -> RequestQuerySet:
-    """`Tally.is_wanted` as a query."""
+    """The requests for which `Tally.is_wanted` holds for this person."""
     if not person.may_decide:
         return requests.none()
-    addressees = Addressee.objects.filter(request=OuterRef("pk"))
-    votes = Vote.objects.filter(request=OuterRef("pk"), revision=OuterRef("revision"))
 
-    def is_open_to(member: Person) -> Q:
-        has_voted = Exists(votes.filter(Q(member_id=member.id) | Q(covered_id=member.id)))
-        is_due = ~Q(has_voted) | Q(Exists(addressees.filter(key=f"again:{member.id}")))
-        return is_due & ~Q(earlier_members_only=True, created_at__lt=member.joined_at)
+    def lists(*keys: str, is_exception: bool = False) -> Q:
+        rows = Addressee.objects.filter(request=OuterRef("pk"), is_exception=is_exception)
+        return Q(Exists(rows.filter(key__in=keys)))
 
-    def names(member: Person) -> Q:
-        keys = [_ANYONE, f"member:{member.id}", *(f"team:{name}" for name in member.teams)]
-        return Q(Exists(addressees.filter(key__in=keys)))
-
-    named = names(person)
-    for covered in (one for one in people.covered_by(person) if one.may_decide):
-        is_spoken_for = Exists(addressees.filter(key=f"voted:{covered.id}"))
-        named |= names(covered) & is_open_to(covered) & ~Q(is_spoken_for)
-    bars = [f"barred:{one.username}" for one in (person, *people.partners_of(person))]
-    is_barred = Exists(
-        addressees.filter(key__in=[*bars, f"excluded:{person.id}", f"voted:{person.id}"])
+    named = Q()
+    for one in (person, *(other for other in people.covered_by(person) if other.may_decide)):
+        keys = (_ANYONE, _member(one.id), *map(_team, one.teams))
+        named |= lists(*keys) & ~ApprovalRequest.closed_to_newcomer(one.joined_at)
+    return requests.pending().filter(
+        named,
+        ~ApprovalRequest.closed_to_newcomer(person.joined_at),
+        ~lists(_member(person.id), is_exception=True),
     )
-    return requests.pending().filter(named, ~is_barred, is_open_to(person))
+
+
+def _entries(tally: Tally) -> set[tuple[str, bool]]:
+    request = tally.request
+    if request.owner_user_id and not request.is_routed_by_policy:
+        return set()
+    keys = set()
+    for requirement in tally.awaited:
+        keys |= {_ANYONE} if requirement.is_open else set()
+        keys |= {
+            *map(_member, requirement.members.values()),
+            *map(_team, requirement.current_teams),
+        }
+    unwanted = (one for one in tally.singled_out() if not tally.is_wanted(one))
+    return {(key, False) for key in keys} | {(_member(one.id), True) for one in unwanted}
+
+
+def _member(key: int) -> str:
+    return f"member:{key}"
+
+
+def _team(name: str) -> str:
+    return f"team:{name}"

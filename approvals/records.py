@@ -14,6 +14,11 @@ from supervaize.protocol.statuses import AGREEING
 
 
 def for_records(requests: RequestQuerySet) -> RequestQuerySet:
+    """The requests, with all that their records need in three queries."""
+    return for_one_record(requests).prefetch_related("votes", "requirements")
+
+
+def for_one_record(requests: RequestQuerySet) -> RequestQuerySet:
     related = requests.select_related("agent", "job", "case", "redemption")
     own = [field.name for field in ApprovalRequest._meta.concrete_fields]
     redemption = [f"redemption__{field.name}" for field in Redemption._meta.concrete_fields]
@@ -25,7 +30,7 @@ def for_records(requests: RequestQuerySet) -> RequestQuerySet:
         "case__case_id",
         "case__closed_at",
     )
-    return related.only(*own, *redemption, *named).prefetch_related("votes", "requirements")
+    return related.only(*own, *redemption, *named)
 
 
 def outcome_record(redemption: Redemption | None) -> Record | None:

@@ -18,6 +18,7 @@ from supervaize.protocol.jobs import JobInstructions
 from supervaize.protocol.statuses import ENDED, EntityStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 ONLINE_FOR = timedelta(seconds=45)
 _KNOWN_STATUS = models.Q(status__in=[status.value for status in EntityStatus])
@@ -43,18 +44,18 @@ class AgentQuerySet(ScopedQuerySet["Agent"]):
 class Agent(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="agents")
     slug = models.CharField(max_length=100)
-    name = models.CharField(max_length=limits.ID_LENGTH)
+    name = WrittenCharField(max_length=limits.ID_LENGTH)
     transport = models.CharField(
         max_length=20, choices=transport_choices, default=Transport.NONE.value
     )
-    declaration = ExactJSONField(default=dict)
+    declaration = WrittenJSONField(default=dict)
     encrypted_parameters = models.TextField(blank=True)
     encrypted_webhook_secret = models.TextField(blank=True)
     last_seen_at = models.DateTimeField(null=True)
     # For an agent whose heartbeats are further apart than ours.
     heartbeat_seconds = models.PositiveIntegerField(default=0)
     # The process that said it was shutting down, until another one is heard from.
-    stopped_instance = models.CharField(max_length=limits.ID_LENGTH, blank=True, default="")
+    stopped_instance = WrittenCharField(max_length=limits.ID_LENGTH, blank=True, default="")
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = AgentQuerySet.as_manager()
@@ -92,27 +93,27 @@ class Job(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="jobs", db_index=False)
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="jobs")
-    job_id = models.CharField(max_length=limits.ID_LENGTH)
-    name = models.TextField(blank=True)
+    job_id = WrittenCharField(max_length=limits.ID_LENGTH)
+    name = WrittenTextField(blank=True)
     status = models.CharField(max_length=20, choices=choices_of(EntityStatus))
     # What the agent last said. It becomes `status` once nothing is outstanding.
     reported_status = models.CharField(max_length=20, blank=True)
-    message = models.TextField(blank=True)
+    message = WrittenTextField(blank=True)
     message_at = models.DateTimeField(null=True)
-    payload = ExactJSONField(null=True)
-    error_message = models.TextField(blank=True)
-    error_traceback = models.TextField(blank=True)
+    payload = WrittenJSONField(null=True)
+    error_message = WrittenTextField(blank=True)
+    error_traceback = WrittenTextField(blank=True)
     total_cost = ExactDecimalField(default=Decimal(0))
-    fields = ExactJSONField(null=True)
+    fields = WrittenJSONField(null=True)
     job_instructions = ExactJSONField(default=dict)
-    requested_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    requested_by = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     started_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     # The server made it to hold one request, and it ends with that request.
     implicit = models.BooleanField(default=False)
     fingerprint = models.CharField(max_length=64, blank=True)
-    stop_reason = models.TextField(blank=True)
+    stop_reason = WrittenTextField(blank=True)
     # How the agent said that it ended, after it was stopped.
-    late_response = ExactJSONField(null=True)
+    late_response = WrittenJSONField(null=True)
     # The job that started this one, and whose stop stops it.
     parent = models.ForeignKey(
         "self", models.SET_NULL, null=True, related_name="children", db_index=False
@@ -162,10 +163,10 @@ class CaseQuerySet(ScopedQuerySet["Case"]):
 class Case(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="cases", db_index=False)
     job = models.ForeignKey(Job, models.CASCADE, related_name="cases", db_index=False)
-    case_id = models.CharField(max_length=limits.ID_LENGTH)
-    name = models.TextField()
-    description = models.TextField(blank=True)
-    metadata = ExactJSONField(null=True)
+    case_id = WrittenCharField(max_length=limits.ID_LENGTH)
+    name = WrittenTextField()
+    description = WrittenTextField(blank=True)
+    metadata = WrittenJSONField(null=True)
     status = models.CharField(
         max_length=20, choices=choices_of(EntityStatus), default=EntityStatus.IN_PROGRESS.value
     )
@@ -173,7 +174,7 @@ class Case(models.Model):
     steps_cost = ExactDecimalField(default=Decimal(0))
     final_cost = ExactDecimalField(null=True)
     # None on a closed case means that it closed with its job, not by its agent.
-    case_result = ExactJSONField(null=True)
+    case_result = WrittenJSONField(null=True)
     implicit = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     closed_at = models.DateTimeField(null=True)
@@ -211,12 +212,12 @@ class StepContent(models.Model):
 
     CONTENT = ("name", "message", "cost", "payload", "is_final", "error")
 
-    name = models.TextField(null=True)
-    message = models.TextField(null=True)
+    name = WrittenTextField(null=True)
+    message = WrittenTextField(null=True)
     cost = ExactDecimalField(default=Decimal(0))
-    payload = ExactJSONField(null=True)
+    payload = WrittenJSONField(null=True)
     is_final = models.BooleanField(default=False)
-    error = models.TextField(null=True)
+    error = WrittenTextField(null=True)
     # Set where two attempts at one call reported different things in the same place.
     attempt = models.PositiveIntegerField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -232,8 +233,8 @@ class Step(StepContent):
     case = models.ForeignKey(Case, models.CASCADE, related_name="steps", db_index=False)
     index = models.PositiveIntegerField()
     step_type = models.CharField(max_length=20, choices=StepType, default=StepType.REPORT)
-    step_id = models.CharField(max_length=limits.ID_LENGTH, null=True)
-    replay_key = models.CharField(max_length=limits.ID_LENGTH, null=True)
+    step_id = WrittenCharField(max_length=limits.ID_LENGTH, null=True)
+    replay_key = WrittenCharField(max_length=limits.ID_LENGTH, null=True)
     # Of the content first sent, so that a repeat is still recognised after a patch.
     fingerprint = models.CharField(max_length=64, blank=True)
     late = models.BooleanField(default=False)

@@ -11,7 +11,7 @@ import time
 import uuid
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -20,7 +20,6 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 from django_q.brokers.orm import ORM
 from django_q.conf import Conf
-from django_q.models import OrmQ
 from django_q.signing import SignedPackage
 
 from scheduling import wakeups
@@ -37,22 +36,19 @@ _DONE = struct.Struct("qq")
 
 
 class WorkBroker(ORM):  # type: ignore[misc]
-    """Serves the queue that the cluster is named for, or both, and ordinary `async_task`s too."""
+    """Serves the queue that the cluster is named for, or both."""
 
     def __init__(self, list_key: str | None = None) -> None:
         super().__init__(Conf.PREFIX)
         self._queues = [Queue(list_key)] if list_key in Queue.values else list(Queue)
         self._feed = wakeups.Feed()
-        self._heartbeat_at = self._ordinary_at = 0.0
-        self._ordinary: list[int] = []
+        self._heartbeat_at = 0.0
         self._database_was_up = True
         # Made before the cluster forks, so that its workers and its pusher share it.
         _done_pipe()
 
-    def enqueue(self, task: str) -> int:
-        task_id: int = super().enqueue(task)
-        wakeups.wake(Queue.SLOW)
-        return task_id
+    def enqueue(self, task: str) -> NoReturn:
+        raise NotImplementedError("These workers run only queued work. See scheduling.queue.")
 
     @waiting_for_database()
     def dequeue(self) -> list[_Package]:
@@ -83,25 +79,8 @@ class WorkBroker(ORM):  # type: ignore[misc]
         return [Dispatcher(name) for name in self._queues]
 
     def _take(self, dispatcher: Dispatcher) -> list[_Package]:
-        packages, reserved = [], 0
-        if dispatcher.name == Queue.SLOW:
-            packages, reserved = self._take_ordinary(dispatcher), len(self._ordinary)
-        rows = dispatcher.claim(reserved=reserved)
         runner = run if dispatcher.name == Queue.SLOW else run_quick
-        return packages + [_package(f"{__name__}.{runner.__name__}", *row) for row in rows]
-
-    def _take_ordinary(self, dispatcher: Dispatcher) -> list[_Package]:
-        if self._ordinary:
-            unacknowledged = OrmQ.objects.filter(pk__in=self._ordinary)
-            self._ordinary = list(unacknowledged.values_list("pk", flat=True))
-        if time.monotonic() - self._ordinary_at < LOOK_AHEAD.total_seconds():
-            return []
-        if self.queue_size() and dispatcher.count_busy() + len(self._ordinary) < dispatcher.slots:
-            packages: list[_Package] = super().dequeue() or []
-            self._ordinary += [pk for pk, _ in packages if pk]
-            return packages
-        self._ordinary_at = time.monotonic()
-        return []
+        return [_package(f"{__name__}.{runner.__name__}", *row) for row in dispatcher.claim()]
 
     def _sleep(self, timeout: float) -> None:
         """Sleep until a worker is free, one of our queues gets work, or the time is up."""
@@ -110,7 +89,6 @@ class WorkBroker(ORM):  # type: ignore[misc]
             topics = self._feed.wait(deadline - time.monotonic(), or_readable=done)
             woken = not topics.isdisjoint([*self._queues, wakeups.EVERYTHING])
             if woken:
-                self._ordinary_at = 0.0
                 for dispatcher in self._dispatchers:
                     dispatcher.expire_due_times()
             if self._release_done() or woken or time.monotonic() >= deadline:

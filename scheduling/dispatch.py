@@ -60,7 +60,7 @@ class Dispatcher:
         for attempt in attempts:
             self._held.pop(attempt, None)
 
-    def claim(self, *, reserved: int = 0) -> list[tuple[int, int]]:
+    def claim(self) -> list[tuple[int, int]]:
         self._load_due_times()
         now = timezone.now()
         ready = [party for party, due_at in self._first_due.items() if due_at <= now]
@@ -70,7 +70,7 @@ class Dispatcher:
         while ready:
             busy = Counter(self._held.values())
             running = Counter(party.workspace for party in self._held.values())
-            free = self.slots - reserved - busy.total()
+            free = self.slots - busy.total()
             ready = [party for party in ready if self._room(party, busy, free) > 0]
             if not ready:
                 break
@@ -79,10 +79,6 @@ class Dispatcher:
             ready.remove(party)
             claimed += self._claim_for(party, wanted)
         return claimed
-
-    def count_busy(self) -> int:
-        self._count_held()
-        return len(self._held)
 
     def seconds_to_next(self) -> float:
         """How long to sleep if no wakeup comes and no worker is freed."""

@@ -16,6 +16,7 @@ from supervaize.protocol.recurrences import OccurrenceStatus, RecurrenceRule
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 WAITING = (WorkStatus.PENDING, WorkStatus.SUSPENDED)
 OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
@@ -95,8 +96,8 @@ class Work(models.Model):
     # Whose share of the workers it uses: call:AGENT, callback:AGENT, chat:CHANNEL or mail.
     destination = models.CharField(max_length=40, blank=True, default="")
     method = models.CharField(max_length=20, blank=True)
-    target = models.TextField(blank=True)
-    arguments = ExactJSONField(default=dict)
+    target = WrittenTextField(blank=True)
+    arguments = WrittenJSONField(default=dict)
     step = models.OneToOneField(Step, models.CASCADE, null=True, related_name="schedule")
     question = models.ForeignKey(Step, models.CASCADE, null=True, related_name="follow_ups")
     waiting_on = models.ManyToManyField(Step, related_name="waiters")
@@ -112,18 +113,18 @@ class Work(models.Model):
     due_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField(null=True)
     # Empty while executing once a remote agent has accepted the call and is yet to report.
-    worker = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    worker = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     # Counted when claimed, so it also fences off the report of an earlier, late attempt.
     attempts = models.PositiveIntegerField(default=0)
     reported_attempt = models.PositiveIntegerField(default=0)
     # How often it has failed, by FailureKind.
     failures = ExactJSONField(default=dict, db_column="setbacks")
-    memo = ExactJSONField(default=dict)
-    history = ExactJSONField(default=list)
+    memo = WrittenJSONField(default=dict)
+    history = WrittenJSONField(default=list)
 
-    result = ExactJSONField(null=True)
-    error = models.TextField(blank=True)
-    traceback = models.TextField(blank=True)
+    result = WrittenJSONField(null=True)
+    error = WrittenTextField(blank=True)
+    traceback = WrittenTextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
@@ -199,8 +200,8 @@ class Recurrence(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="recurrences")
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="recurrences", db_index=False)
-    name = models.CharField(max_length=limits.ID_LENGTH)
-    definition = ExactJSONField()
+    name = WrittenCharField(max_length=limits.ID_LENGTH)
+    definition = WrittenJSONField()
     revision = models.PositiveIntegerField(default=1)
     # The member who chose its fields, and so counts as having started each job.
     started_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
@@ -249,7 +250,7 @@ class Occurrence(models.Model):
     )
     due_at = models.DateTimeField()
     status = models.CharField(max_length=20, choices=choices_of(OccurrenceStatus))
-    reason = models.TextField(blank=True)
+    reason = WrittenTextField(blank=True)
     job = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="occurrence")
 
     class Meta:

@@ -19,7 +19,7 @@ from supervaize.db import clock, prepared, transactions
 from supervaize.db.prepared import Prepared
 from supervaize.db.statements import Statement
 from supervaize.protocol.statuses import MethodRole, WorkStatus
-from supervaize.protocol.values import format_time
+from supervaize.protocol.values import abridged, format_time
 
 # Clusters read due times every second, so they find a later timer with no wakeup.
 _SOON = timedelta(minutes=1)
@@ -187,7 +187,7 @@ def _move(work: Work, status: WorkStatus, due_at: datetime | None, *, note: str)
         "at": format_time(timezone.now()),
         "attempt": work.attempts,
         "status": status.value,
-        "note": note[:500],
+        "note": abridged(note, 500),
         "failed": bool(note) and note == work.error,
     }
     work.history = [*work.history, entry][-_HISTORY_LENGTH:]

@@ -6,6 +6,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.utils import timezone
 
+from supervaize.workspaces import masking
 from tests.databases import is_postgresql
 from tests.support.pages import Page, url
 from tests.support.postgres import free_port
@@ -60,6 +61,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def django_db_setup():
     """Nothing to do: `tests.databases` has given this process a migrated database."""
+
+
+@pytest.fixture
+def no_secrets():
+    """For a test that draws part of a page by itself."""
+    with masking.applied(masking.NOTHING):
+        yield
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from approvals.forms.wording import bound_in_words
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.money import MONEY_KEYWORD, MoneySpec
-from supervaize.protocol.values import format_number, is_of_usual_size
+from supervaize.protocol.values import abridged, format_number, is_of_usual_size
 
 _DRAFTS: dict[str, Any] = {
     "json-schema.org/draft/2020-12/schema": jsonschema_rs.Draft202012Validator,
@@ -121,7 +121,7 @@ def _compile(given: Keywords, at: str) -> Any:
             _prepare(schema, part, at)
         return _DRAFTS[draft](root, **options)
     except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError, ValueError) as error:
-        cause = getattr(error, "message", str(error))[:300]
+        cause = abridged(getattr(error, "message", str(error)), 300)
         raise Invalid.at(at, f"This is no valid JSON Schema: {cause}") from None
 
 
@@ -237,13 +237,12 @@ def _cause(tree: Tree, path: paths.Path, error: Any) -> str:
     if rule in _MESSAGES:
         return str(_MESSAGES[rule]) % format_number(limit)
     if rule == "enum":
-        return (
-            _("Choose one of: %s") % ", ".join(map(exact_json.dumps, facts["options"][:10]))[:500]
-        )
+        offered = ", ".join(map(exact_json.dumps, facts["options"][:10]))
+        return _("Choose one of: %s") % abridged(offered, 500)
     if rule == "format":
         return _("This is not a valid %s.") % str(facts["format"])
     if rule == "pattern":
-        return _("This does not have the required form: %s") % str(facts["pattern"])[:200]
+        return _("This does not have the required form: %s") % abridged(str(facts["pattern"]), 200)
     if rule == "type":
         return _("Expected %s.") % " or ".join(facts["types"])
     if rule == "uniqueItems":

@@ -12,7 +12,7 @@ from approvals.actions.money import Unit
 from approvals.forms.wording import bound_in_words
 from supervaize.protocol import exact_json
 from supervaize.protocol.forms import FieldSpec
-from supervaize.workspaces.masking import holds_marker, masked
+from supervaize.workspaces.masking import current, masked
 
 HIDDEN_PART = gettext_lazy("Part of this is a hidden secret. Leave it as it is, or replace it all.")
 
@@ -94,7 +94,7 @@ class AnswerField(forms.Field):
     def _with_secret(self, typed: Any) -> Any:
         if as_typed(typed) == as_typed(self.initial):
             return self._unmasked
-        if holds_marker(typed):
+        if current().holds_marker(typed):
             raise ValidationError(HIDDEN_PART)
         return typed
 

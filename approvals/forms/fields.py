@@ -17,7 +17,7 @@ from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
-from supervaize.protocol.values import format_time
+from supervaize.protocol.values import abridged, format_time
 from supervaize.workspaces.masking import masked
 
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False}
@@ -155,7 +155,7 @@ class ChoiceAnswer(AnswerField):
         choices = spec.labelled_choices()
         tokens = [str(value) for value, _label in choices]
         usable = all(token.isprintable() and token.strip() for token in tokens)
-        if not usable or len(set(tokens)) < len(tokens) or masked(tokens) != tokens:
+        if not usable or len(set(tokens)) < len(tokens) or (on_page and masked(tokens) != tokens):
             tokens = [str(position) for position in range(len(choices))]
         self._by_token = {token: value for token, (value, _) in zip(tokens, choices, strict=True)}
         self._tokens = {exact_json.fingerprint(v): token for token, v in self._by_token.items()}
@@ -177,7 +177,7 @@ class ChoiceAnswer(AnswerField):
         if token not in self._by_token:
             offered = ", ".join(map(exact_json.dumps, list(self._by_token.values())[:10]))
             more = "…" if len(self._by_token) > 10 else "."
-            raise ValidationError(_("Choose one of: %s") % (offered[:500] + more))
+            raise ValidationError(_("Choose one of: %s") % (abridged(offered, 500) + more))
         return self._by_token[token]
 
     def as_input(self, answer: Any) -> Any:

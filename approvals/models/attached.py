@@ -7,6 +7,7 @@ from approvals.models.requests import ApprovalRequest
 from supervaize.db.fields import ExactJSONField
 from supervaize.protocol import limits
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenTextField
 
 
 class File(models.Model):
@@ -14,8 +15,8 @@ class File(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, "files", db_index=False)
     file_id = models.CharField(max_length=40)
-    name = models.CharField(max_length=limits.FILE_NAME_LENGTH)
-    content_type = models.CharField(max_length=100)
+    name = WrittenCharField(max_length=limits.FILE_NAME_LENGTH)
+    content_type = WrittenCharField(max_length=100)
     size = models.PositiveIntegerField()
     sha256 = models.CharField(max_length=64)
     content = models.BinaryField()
@@ -39,6 +40,8 @@ class Addressee(models.Model):
 
     request = models.ForeignKey(ApprovalRequest, models.CASCADE, related_name="addressees")
     key = models.CharField(max_length=limits.ID_LENGTH + 10)
+    # The member of this key is left out, although another row names them.
+    is_exception = models.BooleanField(default=False)
 
     class Meta:
         indexes = (models.Index(fields=["key", "request"], name="addressee_by_key"),)
@@ -52,7 +55,7 @@ class Comment(models.Model):
 
     request = models.ForeignKey(ApprovalRequest, models.CASCADE, related_name="comments")
     username = models.TextField()
-    text = models.TextField()
+    text = WrittenTextField()
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

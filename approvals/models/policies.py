@@ -13,18 +13,19 @@ from supervaize.db.fields import ExactDecimalField, ExactJSONField
 from supervaize.protocol import limits
 from supervaize.protocol.policies import PolicyRule
 from supervaize.workspaces.models import Team, Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 
 class Policy(models.Model):
     workspace = models.ForeignKey(Workspace, models.PROTECT, "policies", db_index=False)
-    name = models.CharField(max_length=limits.ID_LENGTH)
-    definition = ExactJSONField()
+    name = WrittenCharField(max_length=limits.ID_LENGTH)
+    definition = WrittenJSONField()
     revision = models.PositiveIntegerField(default=1)
     # Who each username was when it was saved, so that a namesake inherits nothing.
     members = ExactJSONField(default=dict)
     # The last time that this revision made a request impossible to ask, and why.
     refused_at = models.DateTimeField(null=True)
-    refusal = models.TextField(blank=True, default="")
+    refusal = WrittenTextField(blank=True, default="")
 
     class Meta:
         ordering = ("name",)
@@ -50,10 +51,10 @@ class PolicyVersion(models.Model):
     """A rule as it was saved. It outlives its policy, so no revision of a name is used twice."""
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, "policy_versions", db_index=False)
-    name = models.CharField(max_length=limits.ID_LENGTH)
+    name = WrittenCharField(max_length=limits.ID_LENGTH)
     revision = models.PositiveIntegerField()
     # Null where 0.2.0 or earlier gave this number to several rules, which the audit trail has.
-    definition = ExactJSONField(null=True)
+    definition = WrittenJSONField(null=True)
     saved_by = models.TextField()
     saved_at = models.DateTimeField(default=timezone.now)
 
@@ -87,7 +88,7 @@ class Channel(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="channels")
     team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="channels")
-    name = models.CharField(max_length=limits.ID_LENGTH)
+    name = WrittenCharField(max_length=limits.ID_LENGTH)
     kind = models.CharField(max_length=10, choices=ChannelKind)
     encrypted_address = models.TextField()
 

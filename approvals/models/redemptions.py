@@ -5,9 +5,9 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-from supervaize.db.fields import ExactJSONField
 from supervaize.protocol import limits
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 _RUNNING_FOR = timedelta(seconds=15)
 
@@ -24,11 +24,11 @@ class Redemption(models.Model):
     """A redeemed approval. It outlives its request, so pruning never frees the id."""
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, "redemptions", db_index=False)
-    approval_request_id = models.CharField(max_length=limits.ID_LENGTH)
+    approval_request_id = WrittenCharField(max_length=limits.ID_LENGTH)
     request = models.OneToOneField(
         "ApprovalRequest", models.SET_NULL, null=True, related_name="redemption"
     )
-    attempt = models.CharField(max_length=limits.ID_LENGTH)
+    attempt = WrittenCharField(max_length=limits.ID_LENGTH)
     redeemed_at = models.DateTimeField(default=timezone.now)
     heartbeat_at = models.DateTimeField(null=True)
     given_up = models.BooleanField(default=False)
@@ -37,10 +37,10 @@ class Redemption(models.Model):
     spends_id = models.BooleanField(default=True)
     # Empty while the outcome is unknown.
     outcome_status = models.CharField(max_length=20, blank=True)
-    outcome_result = ExactJSONField(null=True)
+    outcome_result = WrittenJSONField(null=True)
     outcome_at = models.DateTimeField(null=True)
     settled_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
-    settlement_note = models.TextField(blank=True)
+    settlement_note = WrittenTextField(blank=True)
 
     objects = RedemptionQuerySet.as_manager()
 

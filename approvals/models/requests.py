@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -23,6 +24,7 @@ from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 _REVIEW_PAGE = "admin:approvals_approvalrequest_change"
 _PENDING = models.Q(status=RequestStatus.PENDING.value)
@@ -51,39 +53,39 @@ class ApprovalRequest(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, "requests", db_index=False)
     case = models.ForeignKey(Case, models.CASCADE, "requests", db_index=False)
     step = models.OneToOneField(Step, models.CASCADE, related_name="request")
-    approval_request_id = models.CharField(max_length=limits.ID_LENGTH)
+    approval_request_id = WrittenCharField(max_length=limits.ID_LENGTH)
     round = models.PositiveIntegerField(default=1)
     is_latest = models.BooleanField(default=True)
     fingerprint = models.CharField(max_length=64)
 
     kind = models.CharField(max_length=20, choices=choices_of(RequestKind))
-    title = models.TextField()
-    description = models.TextField(blank=True)
-    payload = ExactJSONField(null=True)
-    form = ExactJSONField(null=True)
+    title = WrittenTextField()
+    description = WrittenTextField(blank=True)
+    payload = WrittenJSONField(null=True)
+    form = WrittenJSONField(null=True)
     # The keys of the request that have no column of their own. Attachments are files' records.
-    as_asked = ExactJSONField(default=dict, db_column="terms")
-    owner_user_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
-    owner_tenant_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
-    conversation_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    as_asked = WrittenJSONField(default=dict, db_column="terms")
+    owner_user_id = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
+    owner_tenant_id = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
+    conversation_id = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     answer_by_call = models.BooleanField(default=False)
     # Its agent is on another SDK, which cannot redeem. Handing the answer over does that for it.
     by_handover = models.BooleanField(default=False)
     handed_over_at = models.DateTimeField(null=True)
 
-    action_name = models.CharField(max_length=limits.ID_LENGTH, blank=True)
-    proposed_arguments = ExactJSONField(null=True)
-    arguments = ExactJSONField(null=True)
+    action_name = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
+    proposed_arguments = WrittenJSONField(null=True)
+    arguments = WrittenJSONField(null=True)
     revision = models.PositiveIntegerField(default=1)
 
     # False when it needs just one vote of anybody's, for which no row is stored.
     has_requirements = models.BooleanField(default=False)
     stranded = models.BooleanField(default=False)
     require_comment = ExactJSONField(default=list)
-    policy_notes = ExactJSONField(default=list)
-    policies = ExactJSONField(default=list)
+    policy_notes = WrittenJSONField(default=list)
+    policies = WrittenJSONField(default=list)
     # Each policy that could not check it, with the cause. Null if there is none.
-    policy_doubts = ExactJSONField(null=True)
+    policy_doubts = WrittenJSONField(null=True)
     # The shortest time that the policies which apply give its approval to be redeemed.
     policy_redeem_hours = models.FloatField(null=True)
     # Under four-eyes, the members who may not decide.
@@ -94,17 +96,17 @@ class ApprovalRequest(models.Model):
     status = models.CharField(
         max_length=20, choices=choices_of(RequestStatus), default=RequestStatus.PENDING.value
     )
-    feedback = models.TextField(blank=True)
-    fields = ExactJSONField(null=True)
+    feedback = WrittenTextField(blank=True)
+    fields = WrittenJSONField(null=True)
     decided_by = ExactJSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     decided_at = models.DateTimeField(null=True)
     redeem_by = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
-    revocation_reason = models.TextField(blank=True, default="")
+    revocation_reason = WrittenTextField(blank=True, default="")
     # Why the agent could not run the action as it was edited.
-    edit_refusal = models.TextField(blank=True, default="")
+    edit_refusal = WrittenTextField(blank=True, default="")
 
     objects = RequestQuerySet.as_manager()
 
@@ -236,7 +238,7 @@ class ApprovalRequest(models.Model):
 
     @functools.cached_property
     def cast_votes(self) -> "list[Vote]":
-        """Of every revision. Whoever stores one adds it here."""
+        """All votes on this request, on any revision. Code that stores a vote appends it."""
         prefetched = "votes" in getattr(self, "_prefetched_objects_cache", {})
         return list(self.votes.all()) if prefetched else _votes_on(self.pk)
 
@@ -244,6 +246,15 @@ class ApprovalRequest(models.Model):
         """Spare a request that was just stored from looking for votes and a redemption."""
         self.cast_votes = []
         self._state.fields_cache["redemption"] = None
+
+    def is_closed_to_newcomer(self, joined_at: datetime) -> bool:
+        """Whether a member who joined at this time came too late to decide it."""
+        return self.earlier_members_only and joined_at > self.created_at
+
+    @staticmethod
+    def closed_to_newcomer(joined_at: datetime) -> models.Q:
+        """`is_closed_to_newcomer` as a filter, so that joining rewrites no inbox's index."""
+        return models.Q(earlier_members_only=True, created_at__lt=joined_at)
 
     @property
     def redemption_or_none(self) -> Redemption | None:
@@ -278,10 +289,10 @@ class Vote(models.Model):
     stages = ExactJSONField(default=list)
     decision = models.CharField(max_length=20, choices=choices_of(RequestStatus))
     revision = models.PositiveIntegerField()
-    feedback = models.TextField(blank=True)
-    fields = ExactJSONField(null=True)
+    feedback = WrittenTextField(blank=True)
+    fields = WrittenJSONField(null=True)
     # The arguments that this vote changed.
-    arguments = ExactJSONField(null=True)
+    arguments = WrittenJSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -311,16 +322,16 @@ class Requirement(models.Model):
     request = models.ForeignKey(ApprovalRequest, models.CASCADE, "requirements", db_index=False)
     position = models.PositiveIntegerField(default=0)
     # Empty for the agent's own.
-    policy = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    policy = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     stage = models.PositiveIntegerField(null=True)
-    name = models.CharField(max_length=limits.ID_LENGTH, blank=True)
+    name = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     # Each named member's key, by username. None for one who had left by then.
     members = ExactJSONField(default=dict)
     teams = ExactJSONField(default=list)
     # Managers who reassigned it, and so gain nothing by that.
     excluded = ExactJSONField(default=list)
     reassigned_by = models.TextField(blank=True)
-    reason = models.TextField(blank=True)
+    reason = WrittenTextField(blank=True)
     quorum = models.PositiveIntegerField(default=1)
     four_eyes = models.BooleanField(default=False)
     separate_people = models.BooleanField(default=False)

@@ -8,7 +8,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import groupby
 
-from approvals import hidden_characters
+from supervaize.workspaces import hidden_characters
 
 # The minus sign and the hyphen bullet, which Unicode does not class as dashes.
 _HYPHEN_LIKE = "\u2212\u2043"

@@ -34,7 +34,7 @@ def json_error(error: SupervaizeError, body: Any = None) -> HttpResponse:
 
 def error_response(error: Exception, context: dict[str, Any]) -> HttpResponse:
     refusal = as_api_error(error)
-    return json_error(refusal, mask_for(context["request"])(refusal.body()))
+    return json_error(refusal, mask_for(context["request"]).record(refusal.body()))
 
 
 def mask_for(request: HttpRequest) -> masking.Mask:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
+from django.middleware import common
 
 from supervaize import logs
 from supervaize.api import addresses
@@ -19,6 +21,14 @@ _Handler = Callable[[HttpRequest], HttpResponse]
 
 def is_api_path(path: str) -> bool:
     return path.startswith(settings.SUPERVAIZE_API_ROOTS)
+
+
+class CommonMiddleware(common.CommonMiddleware):
+    """Django's, for pages alone. Agents may reach the API under any host name, as in a cluster."""
+
+    def __call__(self, request: HttpRequest) -> Any:
+        is_api = is_api_path(request.path_info)
+        return self.get_response(request) if is_api else super().__call__(request)
 
 
 def request_middleware(get_response: _Handler) -> _Handler:

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 
 from approvals.policies.trouble import recording_refusals
 from supervaize.api import codec, idempotency
+from supervaize.api.errors import mask_for
 from supervaize.db import transactions
 from supervaize.protocol import exact_json
 from supervaize.protocol.base import Message
@@ -97,7 +98,7 @@ def operation(
                 )
             if isinstance(data, HttpResponseBase):
                 return data
-            return Response(_masked(actor, data) if actor.membership else data, status)
+            return Response(mask_for(http).record(data), status)
 
         return extend_schema(
             operation_id=name,
@@ -111,14 +112,6 @@ def operation(
 
 def created(record: Any, is_new: bool) -> idempotency.Answer:
     return record, 201 if is_new else 200
-
-
-def _masked(actor: Actor, data: Any) -> Any:
-    """A record, or a page of records, as a person may see it."""
-    mask = actor.workspace.mask
-    if isinstance(data, dict) and "results" in data:
-        return {**data, "results": [mask.record(record) for record in data["results"]]}
-    return mask.record(data) if isinstance(data, dict) else mask(data)
 
 
 def read_query(request: HttpRequest, query: type[Message] = Message) -> Message:

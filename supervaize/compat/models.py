@@ -4,20 +4,20 @@ from django.db import models
 
 from approvals.models import ApprovalRequest
 from cases.models import Agent, Job
-from supervaize.db.fields import ExactJSONField
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import WrittenJSONField, WrittenTextField
 
 
 class Remote(models.Model):
     """Where a controller or a node listens, as of its last registration."""
 
     agent = models.OneToOneField(Agent, models.CASCADE, related_name="remote")
-    url = models.TextField()
-    instance_id = models.TextField(blank=True)
+    url = WrittenTextField()
+    instance_id = WrittenTextField(blank=True)
     encrypted_api_key = models.TextField(blank=True)
     public_key = models.TextField(blank=True)
     # A node takes these at another address than its reasoners.
-    skills = ExactJSONField(default=list)
+    skills = WrittenJSONField(default=list)
 
     def __str__(self) -> str:
         return self.url
@@ -25,11 +25,11 @@ class Remote(models.Model):
 
 class Execution(models.Model):
     job = models.OneToOneField(Job, models.CASCADE, related_name="execution")
-    run_id = models.TextField()
+    run_id = WrittenTextField()
     # Called on the node itself, not dispatched by us.
     is_direct = models.BooleanField(default=False)
     # The node's process that runs it. Empty once that process is known to be gone.
-    instance_id = models.TextField(blank=True)
+    instance_id = WrittenTextField(blank=True)
     # How often the current run has paused. A new dispatch counts from nought again.
     pauses_made = models.PositiveIntegerField(default=0)
 
@@ -41,8 +41,8 @@ class Pause(models.Model):
     execution = models.ForeignKey(Execution, models.CASCADE, related_name="pauses")
     request = models.OneToOneField(ApprovalRequest, models.CASCADE, related_name="pause")
     ordinal = models.PositiveIntegerField()
-    their_id = models.TextField()
-    callback_url = models.TextField(blank=True)
+    their_id = WrittenTextField()
+    callback_url = WrittenTextField(blank=True)
 
     def __str__(self) -> str:
         return self.their_id

@@ -61,7 +61,7 @@ def require_accepted(reply: outbound.Reply) -> None:
     A refusal of the content is final; one of the key may end at the next registration.
     """
     if 400 <= reply.status < 500 and reply.status not in (401, 408, 429):
-        detail = str(json_of(reply).get("detail", ""))[:500]
+        detail = json_of(reply).get("detail", "")
         raise Undelivered(f"The agent refused it: HTTP {reply.status}. {detail}", permanent=True)
     reply.require_success()
 

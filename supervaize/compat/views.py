@@ -42,10 +42,7 @@ def route(method: str) -> Callable[[_View], _View]:
                 error = as_api_error(raised)
                 return json_error(error, mask_for(request)(error_body(error)))
             body, status = answer if isinstance(answer, tuple) else (answer, 200)
-            mask = mask_for(request)
-            return json_response(
-                mask.record(body) if isinstance(body, dict) else mask(body), status
-            )
+            return json_response(mask_for(request).record(body), status)
 
         return wrapped
 

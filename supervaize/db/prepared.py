@@ -1,7 +1,7 @@
-"""Queries that the ORM builds once and runs many times.
+"""Reads and writes whose SQL is built once and run many times.
 
-On the busiest paths, building a query costs several times more than running it. This leans on
-the compiler's internals, which is one reason why Django is held to one feature release.
+On the busiest paths, building a query costs several times more than running it. This leans on the
+compiler's internals, so Django's version is bounded. What it would get wrong raises TypeError.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
+from django.db.models.query import ModelIterable
 
 from supervaize.db import statements
 
@@ -34,7 +35,7 @@ class _Slot(models.Expression):
         self.position = position
 
     def as_sql(self, *_: Any, **__: Any) -> tuple[str, Any]:
-        return "%s", [self]
+        return "%s", (self,)
 
 
 class Prepared(Generic[_Row]):
@@ -45,6 +46,8 @@ class Prepared(Generic[_Row]):
         self._plan: _Plan | None = None
 
     def __call__(self, *values: Any) -> list[_Row]:
+        if None in values:
+            raise TypeError("A prepared query cannot compare with None. Give it one of its own.")
         self._plan = self._plan or _Plan(self._build(*map(_Slot, range(len(values)))))
         return self._plan.run(values)
 
@@ -54,6 +57,10 @@ class Prepared(Generic[_Row]):
 
 class _Plan:
     def __init__(self, rows: models.QuerySet[Any]) -> None:
+        if rows._prefetch_related_lookups:  # type: ignore[attr-defined]
+            raise TypeError("A prepared query cannot prefetch. Read the related rows separately.")
+        if rows._iterable_class is not ModelIterable:
+            raise TypeError("A prepared query gives instances. Use only() in place of values().")
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         self._sql, self._parameters = compiler.as_sql()
         selected = [column[0] for column in compiler.select]
@@ -147,8 +154,7 @@ def _values_of(rows: Sequence[models.Model], fields: Sequence[Any]) -> list[Any]
     link = connections[DEFAULT_DB_ALIAS]
     return [
         value
-        if (value := getattr(row, field.attname)) is None
-        or _STORED_AS_IS.get(type(field)) is type(value)
+        if (value := getattr(row, field.attname)) is None or _is_as_stored(type(field), type(value))
         else field.get_db_prep_save(value, link)
         for row in rows
         for field in fields
@@ -156,10 +162,24 @@ def _values_of(rows: Sequence[models.Model], fields: Sequence[Any]) -> list[Any]
 
 
 @cache
+def _is_as_stored(field: type, value: type) -> bool:
+    return any(issubclass(field, kind) and value is plain for kind, plain in _STORED_AS_IS.items())
+
+
+def _plain(fields: list[Any]) -> list[Any]:
+    """The fields, unless Django or the database would fill one in as it is saved."""
+    for field in fields:
+        is_automatic = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
+        if is_automatic or field.has_db_default() or field.generated:
+            raise TypeError(f"A prepared write cannot fill in {field}. Give it a plain default.")
+    return fields
+
+
+@cache
 def _update_statement(
     model: type[models.Model], names: tuple[str, ...], condition: str
 ) -> tuple[str, list[Any]]:
-    fields: list[Any] = [model._meta.get_field(name) for name in names]
+    fields = _plain([model._meta.get_field(name) for name in names])
     assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
     return f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE {condition}', fields
 
@@ -171,7 +191,7 @@ def _relations_of(model: type[models.Model]) -> list[Any]:
 
 @cache
 def _insert_statement(model: type[models.Model]) -> tuple[str, str, list[Any]]:
-    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    fields = _plain([field for field in model._meta.concrete_fields if not field.primary_key])
     columns = ", ".join(f'"{field.column}"' for field in fields)
     one_row = f"({', '.join(['%s'] * len(fields))})"
     return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES', one_row, fields

@@ -8,10 +8,8 @@ from typing import Any
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
-from psycopg.pq import Format
 
 Statement = tuple[str, Sequence[Any]]
-_TIME = psycopg.adapters.types["timestamptz"].oid
 
 
 def run(sql: str, values: Sequence[Any]) -> list[Any]:
@@ -26,30 +24,9 @@ def run(sql: str, values: Sequence[Any]) -> list[Any]:
             return list(cursor.fetchall())
     if link.connection is None:
         link.ensure_connection()
-    with link.wrap_database_errors:
-        cursor = _cursor_for(link.connection, sql)
-        try:
-            link._prepare_cursor(cursor).execute(_numbered(sql), values)
-            return list(cursor.fetchall()) if cursor.pgresult.nfields else []
-        finally:
-            # Or it would hold on to the values and the rows, which may be large.
-            cursor._reset()
-            cursor._tx.set_pgresult(None, set_loaders=False)
-
-
-def _cursor_for(connection: Any, sql: str) -> Any:
-    """A statement's own cursor, which keeps the converters that it has found for its values."""
-    if not hasattr(connection, "kept_cursors"):
-        connection.kept_cursors = lru_cache(maxsize=100)(lambda _: _new_cursor(connection))
-    return connection.kept_cursors(sql)
-
-
-def _new_cursor(connection: Any) -> Any:
-    cursor = psycopg.RawCursor(connection)
-    # Django's own loader is in Python, and only sets the zone that this one has set.
-    loader: Any = psycopg.adapters.get_loader(_TIME, Format.TEXT)
-    cursor.adapters.register_loader(_TIME, loader)
-    return cursor
+    with link.wrap_database_errors, psycopg.RawCursor(link.connection) as cursor:
+        link._prepare_cursor(cursor).execute(_numbered(sql), values)
+        return [] if cursor.rownumber is None else cursor.fetchall()
 
 
 def run_together(*writes: Statement) -> list[Any]:

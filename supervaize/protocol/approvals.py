@@ -273,6 +273,7 @@ class RequestRecord(Document):
     created_at: Time
     arguments_schema: JsonObject | None = None
     form_schema: JsonObject | None = None
+    fit_schema: bool | None = None
     attachments: list[FileRecord] = []
     edit_refusal: str | None = Field(None, description="Why the agent could not use the edit.")
     heartbeat_at: Time | None = Field(None, description="When the redeeming attempt last ran.")

@@ -12,12 +12,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler
 
 from supervaize import logs
 from supervaize.api.errors import json_error, json_response
-from supervaize.api.middleware import is_api_path, request_middleware
 from supervaize.api.waiting import PARKING_KEY
 from supervaize.db import availability
 from supervaize.protocol.errors import SupervaizeError, Unavailable
@@ -34,22 +32,11 @@ _Receive = Callable[[], Awaitable[Any]]
 _Send = Callable[[Any], Awaitable[None]]
 
 
-class _ApiHandler(WSGIHandler):
-    """Django's handler without the session, message and CSRF middleware, which keys do not need."""
-
-    def load_middleware(self, is_async: bool = False) -> None:
-        self._view_middleware: list[Any] = []
-        self._template_response_middleware: list[Any] = []
-        self._exception_middleware: list[Any] = []
-        routed: Any = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
-        self._middleware_chain = request_middleware(routed)
-
-
 class Gateway:
     def __init__(self) -> None:
         availability.limit_statements()
         self.long_polls = LongPolls()
-        self._api, self._pages = _ApiHandler(), WSGIHandler()
+        self._django: Any = WSGIHandler()
         self._threads, self._bodies = Threads(), Bodies()
 
     async def __call__(self, scope: _Scope, receive: _Receive, send: _Send) -> None:
@@ -113,8 +100,7 @@ class Gateway:
             raise Unavailable("The database is not answering in time.") from None
 
     def _run(self, environ: dict[str, Any]) -> Any:
-        handler: Any = self._api if is_api_path(environ["PATH_INFO"]) else self._pages
-        response = handler(environ, lambda *_: None)
+        response = self._django(environ, lambda *_: None)
         if not response.streaming:
             response.close()
         return response

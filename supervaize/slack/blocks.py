@@ -9,7 +9,6 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from approvals import hidden_characters
 from approvals.actions import summary
 from approvals.actions.diffs import label_of
 from approvals.actions.tree import Node, Tree
@@ -20,6 +19,7 @@ from approvals.notifications import chat
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.slack.models import SlackMessage
+from supervaize.workspaces import hidden_characters
 from supervaize.workspaces.masking import masked
 
 Block = dict[str, Any]

@@ -6,6 +6,7 @@ from django.db import models
 
 from approvals.models import ApprovalRequest
 from supervaize.workspaces.models import Membership, Workspace
+from supervaize.workspaces.written import WrittenTextField
 
 
 def new_token() -> str:
@@ -19,7 +20,7 @@ class SlackLink(models.Model):
     member = models.OneToOneField(Membership, models.CASCADE, related_name="slack_link")
     team_id = models.CharField(max_length=50)
     user_id = models.CharField(max_length=50)
-    name = models.TextField()
+    name = WrittenTextField()
 
     class Meta:
         constraints = (

@@ -8,8 +8,9 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from supervaize.workbench.text import long_text, revealed, shown
+from supervaize.workbench.text import long_text
 from supervaize.workspaces.masking import masked
+from supervaize.workspaces.written import revealed, shown
 
 _LONGEST = 50_000
 # Each of these rules swallows characters that may mean something else: "> 5000", "[note]: x".

@@ -3,45 +3,90 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import reduce
-from operator import and_, or_
+from functools import lru_cache, reduce
+from itertools import islice
+from operator import or_
+from typing import Any, TypeVar
 
-from django.db.models import Q
+from django.contrib.admin.utils import get_fields_from_path
+from django.db.models import Q, QuerySet
 
 from supervaize.protocol import exact_json
+from supervaize.workspaces import masking
+from supervaize.workspaces.written import WrittenField
 
 # A column, one of its values, and the words that a list shows for it.
 Label = tuple[str, str, str]
+_Rows = TypeVar("_Rows", bound=QuerySet[Any])
 MOST_WORDS = 12
+_MOST_CHECKED = 10_000
 _AMOUNT = re.compile(r"(\d+)[.,](\d{2,3})", re.ASCII)
 
 
-def matching(query: str, columns: Sequence[str], labels: Sequence[Label] = ()) -> Q:
-    """The rows in which each word is in one column or another, or in a value's label."""
-    return reduce(and_, (_holding(word, columns, labels) for word in query.split()), Q())
+def found(
+    rows: _Rows, query: str, columns: Sequence[str], labels: Sequence[Label] = (), *, most: int
+) -> _Rows:
+    """The rows in which each word is in one column or another, or in a value's label.
+
+    Words inside a secret do not count. Give the rows filtered and in order, since only the first
+    `most` of them are then sure to be found.
+    """
+    words = [_Word(word, labels) for word in query.split()]
+    rows = rows.filter(*(word.in_any(columns) for word in words))
+    mask = masking.current()
+    if not (words and mask.markers):
+        return rows
+    is_written = {
+        column: isinstance(get_fields_from_path(rows.model, column)[-1], WrittenField)
+        for column in (*columns, *(label[0] for label in labels))
+    }
+
+    def is_in_sight(row: dict[str, Any]) -> bool:
+        stored = {column: _as_stored(row[column]) for column in is_written}
+        seen = {
+            c: mask.without_secrets(text) if is_written[c] else text for c, text in stored.items()
+        }
+        return seen == stored or all(word.is_in(seen, columns) for word in words)
+
+    candidates = rows.prefetch_related(None).values("pk", *is_written).iterator(100)
+    keys = (row["pk"] for row in candidates if is_in_sight(row))
+    return rows.filter(pk__in=[*islice(keys, min(most, _MOST_CHECKED))])
 
 
-def _holding(word: str, columns: Sequence[str], labels: Sequence[Label]) -> Q:
-    # As it is in a column of JSON too, and as a page's 89.90 is stored in minor units.
-    forms = {word, exact_json.dumps(word)[1:-1]}
-    if amount := _AMOUNT.fullmatch(word):
-        forms |= {f"{amount[1]}.{amount[2]}", f":{(amount[1] + amount[2]).lstrip('0')}"}
-    labelled = [
-        Q((column, value))
-        for column, value, label in labels
-        if word.casefold() in label.casefold().split()
-    ]
-    return reduce(
-        or_, [*labelled, *(_contains(column, form) for column in columns for form in forms)]
-    )
+class _Word:
+    def __init__(self, word: str, labels: Sequence[Label]) -> None:
+        # As it is in a column of JSON too, and as a page's 89.90 is stored in minor units.
+        self._forms = {word, exact_json.dumps(word)[1:-1]}
+        if amount := _AMOUNT.fullmatch(word):
+            self._forms |= {f"{amount[1]}.{amount[2]}", f":{(amount[1] + amount[2]).lstrip('0')}"}
+        self._labelled = [
+            (column, value)
+            for column, value, label in labels
+            if word.casefold() in label.casefold().split()
+        ]
+
+    def in_any(self, columns: Sequence[str]) -> Q:
+        # Neither SQLite nor a PostgreSQL with no locale knows the cases of other letters.
+        lookups = [
+            ("icontains", form) if form.isascii() else ("regex", _pattern(form))
+            for form in self._forms
+        ]
+        holding = ((f"{column}__{how}", text) for column in columns for how, text in lookups)
+        return reduce(or_, map(Q, (*self._labelled, *holding)))
+
+    def is_in(self, row: dict[str, str], columns: Sequence[str]) -> bool:
+        return any(row[column] == value for column, value in self._labelled) or any(
+            re.search(_pattern(form), row[column]) for form in self._forms for column in columns
+        )
 
 
-def _contains(column: str, text: str) -> Q:
-    if text.isascii():
-        return Q((f"{column}__icontains", text))
-    # Neither SQLite nor a PostgreSQL with no locale knows the cases of other letters.
-    letters = map(_in_any_case, unicodedata.normalize("NFC", text))
-    return Q((f"{column}__regex", "".join(letters)))
+def _as_stored(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else exact_json.dumps(value)
+
+
+@lru_cache(maxsize=100)
+def _pattern(text: str) -> str:
+    return "".join(map(_in_any_case, unicodedata.normalize("NFC", text)))
 
 
 def _in_any_case(letter: str) -> str:

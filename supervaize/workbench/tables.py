@@ -20,8 +20,9 @@ from approvals.forms.arguments import LARGEST_TREE, ArgumentsForm, Rows
 from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import PLAIN_NUMBER, read_time
-from supervaize.workbench.text import long_text, revealed, shown
+from supervaize.workbench.text import long_text
 from supervaize.workspaces.masking import masked
+from supervaize.workspaces.written import revealed, shown
 
 _LARGE_AMOUNT = re.compile(r"(-?)([1-9]\d{4,17})(\.\d+(?: [A-Z]{3})?| [A-Z]{3})", re.ASCII)
 _LONG_TEXT = 1200

@@ -19,6 +19,8 @@ from typing import Any
 from supervaize.db import encryption
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
+from supervaize.protocol.policies import Effect, Operator
+from supervaize.protocol.statuses import EntityStatus, RequestStatus
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,16 @@ _WORD_START = r"(?:(?<![\w-])(?<!\w\.)|(?<=%[0-9A-Fa-f]{2}))"
 _WORD_END = r"(?![\w-]|\.\w)"
 _SHORTEST_BASE64 = 6
 _BASE64_VARIANTS = str.maketrans({"+": "(?:[+-]|%2[Bb])", "/": r"(?:\\?/|_|%2[Ff])"})
+# In our own records, these keys hold what we know, and not what somebody wrote.
+_FACTS = re.compile(
+    r".*_(id|at|sha256)|agent|slug|workspace|code|kind|status|role|method|transport|step_type"
+    r"|scheduled_status|redemption|source|authentication|sha256|review_url|username|voter"
+    r"|on_behalf_of|(decided|approved|settled)_by"
+)
+_RECORDS = ("results", "steps", "votes", "requirements", "outcome", "error")
+# We write these inside payloads and rules too, where only their value tells them apart.
+_STATED = ("decision", "status", "effect", "operator")
+_OUR_WORDS = {*RequestStatus, *EntityStatus, *Effect, *Operator, "succeeded"}
 
 
 class Mask:
@@ -60,7 +72,8 @@ class Mask:
                 # Two spellings of one secret must not hide each other's values.
                 while name in members:
                     name = f"{name}'"
-                members[name] = self(item)
+                is_our_word = key in _STATED and isinstance(item, str) and item in _OUR_WORDS
+                members |= {key: item} if is_our_word else {name: self(item)}
             return members
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
@@ -71,6 +84,14 @@ class Mask:
             return value
         hidden = self._pattern.sub(lambda found: self.markers[(found.lastindex or 1) - 1], text)
         return value if hidden == text else hidden
+
+    def cut(self, text: str, length: int) -> str:
+        """A text of at most this length. A longer one is masked first, so no half secret stays."""
+        return text if len(text) <= length else str(self(text))[:length]
+
+    def without_secrets(self, text: str) -> str:
+        """The text with a gap for each secret, and no marker that a search could match."""
+        return self._pattern.sub("\0", text) if self.markers else text
 
     def holds_marker(self, value: Any) -> bool:
         return any(marker in exact_json.dumps(value) for marker in self.markers)
@@ -107,18 +128,23 @@ class Mask:
             restored.append(row)
         return restored
 
-    def record(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Mask a record, apart from its keys and the ids by which things are found."""
-        if not self.markers:
-            return record
-        return {
-            key: value if key == "agent" or key.endswith("_id") else self(value)
-            for key, value in record.items()
-        }
+    def record(self, record: Any) -> Any:
+        """Mask one of our records, or a list of them, apart from its keys and our own facts."""
+        if not self.markers or not isinstance(record, dict | list):
+            return self(record)
+        if isinstance(record, list):
+            return [self.record(item) for item in record]
+        return {key: self._member(key, value) for key, value in record.items()}
+
+    def _member(self, key: str, value: Any) -> Any:
+        if key in _RECORDS:
+            return self.record(value)
+        is_fact = _FACTS.fullmatch(key) or (key in _STATED and str(value) in _OUR_WORDS)
+        return value if is_fact else self(value)
 
 
 NOTHING = Mask({})
-_applied: ContextVar[Mask] = ContextVar("mask", default=NOTHING)
+_applied: ContextVar[Mask] = ContextVar("mask")
 
 
 @lru_cache(maxsize=256)
@@ -145,12 +171,13 @@ def applied(mask: Mask) -> Iterator[None]:
         _applied.reset(token)
 
 
+def current() -> Mask:
+    """The applied mask. With none, it raises LookupError, so that a page fails and cannot leak."""
+    return _applied.get()
+
+
 def masked(value: Any) -> Any:
-    return _applied.get()(value)
-
-
-def holds_marker(value: Any) -> bool:
-    return _applied.get().holds_marker(value)
+    return current()(value)
 
 
 def _spellings(secret: str) -> str:

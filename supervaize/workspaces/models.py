@@ -11,6 +11,7 @@ from supervaize.db.fields import ExactJSONField
 from supervaize.db.prepared import Prepared
 from supervaize.workspaces import masking
 from supervaize.workspaces.audit.export_format import FIRST_PREVIOUS_HASH
+from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
 
 class Workspace(models.Model):
@@ -150,7 +151,7 @@ class ApiKey(models.Model):
     created_by = models.CharField(max_length=150, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
-    label = models.CharField(max_length=200, blank=True, default="")
+    label = WrittenCharField(max_length=200, blank=True, default="")
     expires_at = models.DateTimeField(null=True)
     # To within five minutes.
     last_used_at = models.DateTimeField(null=True)
@@ -184,8 +185,8 @@ class AuditEvent(models.Model):
     at = models.DateTimeField()
     actor = models.TextField()
     event = models.CharField(max_length=50)
-    subject = models.TextField()
-    details = ExactJSONField()
+    subject = WrittenTextField()
+    details = WrittenJSONField()
     previous_hash = models.CharField(max_length=64)
     hash = models.CharField(max_length=64)
 
@@ -215,7 +216,7 @@ class Invitation(models.Model):
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="invitations")
     digest = models.CharField(max_length=64, unique=True)
-    invitee = models.CharField(max_length=200)
+    invitee = WrittenCharField(max_length=200)
     role = models.CharField(max_length=20, choices=Role)
     teams = models.ManyToManyField(Team, related_name="+")
     invited_by = models.ForeignKey(Membership, models.CASCADE, related_name="invitations")
@@ -229,7 +230,7 @@ class Identity(models.Model):
     """A person as an OpenID Connect provider knows them, and their login here."""
 
     issuer = models.CharField(max_length=500)
-    subject = models.CharField(max_length=255)
+    subject = WrittenCharField(max_length=255)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
     # The agents' keys that they made under a login that was merged into this one.
     earlier_keys = ExactJSONField(default=list)
@@ -260,7 +261,7 @@ class GroupMapping(models.Model):
     """The role and teams that a provider's group gives its people in a workspace."""
 
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="group_mappings")
-    group = models.CharField(max_length=500)
+    group = WrittenCharField(max_length=500)
     role = models.CharField(max_length=20, choices=Role)
     teams = models.ManyToManyField(Team, related_name="+")
 

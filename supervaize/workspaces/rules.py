@@ -93,4 +93,4 @@ def _follow_login(instance: User, update_fields: frozenset[str] | None, **_: Any
     """A login spans workspaces, and whether it is active matters in each."""
     if update_fields is None or update_fields - {"last_login", "password"}:
         for workspace in Workspace.objects.filter(memberships__user=instance):
-            changed(workspace)
+            changed(workspace, who_decides=True)

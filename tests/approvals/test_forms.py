@@ -9,6 +9,7 @@ from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
 from tests.support.clients import APPROVED, form_of
 
+pytestmark = pytest.mark.usefixtures("no_secrets")
 REJECTED = {"name": "Rejected", "type": "bool"}
 REFUSED = object()
 

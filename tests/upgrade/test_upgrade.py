@@ -72,9 +72,9 @@ def facts(request, db, release, tmp_path, settings, time_machine, travel, receiv
 
 @each_release
 def test_its_data_opens_whole_and_its_work_is_finished(release, facts, travel, receiver, mailbox):
-    if release.name == "0.1.0":
-        # Its migration queues this, in `restore`'s other process, whose clock is not ours.
-        assert Work.objects.filter(kind="recount").update(due_at=facts["frozen_at"]) == 1
+    # Migrations queue these, in `restore`'s other process, whose clock is not ours.
+    queued = Work.objects.filter(kind="recount", due_at__gt=facts["frozen_at"])
+    assert queued.filter(created_at__gt=facts["frozen_at"]).update(due_at=facts["frozen_at"])
     tenant = Tenant("acme")
     bot, manager, ben, node = (Api(in_process, key) for key in facts["keys"].values())
     tenant.bot = bot

@@ -9,8 +9,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from supervaize.workbench import markdown, text
-from supervaize.workspaces import members
+from supervaize.workbench import markdown
+from supervaize.workspaces import members, written
 from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.pages import LISTS, populate, url, words
 from tests.support.tenant import Tenant, browser_of
@@ -162,7 +162,7 @@ def test_a_long_case_is_paged(tenant, bot, manager):
     ],
 )
 def test_invisible_characters_get_a_marker(given, shown):
-    assert text.revealed(given) == shown
+    assert written.revealed(given) == shown
 
 
 def test_markdown_cannot_smuggle_one_as_an_entity():

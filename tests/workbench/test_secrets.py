@@ -7,15 +7,21 @@ import re
 from urllib.parse import quote, quote_plus
 
 import pytest
+from django.apps import apps
+from django.db.models import Value
+from django.db.models.functions import Concat
+from django.template import Context, Template
 
 from approvals.notifications import channels
 from cases import agents
 from supervaize.server import serving
+from supervaize.workspaces import masking
 from supervaize.workspaces.masking import Mask
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.written import Written, WrittenCharField, WrittenTextField
 from tests.support.clients import form_of, job_of, payment, scheduled
 from tests.support.pages import LISTS, populate, url
-from tests.support.tenant import ALL_METHODS, browser_of
+from tests.support.tenant import ALL_METHODS, browser_of, command
 
 SECRET = "sk_live/Zq8+w é\"&'\\Xy77"
 PLAIN = "sk_Zq8wXy77abcdefgh"
@@ -27,6 +33,12 @@ def set_secret(tenant, bot):
     assert bot.put("/v1/agents/bot", DECLARED).ok
     agent = tenant.workspace.agents.get()
     return lambda value=PLAIN: agents.set_parameters(tenant.operator, agent, {"TOKEN": value})
+
+
+def pages_at(browser, addresses):
+    responses = {address: browser.get(address) for address in addresses}
+    assert {address for address, got in responses.items() if got.status_code != 200} == set()
+    return {address: got.content for address, got in responses.items()}
 
 
 @pytest.mark.once
@@ -73,7 +85,7 @@ def test_no_page_export_or_message_holds_a_piece(
     addresses = populate(tenant, "x" * padding + PLAIN, request_id="r")
     tenant.run_due_work("notify")
     browser = browser_of(manager)
-    seen = {address: browser.get(address).content for address in addresses + LISTS}
+    seen = pages_at(browser, addresses + LISTS)
     for name in ("export", "decisions"):
         seen[name] = b"".join(browser.get(url(f"workspaces_auditevent_{name}")).streaming_content)
     job = f"/v1/jobs/{tenant.workspace.jobs.get().job_id}"
@@ -205,3 +217,101 @@ def test_a_link_that_holds_a_secret_is_only_text(bot, review, set_secret):
     link = f"https://erp.example/?token={PLAIN}"
     page = review(bot.ask(approval_request_url=link, description=f"[There]({link}) <{link}>"))
     assert ("?token=[TOKEN]" in page, PLAIN in page.markup) == (True, False)
+
+
+def test_no_page_shows_a_secret_from_any_registered_column(tenant, manager, set_secret):
+    set_secret()
+    addresses = populate(tenant, "Text", request_id="r")
+    for model in apps.get_models():
+        for field in model._meta.concrete_fields:
+            # Ids and policies' names are part of addresses, and the trail cannot be changed.
+            is_text = isinstance(field, WrittenTextField | WrittenCharField)
+            if (
+                is_text
+                and not field.name.endswith(("_id", "_key"))
+                and not re.match("Polic|Audit", model.__name__)
+            ):
+                longer = Concat(field.name, Value(f" {PLAIN}"), output_field=field)
+                model.objects.exclude(**{field.name: ""}).update(**{field.name: longer})
+    seen = pages_at(browser_of(manager), addresses + LISTS)
+    assert sum(b"[TOKEN]" in content for content in seen.values()) > 20
+    assert [where for where, content in seen.items() if b"sk_Z" in content] == []
+
+
+@pytest.mark.once
+def test_written_text_needs_no_filter_and_fails_with_no_mask():
+    template, context = Template("{{ text }}"), Context({"text": Written(f"<{PLAIN}>")})
+    with masking.applied(Mask({PLAIN: "TOKEN"})):
+        assert template.render(context) == "&lt;[TOKEN]&gt;"
+    with pytest.raises(LookupError):
+        template.render(context)
+
+
+def test_a_text_is_masked_before_it_is_cut(tenant, bot, reviewer, set_secret):
+    set_secret(token := "sk_Z" + "x" * 501)
+    case = bot.new_case(job := bot.new_job(job_instructions={"stop_on_error": True}))
+    assert bot.post(f"{case}/steps", {"error": f"Refused: {token}"}).ok
+    request = bot.ask(title="y" * 900 + token)
+    refused = reviewer.decide(
+        bot.ask(**payment({"key": {"enum": ["b", token]}}, key="b")),
+        "approved",
+        arguments={"key": "c"},
+    )
+    assert reviewer.get(job)["stop_reason"] == "stop_on_error: Refused: [TOKEN]"
+    seen = [reviewer.get(path).body for path in ("/v1/jobs", request, "/v1/audit")]
+    assert "sk_Z" not in str([*seen, refused.body, command("approvals", "list")])
+
+
+@pytest.mark.parametrize(
+    "address", ["/admin/?q=", "/admin/approvals/approvalrequest/?q=", "/admin/cases/job/?q="]
+)
+def test_a_search_cannot_read_a_secret(bot, reviewer, set_secret, address):
+    set_secret()
+    bot.ask(title=f"Péage with {PLAIN}", **payment(key=PLAIN))
+    browser = browser_of(reviewer)
+
+    def finds(query):
+        return b"with [TOKEN]" in browser.get(address + quote(query)).content
+
+    assert [finds(query) for query in ("with", "PÉAGE with")] == [True, True]
+    assert not any(map(finds, ("sk_Z", "Xy7", PLAIN, "with q8w")))
+
+
+def test_a_secret_inside_another_parameter(tenant, bot, open_page):
+    declared = {"parameters": [*DECLARED["parameters"], {"name": "URL"}, {"name": "NOTE"}]}
+    assert bot.put("/v1/agents/bot", declared).ok
+    agent, link = tenant.workspace.agents.get(), f"https://bank.example/?key={PLAIN}"
+    agents.set_parameters(tenant.operator, agent, {"TOKEN": PLAIN, "URL": link})
+    page = open_page("cases_agent_change", agent.pk)
+    assert ("?key=[TOKEN]" in page.markup, PLAIN in page.markup) == (True, False)
+    page = page.fill({"NOTE": "Hello"}).press("Save")
+    assert "hidden secret" in page.fill({"URL": "https://other.example/[TOKEN]"}).press("Save")
+    agent.refresh_from_db()
+    assert agents.parameter_values(agent) == {"TOKEN": PLAIN, "URL": link, "NOTE": "Hello"}
+
+
+def test_a_policys_form_hides_a_secret_and_keeps_it(tenant, set_secret, open_page):
+    set_secret()
+    condition = {"argument": "account", "operator": "eq", "value": PLAIN}
+    tenant.policy("p", effect="review", conditions=[condition])
+    page = open_page("approvals_policy_change", tenant.workspace.policies.get().pk)
+    assert PLAIN not in page.markup
+    page.fill({"enabled": []}).press("Save")
+    stored = tenant.workspace.policies.get().definition
+    assert (stored["enabled"], stored["conditions"]) == (False, [condition])
+
+
+def test_a_secret_never_rewrites_our_own_facts(tenant, bot, reviewer, set_secret):
+    name = reviewer.membership.user.username
+    for secret in ("approved", "decision", "completed", name):
+        set_secret(secret)
+    request = bot.ask(title="Is it approved?")
+    decided = reviewer.decide(request, "approved")
+    (vote,) = decided["votes"]
+    assert decided["title"] == "Is it [TOKEN]?"
+    assert (decided["status"], vote["decision"]) == ("approved", "approved")
+    assert (decided["decided_by"], vote["username"]) == ([name], name)
+    case = reviewer.get(f"/v1/jobs/{decided['job_id']}/cases/{decided['case_id']}")
+    assert (case["status"], case["case_result"]) == ("completed", {"decision": "approved"})
+    (event,) = tenant.events("request.approved")
+    assert "[TOKEN" not in str(event.details)

@@ -12,7 +12,7 @@ from supervaize.workbench import markdown
 from supervaize.workbench.tables import data_table
 from tests.support.clients import payment
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("no_secrets")]
 
 
 def as_read(markup):
@@ -95,6 +95,6 @@ def test_a_number_is_shown_in_full(bot, review, reviewer):
 
 def test_line_breaks_and_spaces_in_a_title_are_kept(bot, review):
     assert (
-        '<h1><span class="text">Pay 1\n2  3</span></h1>'
+        "<h1><span class=text>Pay 1\n2  3</span></h1>"
         in review(bot.ask(title="Pay 1\n2  3")).markup
     )

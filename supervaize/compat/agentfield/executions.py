@@ -49,7 +49,9 @@ def start(
     node, _, reasoner = target.rpartition(".")
     fields = {"reasoner": reasoner, "input": given or {}}
     job, _ = starting.start_job(
-        actor, node, StartJob(job_id=job_id, name=reasoner[:1000], fields=fields)
+        actor,
+        node,
+        StartJob(job_id=job_id, name=actor.workspace.mask.cut(reasoner, 1000), fields=fields),
     )
     execution_of(job, run_id=run_id)
     adopt(parent, job)

@@ -44,7 +44,7 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
         return stored, False
     request = building.build_request(asked, by_handover=by_handover)
     request.answer_by_call = by_handover
-    name = (request.title or "Request")[:1000]
+    name = actor.workspace.mask.cut(request.title or "Request", 1000)
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
         job, _ = starting.create_job(actor, new, implicit=True)

@@ -1,7 +1,9 @@
 """Giving one of a request's requirements to other people."""
 
+from collections.abc import Iterable
+
 from approvals import requirements
-from approvals.eligibility import Tally
+from approvals.eligibility import Tally, bar_to
 from approvals.models import ApprovalRequest, Requirement
 from approvals.people import People, Person, read_people
 from supervaize.db import transactions
@@ -58,15 +60,10 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
     return request
 
 
-def cannot_vote(request: ApprovalRequest, person: Person) -> str | None:
-    """Why naming this member would not help, if it would not."""
-    if not person.may_decide:
-        return "is a viewer"
-    if person.is_among(request.barred):
-        return "requested it"
-    if request.earlier_members_only and person.joined_at > request.created_at:
-        return "joined after it was asked"
-    return None
+def unable_to_vote(request: ApprovalRequest, persons: Iterable[Person]) -> list[str]:
+    """A sentence for each of these members whom naming would not help."""
+    bars = ((person, bar_to(request, person)) for person in persons)
+    return [f"{one.username} {bar.about_them}, so cannot vote." for one, bar in bars if bar]
 
 
 def _chosen(tally: Tally, index: int | None) -> Requirement:
@@ -83,11 +80,8 @@ def _chosen(tally: Tally, index: int | None) -> Requirement:
 
 
 def _require_enough(request: ApprovalRequest, requirement: Requirement, people: People) -> None:
-    causes = {person: cannot_vote(request, person) for person in people.named_by(requirement)}
-    able = sum(cause is None for cause in causes.values())
-    if able < requirement.quorum:
-        why = "".join(
-            f" {one.username} {cause}, so cannot vote." for one, cause in causes.items() if cause
-        )
+    named = list(people.named_by(requirement))
+    unable = unable_to_vote(request, named)
+    if (able := len(named) - len(unable)) < requirement.quorum:
         needs = f"It needs {requirement.quorum} approval(s), and {able} of these could give one."
-        raise Invalid.at("reviewers", needs + why[:500])
+        raise Invalid.at("reviewers", " ".join([needs, *unable[:10]]))

@@ -109,18 +109,18 @@ def _rounds(workspace: int, request_id: str) -> RequestQuerySet:
 
 @Prepared
 def _one_round(workspace: int, request_id: str, round: int) -> RequestQuerySet:
-    return records.for_records(_rounds(workspace, request_id).filter(round=round))
+    return records.for_one_record(_rounds(workspace, request_id).filter(round=round))
 
 
 @Prepared
 def _latest_round(workspace: int, request_id: str) -> RequestQuerySet:
-    return records.for_records(_rounds(workspace, request_id).filter(is_latest=True))
+    return records.for_one_record(_rounds(workspace, request_id).filter(is_latest=True))
 
 
 @Prepared
 def _locked_job_of(workspace: int, request_id: str) -> JobQuerySet:
     latest = _rounds(workspace, request_id).filter(is_latest=True)
-    return lookup.locked_jobs().filter(pk=Subquery(latest.values("job")))
+    return lookup.locked_jobs().filter(pk=Subquery(latest.values("job")[:1]))
 
 
 def _locked(workspace: int, request_id: str, job: int) -> RequestQuerySet:

@@ -131,11 +131,11 @@ def recount(
     request: ApprovalRequest,
     people: People | None = None,
     *,
-    inbox: bool = False,
+    may_end: bool = False,
 ) -> bool:
     """Update a request after a change of members. Returns whether it had fallen behind.
 
-    With `inbox`, also check whose inbox it is in.
+    Only the worker's recount `may_end` a request whose votes are now enough. A read never does.
     """
     if not (request.is_pending and request.has_requirements):
         return False
@@ -143,36 +143,37 @@ def recount(
     stored = [(item.approved_by, item.met) for item in request.required]
     counted = [(item.voters, item.is_met) for item in tally.progress]
     is_current = stored == counted and request.stranded == bool(tally.shortfall())
-    if is_current and (not inbox or inboxes.is_current(tally)):
+    if is_current and (not may_end or inboxes.is_current(tally)):
         return False
-    transactions.retried(lambda: _count_again(workspace, request))
+    transactions.retried(lambda: _count_again(workspace, request, may_end))
     return True
 
 
 @transactions.atomic()
-def _count_again(workspace: Workspace, request: ApprovalRequest) -> None:
+def _count_again(workspace: Workspace, request: ApprovalRequest, may_end: bool) -> None:
     job, current = lookup.lock_job(request.job_id), rules.relied_on(workspace)
     stopping.enforce_limits(job)
     for fresh in job.requests.pending().filter(pk=request.pk):
-        if not lapsing.has_lapsed(fresh):
-            conclude(Actor.system(workspace), job, Tally(fresh, current.get(read_people)), current)
+        tally = Tally(fresh, current.get(read_people))
+        if not lapsing.has_lapsed(fresh) and (may_end or not tally.is_met):
+            conclude(Actor.system(workspace), job, tally, current)
 
 
-def recount_batch(workspace: Workspace, after: int = 0) -> int | None:
+def recount_batch(workspace: Workspace, after: int = 0, *, may_end: bool) -> int | None:
     """Recount some pending requests, each in a transaction. Returns the key to go on from."""
     people = people_of(workspace)
-    later = _with_requirements(workspace).filter(pk__gt=after).prefetch_related("addressees")
-    batch = list(later.order_by("pk")[:BATCH])
+    later = _with_requirements(workspace).filter(pk__gt=after).order_by("pk")
+    batch = list(later.prefetch_related("addressees")[:BATCH])
     for request in batch:
-        recount(workspace, request, people, inbox=True)
+        recount(workspace, request, people, may_end=may_end)
     return batch[-1].pk if len(batch) == BATCH else None
 
 
 def catch_up(workspace: Workspace) -> None:
-    """Do the first batch of a recount that no worker has yet done, before its result is read."""
+    """Before a read, find what is newly stranded among the first requests that await a recount."""
     recounts = workspace.work.filter(status__in=OUTSTANDING, kind=WorkKind.RECOUNT, job=None)
     if recounts.filter(scheduled_at__lte=timezone.now()).exists():
-        recount_batch(workspace)
+        recount_batch(workspace, may_end=False)
 
 
 def plan_recount(workspace: Workspace, at: datetime | None = None, after: int = 0) -> None:

@@ -69,6 +69,6 @@ def enforce_limits(job: Job, *, error: str | None = None) -> None:
     elif job.deadline and job.deadline <= timezone.now():
         reason = f"max_duration: the job has run for its limit of {limits.max_duration:g} seconds."
     elif error and limits.stop_on_error:
-        reason = f"stop_on_error: {error[:500]}"
+        reason = f"stop_on_error: {job.workspace.mask.cut(error, 500)}"
     if reason:
         stop(Actor.system(job.workspace), job, reason)

@@ -74,7 +74,9 @@ def _perform(work: Work) -> None:
         elif work.kind == WorkKind.RECUR:
             recurrences.run_occurrence(work)
         elif work.kind == WorkKind.RECOUNT:
-            if last := standing.recount_batch(work.workspace, work.arguments["after"]):
+            if last := standing.recount_batch(
+                work.workspace, work.arguments["after"], may_end=True
+            ):
                 standing.plan_recount(work.workspace, after=last)
             attempts.complete(work)
         else:

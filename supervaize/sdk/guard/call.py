@@ -12,6 +12,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.protocol.values import abridged
 from supervaize.sdk.client import asking, results, sync
 from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.results import ActionFailed, ApprovalResult, EditRefused, OutcomeUnknown
@@ -149,7 +150,7 @@ class GuardedCall:
         try:
             return self._callee.approved(arguments)
         except EditRefused as refusal:
-            reason = exact_json.escape_unstorable(refusal.message[:300])
+            reason = exact_json.escape_unstorable(abridged(refusal.message, 300))
             await self._account.refuse_edit(self._id, request.revision, reason)
             raise
 

@@ -7,6 +7,7 @@ from typing import Any
 from mcp import types
 
 from supervaize.protocol import exact_json
+from supervaize.protocol.values import abridged
 from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown
 from supervaize.sdk.mcp.exchange import FURTHER_INPUT, Exchange, text_block
 from supervaize.sdk.mcp.upstream import Reply, Upstream
@@ -128,4 +129,4 @@ def _is_success(reply: Reply) -> bool:
 
 
 def _storable(text: str) -> str:
-    return exact_json.escape_unstorable(text[:10_000])
+    return exact_json.escape_unstorable(abridged(text, 10_000))

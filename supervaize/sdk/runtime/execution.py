@@ -15,6 +15,7 @@ from supervaize.protocol.agents import Call, CallResult
 from supervaize.protocol.errors import SupervaizeError
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import MethodRole
+from supervaize.protocol.values import abridged
 from supervaize.sdk.client import sync
 from supervaize.sdk.client.wire import plain, write_json
 from supervaize.sdk.guard.signatures import signature_of
@@ -76,14 +77,14 @@ def _result_of(returned: Any, call: Call) -> CallResult:
         exact_json.check_item_size(exact_json.parse(write_json([returned]).decode()), "The result")
     except SupervaizeError:
         # The work is done, so a result that cannot be stored must not make it look failed.
-        returned = exact_json.escape_unstorable(repr(returned)[:10_000])
+        returned = exact_json.escape_unstorable(abridged(repr(returned), 10_000))
     return CallResult(result=plain(returned))
 
 
 def _failure(error: str, trace: str) -> CallResult:
     return CallResult(
-        error=exact_json.escape_unstorable(error[:10_000]),
-        traceback=exact_json.escape_unstorable(trace[-100_000:]),
+        error=exact_json.escape_unstorable(abridged(error, 10_000)),
+        traceback=exact_json.escape_unstorable(abridged(trace[::-1], 100_000)[::-1]),
     )
 
 

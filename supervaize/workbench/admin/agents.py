@@ -32,14 +32,15 @@ class ParameterForm(forms.Form):
         super().__init__(data)
         self._names = [parameter.name for parameter in agent.spec.parameters]
         self._secrets = agents.secret_parameter_names(agent)
-        stored = agents.parameter_values(agent)
+        self._mask = agent.workspace.mask
+        self._stored = stored = agents.parameter_values(agent)
         for parameter in agent.spec.parameters:
             name, note = parameter.name, parameter.description or ""
             field = self.fields[f"value:{name}"] = forms.CharField(
                 label=_("%s (required)") % name if parameter.is_required else name, required=False
             )
             if name not in self._secrets:
-                field.initial = stored.get(name)
+                field.initial = self._mask(stored.get(name))
             else:
                 field.widget = forms.PasswordInput({"autocomplete": "new-password"})
                 if name in stored:
@@ -51,7 +52,7 @@ class ParameterForm(forms.Form):
     def changes(self) -> dict[str, str | None]:
         typed = {name: self.cleaned_data[f"value:{name}"] for name in self._names}
         return {
-            name: value or None
+            name: self._mask.unmasked(value, self._stored.get(name)) or None
             for name, value in typed.items()
             if value or name not in self._secrets or self.cleaned_data.get(f"clear:{name}")
         }

@@ -18,13 +18,21 @@ from django.utils.translation import gettext_lazy as _
 from supervaize.protocol.errors import Invalid
 from supervaize.workbench import search, text, viewer
 from supervaize.workbench.templatetags.workbench import badge_label
+from supervaize.workspaces import written
 
 View = Callable[..., Any]
 _LAST_PAGE = 100_000
 
 
 def excerpt(value: object, length: int = 90) -> str:
-    return text.revealed(text.shortened(value, length))
+    return written.revealed(text.shortened(value, length))
+
+
+def _reach(request: HttpRequest, per_page: int) -> int:
+    """How many rows fill the pages up to this one, and show that there is a next."""
+    number = request.GET.get(PAGE_VAR, "")
+    page = int(number) if number.isdecimal() and len(number) < 10 else 1
+    return min(max(page, 1), _LAST_PAGE) * per_page + 1
 
 
 class _LookAheadPaginator(Paginator[Any]):
@@ -135,14 +143,12 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
             if field.name in ("status", "kind")
             for value, label in field.flatchoices
         ]
-        found = search.matching(term if self.search_fields else "", self.search_fields, labels)
-        return queryset.filter(found), False
+        query, most = term if self.search_fields else "", _reach(request, self.list_per_page)
+        return search.found(queryset, query, self.search_fields, labels, most=most), False
 
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *_: Any) -> Any:
-        number = request.GET.get(PAGE_VAR, "")
         paginator = _LookAheadPaginator(queryset, per_page)
-        page = int(number) if number.isdecimal() and len(number) < 10 else 1
-        paginator.reach = min(max(page, 1), _LAST_PAGE) * per_page + 1
+        paginator.reach = _reach(request, per_page)
         return paginator
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:

@@ -18,11 +18,11 @@ from django.utils.translation import gettext_lazy
 from approvals.actions.summary import summary
 from supervaize.protocol.values import format_decimal, format_time, read_time
 from supervaize.workbench import charts, markdown, tables, text
+from supervaize.workspaces import written
 
 register = template.Library()
 register.simple_tag(lambda: secrets.token_hex(16), name="submission_id")
-register.filter("shown", text.shown)
-register.filter("shortened", text.shortened)
+register.filter("shown", written.shown)
 register.filter("plainly", text.plainly)
 register.filter("summary", summary)
 register.filter("duration", charts.duration)
@@ -83,8 +83,13 @@ def badge_label(status: str) -> str:
 
 
 @register.filter
+def shortened(value: object, length: int) -> written.Written:
+    return written.Written(text.shortened(value, length))
+
+
+@register.filter
 def revealed(value: object) -> str:
-    return text.revealed(str(value))
+    return written.revealed(str(value))
 
 
 @register.filter

@@ -10,6 +10,7 @@ from approvals.actions.tree import Tree
 from approvals.models import Policy
 from approvals.policies.arguments import Arguments
 from approvals.policies.budgets import ReplayLedger
+from approvals.policies.checking import faults_of
 from approvals.policies.matching import Policies, Proposal
 from approvals.policies.verdicts import judge
 from supervaize.protocol.policies import PolicyRule
@@ -55,6 +56,7 @@ def test_so_are_the_trial_and_the_request(bot, manager):
     random, effects = Random(2), set()
     for number in range(20):
         rules = {f"{name}-{number}": rule for name, rule in some_policies(random).items()}
+        rules = {name: rule for name, rule in rules.items() if not faults_of(PolicyRule.read(rule))}
         assert manager.put("/v1/policies", {"policies": rules, "remove_others": True}).ok
         model = Model(rules)
         for facts, keys in (some_situation(random) for _ in range(5)):

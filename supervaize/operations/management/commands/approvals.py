@@ -21,7 +21,9 @@ class Command(CommandGroup):
         found = ApprovalRequest.objects.filter(**self.scope(slug), is_latest=True).order_by("pk")
         found = found.filter(status=status) if status else found
         rows = [
-            {"workspace": request.workspace.slug, **records.request_record(request)}
+            request.workspace.mask.record(
+                {"workspace": request.workspace.slug, **records.request_record(request)}
+            )
             for request in records.for_records(found).select_related("workspace")
         ]
         if not as_json:

@@ -80,7 +80,9 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
         fields = form.answers() if method.fields or not like else like.fields
         # A repeat of this post must name the job as the first did.
         started = agent.jobs.filter(job_id=job_id).first()
-        unnamed = f"{agent.name[:200]} {timezone.localtime():%Y-%m-%d %H:%M}"
+        unnamed = (
+            f"{agent.workspace.mask.cut(agent.name, 200)} {timezone.localtime():%Y-%m-%d %H:%M}"
+        )
         name = form.cleaned_data["name"] or (started.name if started else unnamed)
         new = StartJob.read(
             {"job_id": job_id, "name": name, "fields": fields, "job_instructions": limits.given()}

@@ -20,6 +20,7 @@ from supervaize.protocol import limits
 from supervaize.protocol.policies import LISTING, ON_TEXT, ORDERING, Condition, Over
 from supervaize.protocol.values import ORDINARY_NUMBER, format_decimal, format_number
 from supervaize.workbench.inputs import NumberField, offer, suggesting, ticks
+from supervaize.workspaces.masking import masked
 
 PLAIN, COUNT = "plain", "count"
 _CURRENCIES = sorted(
@@ -248,4 +249,4 @@ def _values_shown(condition: Condition) -> list[dict[str, str]]:
         shown = condition.wanted[0]
     is_number = condition.operator not in ON_TEXT and all(map(_NUMBER.fullmatch, condition.wanted))
     # An input drops line breaks, and would then seem to have been changed.
-    return [{"value": re.sub("[\r\n]", "", shown), "currency": PLAIN if is_number else ""}]
+    return [{"value": re.sub("[\r\n]", "", masked(shown)), "currency": PLAIN if is_number else ""}]

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals import inboxes
+from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
 from supervaize.operations.approvals import cover, standing
 from supervaize.protocol.errors import Forbidden, Invalid
@@ -84,7 +85,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
             )
             messages.warning(request, words % count)
         waiting = inboxes.waiting_for(people.by_id[member.pk], people, open_requests(actor))
-        if count := waiting.filter(earlier_members_only=True, created_at__lt=by.created_at).count():
+        if count := waiting.filter(ApprovalRequest.closed_to_newcomer(by.created_at)).count():
             words = _(
                 "%(by)s joined after %(count)d waiting request(s) were asked, "
                 "so cannot vote on those."

@@ -87,13 +87,13 @@ def show(request: HttpRequest) -> HttpResponse:
     listed = open_requests(actor) if everyone else mine
     if filters.errors:
         listed = listed.none()
-    listed = listed.filter(search.matching(wanted.get("q", ""), _SEARCHED))
     if wanted.get("kind"):
         listed = listed.filter(kind=wanted["kind"])
     if wanted.get("agent"):
         listed = listed.filter(agent__slug=wanted["agent"])
     number = wanted.get("page") or 1
     most = max(_MOST_COUNTED, number * _PAGE)
+    listed = search.found(listed, wanted.get("q", ""), _SEARCHED, most=most + 1)
     total = listed[: most + 1].count()
     # A last page that has emptied gives way to the one before.
     number = max(min(number, math.ceil(total / _PAGE)), 1)

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals import requirements
+from approvals.eligibility import bar_to
 from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
 from supervaize.db import transactions
@@ -85,9 +86,8 @@ class ReassignForm(forms.Form):
             if not item.met
         ]
         self.initial["requirement"] = unmet[0][0] if unmet else None
-        causes = (
-            (one.username, reassigning.cannot_vote(asked, one)) for one in people if one.may_decide
-        )
+        bars = ((one.username, bar_to(asked, one)) for one in people if one.may_decide)
+        causes = ((name, bar and bar.about_them) for name, bar in bars)
         offer(self, "requirement", unmet)
         offer(self, "teams", [(name, name) for name in people.teams.values()])
         offer(
@@ -122,9 +122,9 @@ def reassign(request: HttpRequest, pk: int) -> HttpResponse:
         except Forbidden as error:
             raise Invalid.at("users", error.message) from None
         messages.success(request, _("It is reassigned."))
-        for person in people.named_by(requirements.listed(changed)[typed["requirement"]]):
-            if person.may_decide and (cause := reassigning.cannot_vote(asked, person)):
-                messages.warning(request, f"{person.username} {cause}, so cannot vote.")
+        named = people.named_by(requirements.listed(changed)[typed["requirement"]])
+        for warning in reassigning.unable_to_vote(asked, (one for one in named if one.may_decide)):
+            messages.warning(request, warning)
         return redirect(asked)
 
     intro = _(

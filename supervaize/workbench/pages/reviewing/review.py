@@ -6,7 +6,6 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
-from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from approvals import files, inboxes
@@ -31,6 +30,8 @@ from supervaize.workbench.pages.reviewing import deciders, inbox
 from supervaize.workbench.pages.reviewing.request_details import Details, answers_tree
 from supervaize.workbench.pages.reviewing.review_form import ReviewForm, answers_so_far
 from supervaize.workbench.responses import is_poll, page, posted
+from supervaize.workbench.text import shortened
+from supervaize.workspaces import written
 from supervaize.workspaces.access import Actor
 
 _STEPS_BEFORE = 8
@@ -139,7 +140,7 @@ def _go_on(
             if is_passed_on
             else _("Not sent with the rejection: %s")
         )
-        messages.warning(request, said % Truncator("; ".join(typed)).chars(1000))
+        messages.warning(request, said % shortened("; ".join(typed), 1000))
     return redirect(_next_for(actor, me, people_of(actor.workspace), decided) or "admin:index")
 
 
@@ -233,7 +234,7 @@ def _next_for(
 
 
 def _what_happened(decided: ApprovalRequest) -> str:
-    title = text.revealed(text.shortened(decided.title, 80))
+    title = written.revealed(text.shortened(decided.title, 80))
     if decided.is_pending:
         return _("Your vote is counted, and more are needed: %s") % title
     if decided.status == RequestStatus.APPROVED and decided.is_edited:
