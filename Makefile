@@ -7,11 +7,12 @@ AGENTFIELD_VERSION := 0.1.144
 # The Supervaizer SDK needs Python 3.12 or later.
 COMPAT_PYTHON ?= python3.12
 NEWEST_PYTHON ?= python3.14
+NEWEST_DJANGO := 6.1.4
 
 # Each test process would otherwise compile, and pytest rewrite, the same code again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-compat test-faults test-faults-long test-frameworks test-install lint bench screenshots
+.PHONY: demo test test-slow test-compat test-faults test-faults-long test-frameworks test-install test-newest lint bench screenshots
 
 demo: .venv/installed
 	@$(BIN)/supervaize demo --port $(PORT)
@@ -33,6 +34,9 @@ test-faults-long: .venv/installed-dev
 
 test-frameworks: .venv/installed-dev .cache/node/installed
 	$(BIN)/pytest -q -m frameworks -n3 tests/frameworks
+
+test-newest: .cache/newest/installed
+	.cache/newest/bin/python -m tests.both_databases quick
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest -q -m install tests/packaging
@@ -64,7 +68,8 @@ $(BIN)/python:
 
 .cache/newest/installed: pyproject.toml constraints.txt
 	$(NEWEST_PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	sed 's/^Django==.*/Django==$(NEWEST_DJANGO)/' constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -c $(@D)/constraints.txt -e '.[dev]'
 	@touch $@
 
 .cache/node/installed: tests/frameworks/package.json

@@ -50,7 +50,7 @@ def ask_of_step(update: CaseNodeUpdate) -> Ask:
 
 
 def fingerprint(ask: Ask) -> str:
-    return exact_json.fingerprint(ask.as_json(omit=_NOT_CONTENT + _EXPIRY))
+    return exact_json.fingerprint(ask.as_json(omit=_NOT_CONTENT + _EXPIRY, defaults=False))
 
 
 def build_request(

@@ -92,10 +92,6 @@ def require_comment(request: ApprovalRequest, status: RequestStatus, feedback: s
         raise Invalid.at("feedback", "This decision needs a comment. Give your reason.")
 
 
-def option_means_no(request: ApprovalRequest, chosen: Any) -> bool:
-    return reads_as_no(chosen) or reads_as_no(_label_of(request, chosen))
-
-
 def _label_of(request: ApprovalRequest, chosen: Any) -> Any:
     offered = (
         pair for spec in asked_fields(request) if spec.choices for pair in spec.labelled_choices()
@@ -147,7 +143,8 @@ def _decision_with_option(
     """The decision on a pause with options. Only a plain yes or no can stand for one."""
     (spec,) = asked_fields(request)
     chosen = read_answers([spec], given, enforce_required=False).get("value")
-    label, means_no = _label_of(request, chosen), option_means_no(request, chosen)
+    label = _label_of(request, chosen)
+    means_no = reads_as_no(chosen) or reads_as_no(label)
     if decision == RequestStatus.APPROVED and means_no:
         raise Invalid.at("value", "This choice means no. Reject instead, or choose another.")
     if decision in (None, RequestStatus.ANSWERED) and (means_no or reads_as_yes(label)):

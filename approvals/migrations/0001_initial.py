@@ -2,7 +2,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import supervaize.workspaces.fields
+import supervaize.db.fields
 
 
 class Migration(migrations.Migration):
@@ -36,20 +36,20 @@ class Migration(migrations.Migration):
                 ),
                 ("title", models.TextField()),
                 ("description", models.TextField(blank=True)),
-                ("payload", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("form", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("terms", supervaize.workspaces.fields.ExactJSONField(default=dict)),
+                ("payload", supervaize.db.fields.ExactJSONField(null=True)),
+                ("form", supervaize.db.fields.ExactJSONField(null=True)),
+                ("terms", supervaize.db.fields.ExactJSONField(default=dict)),
                 ("owner_user_id", models.CharField(blank=True, max_length=200)),
                 ("owner_tenant_id", models.CharField(blank=True, max_length=200)),
                 ("conversation_id", models.CharField(blank=True, max_length=200)),
                 ("answer_by_call", models.BooleanField(default=False)),
                 ("action_name", models.CharField(blank=True, max_length=200)),
-                ("proposed_arguments", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("arguments", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("proposed_arguments", supervaize.db.fields.ExactJSONField(null=True)),
+                ("arguments", supervaize.db.fields.ExactJSONField(null=True)),
                 ("revision", models.PositiveIntegerField(default=1)),
-                ("requirements", supervaize.workspaces.fields.ExactJSONField(default=list)),
-                ("policies", supervaize.workspaces.fields.ExactJSONField(default=list)),
-                ("barred", supervaize.workspaces.fields.ExactJSONField(default=list)),
+                ("requirements", supervaize.db.fields.ExactJSONField(default=list)),
+                ("policies", supervaize.db.fields.ExactJSONField(default=list)),
+                ("barred", supervaize.db.fields.ExactJSONField(default=list)),
                 ("earlier_members_only", models.BooleanField(default=False)),
                 (
                     "status",
@@ -68,8 +68,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("feedback", models.TextField(blank=True)),
-                ("fields", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("decided_by", supervaize.workspaces.fields.ExactJSONField(default=list)),
+                ("fields", supervaize.db.fields.ExactJSONField(null=True)),
+                ("decided_by", supervaize.db.fields.ExactJSONField(default=list)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField()),
                 ("decided_at", models.DateTimeField(null=True)),
@@ -190,7 +190,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=200)),
-                ("definition", supervaize.workspaces.fields.ExactJSONField()),
+                ("definition", supervaize.db.fields.ExactJSONField()),
                 ("revision", models.PositiveIntegerField(default=1)),
                 (
                     "workspace",
@@ -220,7 +220,7 @@ class Migration(migrations.Migration):
                 ("attempt", models.CharField(max_length=200)),
                 ("redeemed_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("outcome_status", models.CharField(blank=True, max_length=20)),
-                ("outcome_result", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("outcome_result", supervaize.db.fields.ExactJSONField(null=True)),
                 ("outcome_at", models.DateTimeField(null=True)),
                 ("settled_by", models.CharField(blank=True, max_length=200)),
                 (
@@ -270,8 +270,8 @@ class Migration(migrations.Migration):
                 ),
                 ("revision", models.PositiveIntegerField()),
                 ("feedback", models.TextField(blank=True)),
-                ("fields", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("arguments", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("fields", supervaize.db.fields.ExactJSONField(null=True)),
+                ("arguments", supervaize.db.fields.ExactJSONField(null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "request",

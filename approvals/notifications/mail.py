@@ -17,9 +17,9 @@ def send(message_id: str, address: str, subject: str, body: str) -> None:
         raise Undelivered("No mail server is set. Set SUPERVAIZE_EMAIL_URL.", permanent=True)
     # A stable id lets the reader's mailbox drop a repeat.
     headers = {"Message-ID": f"<{message_id}@supervaize>", "Auto-Submitted": "auto-generated"}
-    backend = _Backend(**settings.SUPERVAIZE_SMTP)
+    backend = _Backend(alias="default", **settings.SUPERVAIZE_SMTP)
     try:
-        EmailMessage(subject, body, to=[address], headers=headers, connection=backend).send()
+        backend.send_messages([EmailMessage(subject, body, to=[address], headers=headers)])
     except smtplib.SMTPRecipientsRefused as error:
         ((code, reason),) = error.recipients.values()
         cause = f"The mail server refused this address: {code} {reason.decode(errors='replace')}"

@@ -102,12 +102,8 @@ def requirements_of(policy: Policy, people: People) -> list[Requirement]:
 
 
 def was_applied(policy: Policy, request: ApprovalRequest) -> bool:
-    # A request from 0.1.0 knows its policies by name alone.
-    return any(
-        (one["name"], one["revision"], one.get("policy_id", policy.pk))
-        == (policy.name, policy.revision, policy.pk)
-        for one in request.policies
-    )
+    applied = ((one["name"], one["revision"]) for one in request.policies)
+    return (policy.name, policy.revision) in applied
 
 
 def _note(request: ApprovalRequest, verdict: Verdict, added: list[Match]) -> None:

@@ -4,7 +4,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import supervaize.workspaces.fields
+import supervaize.db.fields
 
 
 class Migration(migrations.Migration):
@@ -41,7 +41,7 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
-                ("declaration", supervaize.workspaces.fields.ExactJSONField(default=dict)),
+                ("declaration", supervaize.db.fields.ExactJSONField(default=dict)),
                 ("encrypted_parameters", models.TextField(blank=True)),
                 ("encrypted_webhook_secret", models.TextField(blank=True)),
                 ("last_seen_at", models.DateTimeField(null=True)),
@@ -87,15 +87,15 @@ class Migration(migrations.Migration):
                 ),
                 ("reported_status", models.CharField(blank=True, max_length=20)),
                 ("message", models.TextField(blank=True)),
-                ("payload", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("payload", supervaize.db.fields.ExactJSONField(null=True)),
                 ("error_message", models.TextField(blank=True)),
                 ("error_traceback", models.TextField(blank=True)),
                 (
                     "total_cost",
-                    supervaize.workspaces.fields.ExactDecimalField(default=Decimal("0")),
+                    supervaize.db.fields.ExactDecimalField(default=Decimal("0")),
                 ),
-                ("fields", supervaize.workspaces.fields.ExactJSONField(null=True)),
-                ("job_instructions", supervaize.workspaces.fields.ExactJSONField(default=dict)),
+                ("fields", supervaize.db.fields.ExactJSONField(null=True)),
+                ("job_instructions", supervaize.db.fields.ExactJSONField(default=dict)),
                 ("requested_by", models.CharField(blank=True, max_length=200)),
                 ("started_by", models.CharField(blank=True, max_length=200)),
                 ("implicit", models.BooleanField(default=False)),
@@ -137,7 +137,7 @@ class Migration(migrations.Migration):
                 ("case_id", models.CharField(max_length=200)),
                 ("name", models.TextField()),
                 ("description", models.TextField(blank=True)),
-                ("metadata", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("metadata", supervaize.db.fields.ExactJSONField(null=True)),
                 (
                     "status",
                     models.CharField(
@@ -157,10 +157,10 @@ class Migration(migrations.Migration):
                 ("last_index", models.PositiveIntegerField(default=0)),
                 (
                     "steps_cost",
-                    supervaize.workspaces.fields.ExactDecimalField(default=Decimal("0")),
+                    supervaize.db.fields.ExactDecimalField(default=Decimal("0")),
                 ),
-                ("final_cost", supervaize.workspaces.fields.ExactDecimalField(null=True)),
-                ("case_result", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("final_cost", supervaize.db.fields.ExactDecimalField(null=True)),
+                ("case_result", supervaize.db.fields.ExactJSONField(null=True)),
                 ("implicit", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("closed_at", models.DateTimeField(null=True)),
@@ -195,8 +195,8 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.TextField(null=True)),
                 ("message", models.TextField(null=True)),
-                ("cost", supervaize.workspaces.fields.ExactDecimalField(default=Decimal("0"))),
-                ("payload", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("cost", supervaize.db.fields.ExactDecimalField(default=Decimal("0"))),
+                ("payload", supervaize.db.fields.ExactJSONField(null=True)),
                 ("is_final", models.BooleanField(default=False)),
                 ("error", models.TextField(null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -242,8 +242,8 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.TextField(null=True)),
                 ("message", models.TextField(null=True)),
-                ("cost", supervaize.workspaces.fields.ExactDecimalField(default=Decimal("0"))),
-                ("payload", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("cost", supervaize.db.fields.ExactDecimalField(default=Decimal("0"))),
+                ("payload", supervaize.db.fields.ExactJSONField(null=True)),
                 ("is_final", models.BooleanField(default=False)),
                 ("error", models.TextField(null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),

@@ -3,7 +3,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import scheduling.models
-import supervaize.workspaces.fields
+import supervaize.db.fields
 
 
 class Migration(migrations.Migration):
@@ -79,7 +79,7 @@ class Migration(migrations.Migration):
                 ),
                 ("method", models.CharField(blank=True, max_length=20)),
                 ("target", models.TextField(blank=True)),
-                ("arguments", supervaize.workspaces.fields.ExactJSONField(default=dict)),
+                ("arguments", supervaize.db.fields.ExactJSONField(default=dict)),
                 (
                     "status",
                     models.CharField(
@@ -104,10 +104,10 @@ class Migration(migrations.Migration):
                 ("worker", models.CharField(blank=True, max_length=200)),
                 ("attempts", models.PositiveIntegerField(default=0)),
                 ("reported_attempt", models.PositiveIntegerField(default=0)),
-                ("setbacks", supervaize.workspaces.fields.ExactJSONField(default=dict)),
-                ("memo", supervaize.workspaces.fields.ExactJSONField(default=dict)),
-                ("history", supervaize.workspaces.fields.ExactJSONField(default=list)),
-                ("result", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("setbacks", supervaize.db.fields.ExactJSONField(default=dict)),
+                ("memo", supervaize.db.fields.ExactJSONField(default=dict)),
+                ("history", supervaize.db.fields.ExactJSONField(default=list)),
+                ("result", supervaize.db.fields.ExactJSONField(null=True)),
                 ("error", models.TextField(blank=True)),
                 ("traceback", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),

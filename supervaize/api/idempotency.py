@@ -63,9 +63,7 @@ def once(
 
 
 def _stored_answer(receipt: Receipt, sent: Any) -> Any:
-    if receipt.packed is None:
-        return exact_json.loads(receipt.body)
-    return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed)), sent)
+    return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed or b"")), sent)
 
 
 def _store(receipt: Receipt, job_id: str, sent: Any, answer: Any, status: int) -> Answer:

@@ -1,11 +1,9 @@
 """Reading what other SDKs let through unchecked."""
 
-from collections.abc import Callable
 from typing import Any
 
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces.access import Actor
 
 
 def text_of(value: Any) -> str | None:
@@ -26,20 +24,12 @@ def objects_in(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def id_of(value: Any, name: str, stored: Callable[[str], bool]) -> str:
-    """Our id for one of theirs, which may be any text.
-
-    One that cannot be ours is replaced, always by the same. Version 0.1.0 also replaced one with a
-    slash, so that replacement stands if `stored` finds it.
-    """
+def id_of(value: Any, name: str) -> str:
+    """Our id for one of theirs. One that cannot be ours is replaced, always by the same."""
     text = text_of(value)
     if not text:
         raise Invalid.at(name, "This key is required.")
+    if len(text) <= limits.ID_LENGTH and text.isprintable():
+        return text
     readable = "".join(char if char.isprintable() and char != "/" else "_" for char in text[:150])
-    replacement = f"{readable}~{exact_json.fingerprint(text)[:16]}"
-    fits = len(text) <= limits.ID_LENGTH and text.isprintable()
-    return text if fits and not ("/" in text and stored(replacement)) else replacement
-
-
-def job_id_of(actor: Actor, value: Any, name: str) -> str:
-    return id_of(value, name, lambda job_id: actor.workspace.jobs.filter(job_id=job_id).exists())
+    return f"{readable}~{exact_json.fingerprint(text)[:16]}"

@@ -35,7 +35,7 @@ def route(method: str) -> Callable[[_View], _View]:
         @functools.wraps(view)
         def wrapped(request: HttpRequest, **arguments: Any) -> HttpResponse:
             try:
-                # The routes' own text is released, so their segments are unescaped here.
+                # These routes have no converter that would unescape an id's slash.
                 named = {key: unquote(text) for key, text in arguments.items()}
                 answer = transactions.retried(lambda: view(request, **named))
             except Exception as raised:  # noqa: BLE001 - as_api_error logs what it does not know

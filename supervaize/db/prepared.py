@@ -154,7 +154,7 @@ def _values_of(rows: Sequence[models.Model], fields: Sequence[Any]) -> list[Any]
     link = connections[DEFAULT_DB_ALIAS]
     return [
         value
-        if (value := getattr(row, field.attname)) is None or _is_as_stored(type(field), type(value))
+        if (value := getattr(row, field.attname)) is None or _stored_as_is(field) is type(value)
         else field.get_db_prep_save(value, link)
         for row in rows
         for field in fields
@@ -162,8 +162,9 @@ def _values_of(rows: Sequence[models.Model], fields: Sequence[Any]) -> list[Any]
 
 
 @cache
-def _is_as_stored(field: type, value: type) -> bool:
-    return any(issubclass(field, kind) and value is plain for kind, plain in _STORED_AS_IS.items())
+def _stored_as_is(field: Any) -> type | None:
+    """The type of the values that this field would pass to the database unchanged."""
+    return next((plain for kind, plain in _STORED_AS_IS.items() if isinstance(field, kind)), None)
 
 
 def _plain(fields: list[Any]) -> list[Any]:

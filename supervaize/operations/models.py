@@ -14,9 +14,8 @@ class Receipt(models.Model):
     # A receipt is kept while this job is open, since a replay may come years later.
     job_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     status = models.PositiveSmallIntegerField(default=0)
-    # The answer as `api.idempotency` packs it, or else as JSON in `body`.
+    # The answer, as `api.idempotency` packs it. A receipt with none is never pruned.
     packed = models.BinaryField(null=True)
-    body = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -11,6 +11,14 @@ from supervaize.protocol.errors import Invalid
 from supervaize.protocol.values import format_decimal, format_time
 
 _REPORTED_ERRORS = 20
+# Stored fingerprints cover these even at their defaults. Never add to them.
+_FINGERPRINTED_DEFAULTS = (
+    "Action.arguments",
+    "CaseNodeUpdate.is_final",
+    "JobInstructions.stop_on_error",
+    "Reviewers.teams",
+    "Reviewers.users",
+)
 _PLAINER = {
     "extra_forbidden": "Unknown key. Check its spelling.",
     "missing": "This key is required.",
@@ -36,13 +44,21 @@ class Message(BaseModel):
                 faults.setdefault(_path(at, fault["loc"], data), []).append(cause)
             raise Invalid.of(faults) from None
 
-    def as_json(self, *, omit: Sequence[str] = ()) -> dict[str, Any]:
-        """The keys that hold a value, with free-form JSON left untouched."""
+    def as_json(self, *, omit: Sequence[str] = (), defaults: bool = True) -> dict[str, Any]:
+        """The keys that hold a value, with free-form JSON left untouched.
+
+        A stored fingerprint is made without `defaults`, so that a new key leaves it the same.
+        """
         return {
-            key: _plain(value)
+            key: _plain(value, defaults)
             for key, value in vars(self).items()
-            if value is not None and key not in omit
+            if value is not None and key not in omit and (defaults or self._is_said(key, value))
         }
+
+    @classmethod
+    def _is_said(cls, key: str, value: Any) -> bool:
+        default = cls.model_fields[key].get_default(call_default_factory=True)
+        return bool(value != default) or f"{cls.__name__}.{key}" in _FINGERPRINTED_DEFAULTS
 
 
 class Document(BaseModel):
@@ -51,17 +67,17 @@ class Document(BaseModel):
     model_config = ConfigDict(extra="ignore")
 
 
-def _plain(value: Any, *, top: bool = True) -> Any:
+def _plain(value: Any, defaults: bool, *, top: bool = True) -> Any:
     if isinstance(value, Message):
-        return value.as_json()
+        return value.as_json(defaults=defaults)
     if isinstance(value, datetime):
         return format_time(value)
     if isinstance(value, Decimal) and top:
         return format_decimal(value)
     if isinstance(value, list):
-        return [_plain(item, top=False) for item in value]
+        return [_plain(item, defaults, top=False) for item in value]
     if isinstance(value, dict) and any(isinstance(item, Message) for item in value.values()):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, defaults) for key, item in value.items()}
     return value
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from supervaize.db import availability
-from supervaize.protocol.errors import SupervaizeError
+from supervaize.protocol.errors import Invalid, SupervaizeError
 from supervaize.workbench import addresses, drafts, viewer
 from supervaize.workbench.logins import sessions
 from supervaize.workspaces import masking
@@ -67,12 +67,10 @@ class PageMiddleware:
         if addresses.slug_in(request.path_info):
             is_member = viewer.addressed_membership(request)
             return None if is_member else _refusal(request, viewer.no_member())
+        if request.method == "POST" and len(viewer.memberships_of(request)) > 1:
+            return _refusal(request, Invalid(_("This form names no workspace. Open it again.")))
         slugs = [item.workspace.slug for item in viewer.memberships_of(request)]
-        # A form that 0.1.0 drew names its workspace in a field.
-        named = request.POST.get("in_workspace")
-        if named and named not in slugs:
-            return _refusal(request, viewer.no_member())
-        return addresses.redirect_into(request, named or slugs[0]) if slugs else None
+        return addresses.redirect_into(request, slugs[0]) if slugs else None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, addresses.WrongWorkspace):

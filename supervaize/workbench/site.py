@@ -5,7 +5,6 @@ from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, include, path, re_path, reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
-from django.views.generic import RedirectView
 
 from supervaize.workbench import addresses, viewer
 from supervaize.workbench.logins import passwords
@@ -82,7 +81,6 @@ class WorkbenchSite(AdminSite):
                 path(f"{name.replace('_', '/')}/", self.admin_view(view), name=name)
                 for name, view in own.items()
             ),
-            path("switch/", RedirectView.as_view(pattern_name="admin:index")),
             *self._stock_routes(_STOCK_PAGES),
             *(route for route in super().get_urls() if isinstance(route, URLResolver)),
         ]

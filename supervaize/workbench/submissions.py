@@ -24,7 +24,7 @@ def once(request: HttpRequest, actor: Actor, state: State | None = None) -> Iter
         if "submission" in request.POST:
             digest = exact_json.fingerprint([actor.label, request.path, dict(request.POST.lists())])
             _receipt, is_new = Receipt.objects.get_or_create(
-                digest=digest, defaults={"workspace": actor.workspace, "body": "{}"}
+                digest=digest, defaults={"workspace": actor.workspace, "packed": b""}
             )
             if not is_new:
                 raise Conflict(_("This form was sent already, and has been carried out once."))

@@ -40,6 +40,6 @@ def test_a_slash_and_its_escape_are_different_ids(bot):
     assert "%2F" in bot.get("/v1/approvals/a/b").message
 
 
-def test_another_sdks_id_keeps_its_slash_unless_an_earlier_release_replaced_it():
-    assert lenient_json.id_of("INV/1", "id", lambda _: False) == "INV/1"
-    assert lenient_json.id_of("INV/1", "id", lambda _: True).startswith("INV_1~")
+def test_another_sdks_id_keeps_its_slash():
+    assert lenient_json.id_of("INV/1", "id") == "INV/1"
+    assert lenient_json.id_of("INV/1\n", "id").startswith("INV_1_~")

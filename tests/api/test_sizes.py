@@ -37,15 +37,6 @@ def test_a_receipt_does_not_copy_its_steps(bot, count):
     assert len(Receipt.objects.get().packed) < 500 + 20 * (count or 0)
 
 
-def test_a_receipt_from_0_1_0_still_answers(bot):
-    first = bot.post("/v1/jobs", headers={"Idempotency-Key": "k"})
-    Receipt.objects.update(packed=None, body='{"job_id":"kept"}')
-    assert (first.status, bot.post("/v1/jobs", headers={"Idempotency-Key": "k"}).body) == (
-        201,
-        {"job_id": "kept"},
-    )
-
-
 def test_a_reference_that_is_used_often_is_not_copied(bot, review):
     description = f"{'[a] ' * 3000}\n\n[a]: https://example.com/{'x' * 12_000}"
     assert len(review(bot.ask(description=description)).markup) < 100_000

@@ -263,6 +263,8 @@ def test_each_result_after_a_stop_is_kept(node, manager):
 def test_an_option_that_0_1_left_pending_is_read_by_its_label(tenant, node, reviewer):
     assert node.pause(node.execute(), options=[["a", "Approve"], ["b", "Reject"]]).ok
     tenant.workspace.requests.update(kind="clarification")
+    migration = importlib.import_module("supervaize.compat.migrations.0003_pauses_are_approvals")
+    migration.make_approvals(apps, None)
     assert reviewer.decide(R, fields={"value": "b"}).ok
     tenant.run_due_work("call")
     assert node.callbacks()[0]["decision"] == "rejected"

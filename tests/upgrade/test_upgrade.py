@@ -2,19 +2,24 @@
 
 import json
 import sqlite3
+import zlib
 from contextlib import closing
 from importlib import import_module
 
 import pytest
 from django.apps import apps
 from django.db import connection
+from pydantic import create_model
 from standardwebhooks import Webhook
 
-from approvals import inboxes
+from approvals import building, inboxes
+from approvals.models import ApprovalRequest
 from approvals.people import people_of
 from scheduling.models import Work, WorkKind
 from supervaize.operations.approvals import redeeming
+from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Ask
 from supervaize.workspaces import keys, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format, trail
@@ -68,6 +73,27 @@ def facts(request, db, release, tmp_path, settings, time_machine, travel, receiv
     time_machine.move_to(facts["frozen_at"], tick=True)
     load(request.param, read(f"{request.param}.sql"), tmp_path)
     return facts
+
+
+@each_release
+def test_what_it_stored_can_be_repeated_even_with_a_new_key(facts):
+    said = {"remind_after_hours": 1, "escalate": {"after_hours": 1, "teams": ["finance"]}}
+    asked = {
+        "half": {"action": refund("2000"), "editable": ["amount"]},
+        "late": {"expires_in_hours": 3, "reviewers": {"users": ["manager"]}, **said},
+    }
+    bot = Api(in_process, facts["keys"]["bot"])
+    grown = create_model("Ask", __base__=Ask, urgent=(bool, False))
+    for name, body in asked.items():
+        assert bot.post("/v1/approvals", {"approval_request_id": name, **body}).status == 200
+        stored = ApprovalRequest.objects.get(approval_request_id=name).fingerprint
+        assert building.fingerprint(grown.read(body)) == stored
+        assert building.fingerprint(grown.read({**body, "urgent": True})) != stored
+    job = {"job_id": "busy", "job_instructions": {"max_duration": 30 * 86_400}}
+    assert bot.post("/v1/jobs", job).status == 200
+    (receipt,) = Receipt.objects.filter(job_id="busy")
+    steps = exact_json.loads(zlib.decompress(receipt.packed))
+    assert [step["record"]["index"] for step in steps] == [1, 2, 3]
 
 
 @each_release

@@ -5,6 +5,7 @@ import re
 import pytest
 from django.test import Client
 
+from approvals.models import Channel
 from supervaize.workspaces import members
 from tests.support.pages import LISTS, Page, words
 from tests.support.tenant import Tenant, browser_of
@@ -41,14 +42,12 @@ def test_every_link_and_form_names_the_workspace(beta, manager):
         }, address
 
 
-def test_an_old_address_keeps_its_query_and_an_old_form_its_workspace(beta, manager):
+def test_an_old_address_keeps_its_query_and_a_form_is_never_sent_to_a_guess(beta, manager):
     browser = browser_of(manager, Client)
     assert browser.get("/admin/cases/job/?q=a%20b").url == "/admin/w/acme/cases/job/?q=a%20b"
-    typed = {"name": "Mail", "address": "a@example.com", "in_workspace": "beta"}
-    browser.post("/admin/approvals/channel/add/", typed, follow=True)
-    assert [channel.name for channel in beta.workspace.channels.all()] == ["Mail"]
-    switched = browser.post("/admin/switch/", {"in_workspace": "beta"}, follow=True)
-    assert switched.redirect_chain[-1][0] == "/admin/w/beta/"
+    typed = {"name": "Mail", "address": "a@example.com"}
+    assert browser.post("/admin/approvals/channel/add/", typed, follow=True).status_code == 400
+    assert not Channel.objects.exists()
 
 
 def test_an_address_tells_an_outsider_nothing(tenant, reviewer):

@@ -51,7 +51,7 @@ def test_another_workspace_finds_nothing(tenant):
     pending = tenant.workspace.requests.pending().first()
     ticked = {"selected": f"{pending.pk}:1", "decision": "rejected", "confirmed": ""}
     browser.post(url("bulk"), ticked)
-    assert browser.post(url("bulk"), {**ticked, "in_workspace": "acme"}).status_code == 404
+    assert browser.post("/admin/w/acme/bulk/", ticked).status_code == 404
     pending.refresh_from_db()
     assert pending.is_pending
 

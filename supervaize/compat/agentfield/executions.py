@@ -110,7 +110,7 @@ def lock(actor: Actor, their_id: Any, node: Any = None) -> Execution:
     With `node`, one that was called on that node directly is created.
     """
     actor.require_agent("report on an execution")
-    job_id = lenient_json.job_id_of(actor, their_id, "execution_id")
+    job_id = lenient_json.id_of(their_id, "execution_id")
     slug = actor.own_agent_slug(str(node)) if node else None
     try:
         job, is_direct = deadlines.lock_job(actor, job_id), False

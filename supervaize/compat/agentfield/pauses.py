@@ -4,8 +4,7 @@ from typing import Any
 
 from django.db.models import F
 
-from approvals.decisions import option_means_no
-from approvals.models import ApprovalRequest, RequestQuerySet
+from approvals.models import ApprovalRequest
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
@@ -23,9 +22,8 @@ from supervaize.protocol.statuses import ENDED, MethodRole, RequestKind, Request
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
 
-# Their agents know four endings, and pass any other word on unchecked. Only a pause with options
-# from 0.1.0 can be answered.
-_THEIR_DECISION = {"cancelled": "rejected", "answered": "approved"}
+# Their agents know four endings, and pass any other word on unchecked.
+_THEIR_DECISION = {"cancelled": "rejected"}
 
 
 def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
@@ -102,29 +100,22 @@ def process_of(job: Job) -> str:
 
 
 def response_of(request: ApprovalRequest, answer: handover.Answer) -> dict[str, Any]:
-    decision, fields = _THEIR_DECISION.get(answer.status, answer.status), request.fields or {}
-    if answer.agrees and option_means_no(request, fields.get("value")):
-        decision = RequestStatus.REJECTED
     stands = answer.status == request.status
     return {
-        "decision": decision,
+        "decision": _THEIR_DECISION.get(answer.status, answer.status),
         "feedback": answer.feedback,
-        "fields": fields if stands else {},
+        "fields": (request.fields or {}) if stands else {},
         "decided_by": request.decided_by if stands else [],
     }
 
 
 def _our_id(actor: Actor, node: str, their_id: str) -> str:
     """The request id for a node's own, which need be unique only within that node."""
-
-    def rounds(request_id: str) -> RequestQuerySet:
-        return actor.workspace.requests.filter(approval_request_id=request_id)
-
-    def ours(text: str) -> str:
-        return lenient_json.id_of(text, "approval_request_id", lambda name: rounds(name).exists())
-
-    is_taken = rounds(ours(their_id)).exclude(agent__slug=node).exists()
-    return ours(f"{node}:{their_id}" if is_taken else their_id)
+    plain = lenient_json.id_of(their_id, "approval_request_id")
+    others = actor.workspace.requests.exclude(agent__slug=node)
+    if others.filter(approval_request_id=plain).exists():
+        return lenient_json.id_of(f"{node}:{their_id}", "approval_request_id")
+    return plain
 
 
 def _free_request_id(actor: Actor, request_id: str, execution_id: str) -> None:

@@ -90,7 +90,7 @@ def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
 
     Case events name no agent, so under a key for several, a job event may correct our guess.
     """
-    job_id = lenient_json.job_id_of(actor, their_id, "job")
+    job_id = lenient_json.id_of(their_id, "job")
     served = actor.workspace.agents.filter(slug__in=actor.agent_slugs)
     named = served.filter(name=str(agent_name)).first() if agent_name else None
     with suppress(NotFound):
@@ -108,9 +108,7 @@ def _job(actor: Actor, their_id: Any, agent_name: Any = None) -> Job:
 
 
 def _case(actor: Actor, job: Job, their_id: Any, details: dict[str, Any]) -> Case:
-    case_id = lenient_json.id_of(
-        their_id, "case", lambda name: job.cases.filter(case_id=name).exists()
-    )
+    case_id = lenient_json.id_of(their_id, "case")
     if known := job.cases.filter(case_id=case_id).first():
         return known
     _reopen_for_new_work(job)

@@ -60,7 +60,7 @@ def prune(cutoff: datetime) -> int:
     jobs = Job.objects.filter(workspace=OuterRef("workspace"), job_id=OuterRef("job_id"))
     old = min(cutoff, timezone.now() - _RECEIPT_MINIMUM)
     # One with no answer stands for a signed message, which could be sent again at any time.
-    _delete(Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(body="", packed=None))
+    _delete(Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(packed=None))
     _delete(Work.objects.filter(job=None, finished_at__lt=cutoff))
     _delete(Occurrence.objects.filter(job=None, due_at__lt=cutoff))
     _prune_files(old)

@@ -62,7 +62,7 @@ def require_parameters(agent: Agent) -> None:
 
 def _store(agent: Agent, new: NewJob | StartJob, **columns: Any) -> tuple[Job, bool]:
     instructions, now = new.job_instructions, timezone.now()
-    content = new.as_json(omit=("job_id", "agent", "fields"))
+    content = new.as_json(omit=("job_id", "agent", "fields"), defaults=False)
     fingerprint = exact_json.fingerprint([agent.slug, content, columns.get("fields")])
     duration = instructions.max_duration if instructions else None
     columns = {

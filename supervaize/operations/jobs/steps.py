@@ -73,7 +73,7 @@ class _Writer:
                 self._remember(step)
 
     def write(self, update: CaseNodeUpdate) -> Step:
-        content = update.as_json(omit=_NOT_CONTENT)
+        content = update.as_json(omit=_NOT_CONTENT, defaults=False)
         exact_json.check_item_size(content, "This step")
         if update.upsert:
             return self._patch(update, exact_json.fingerprint(content))

@@ -3,7 +3,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import supervaize.workspaces.fields
+import supervaize.db.fields
 
 
 class Migration(migrations.Migration):
@@ -171,7 +171,7 @@ class Migration(migrations.Migration):
                 ("actor", models.TextField()),
                 ("event", models.CharField(max_length=50)),
                 ("subject", models.TextField()),
-                ("details", supervaize.workspaces.fields.ExactJSONField()),
+                ("details", supervaize.db.fields.ExactJSONField()),
                 ("previous_hash", models.CharField(max_length=64)),
                 ("hash", models.CharField(max_length=64)),
                 (
@@ -195,7 +195,7 @@ class Migration(migrations.Migration):
                 ),
                 ("prefix", models.CharField(max_length=20, unique=True)),
                 ("digest", models.CharField(max_length=64, unique=True)),
-                ("agent_slugs", supervaize.workspaces.fields.ExactJSONField(null=True)),
+                ("agent_slugs", supervaize.db.fields.ExactJSONField(null=True)),
                 ("answer_for_users", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("revoked_at", models.DateTimeField(null=True)),
