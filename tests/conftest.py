@@ -21,10 +21,13 @@ _SLOW = {"chromium", "own_site", "run"}
 _SLOW_PATHS = (
     "tests/api/test_sizes.py",
     "tests/compat/",
+    "tests/operations/approvals/test_absences.py",
+    "tests/operations/jobs/test_recurrences.py",
     "tests/scheduling/test_methods.py",
+    "tests/sdk/test_guarded_schema.py",
     "tests/sdk/test_guarded_types.py",
     "tests/slack/",
-    "tests/upgrade/test_upgrade.py::test_its_data_opens",
+    "tests/upgrade/test_upgrade.py",
     "tests/workbench/logins/",
     "tests/workbench/test_every_page.py",
     "tests/workbench/test_jobs_pages.py",
@@ -34,8 +37,6 @@ _SLOW_PATHS = (
 )
 _SQLITE_FIRST = (
     "tests/approvals/",
-    "tests/operations/approvals/test_absences.py",
-    "tests/operations/jobs/test_recurrences.py",
     "tests/server/test_crashes.py",
     "tests/upgrade/",
     "tests/workbench/",

@@ -13,7 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from approvals.models import Channel
 from approvals.notifications import channels
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin
+from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
 from supervaize.workbench.responses import form_page, posted
 from supervaize.workspaces.models import Team
 
@@ -63,7 +63,7 @@ def channel_page(request: HttpRequest, pk: int) -> HttpResponse:
         request,
         forms.Form(posted(request)),
         save,
-        title=channel.name,
+        title=excerpt(channel.name),
         intro=_("To change its address, add a new channel and remove this one."),
         submit=_("Send a test"),
         remove=_("Remove this channel"),
@@ -78,7 +78,7 @@ class ChannelAdmin(ScopedAdmin):
         if settings.SUPERVAIZE_SMTP
         else _("No email is sent until the operator sets SUPERVAIZE_EMAIL_URL. Chat works without.")
     )
-    list_display = ("name", "kind", "destination", "audience")
+    list_display = ("called", "kind", "destination", "audience")
     list_select_related = ("team",)
     ordering = ("name",)
     change_list_template = "workbench/channel_list.html"
@@ -87,6 +87,10 @@ class ChannelAdmin(ScopedAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return super().changelist_view(request, {"has_slack": bool(settings.SUPERVAIZE_SLACK)})
+
+    @admin.display(description=_("Name"))
+    def called(self, channel: Channel) -> str:
+        return excerpt(channel.name)
 
     @admin.display(description=_("Sends to"))
     def destination(self, channel: Channel) -> str:

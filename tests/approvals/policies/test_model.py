@@ -30,9 +30,12 @@ def assert_agrees(effect, names, expected, about):
 
 
 @pytest.mark.once
-def test_the_verdict_is_the_models():
-    random, effects = Random(1), Counter()
-    for _ in range(600):
+@pytest.mark.parametrize(
+    ("seed", "sets"), [(0, 300), pytest.param(1, 1500, marks=pytest.mark.slow)]
+)
+def test_the_verdict_is_the_models(seed, sets):
+    random, effects = Random(seed), Counter()
+    for _ in range(sets):
         rules = some_policies(random)
         model, ledger = Model(rules), ReplayLedger(timezone.now())
         policies = Policies(
@@ -49,7 +52,7 @@ def test_the_verdict_is_the_models():
             assert_agrees(verdict.effect, names, model.verdict(facts), (rules, keys))
             effects[verdict.effect, bool(verdict.charges), bool(verdict.doubts)] += 1
     assert len(effects) == 8
-    assert min(effects.values()) > 10
+    assert min(effects.values()) > sets // 60
 
 
 def test_so_are_the_trial_and_the_request(bot, manager):

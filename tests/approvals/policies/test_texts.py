@@ -22,7 +22,13 @@ RESPELT = [
 ]
 
 
-@pytest.mark.parametrize(("listed", "sent"), RESPELT)
+@pytest.mark.parametrize(
+    ("listed", "sent"),
+    [
+        *RESPELT[::3],
+        *(pytest.param(*one, marks=pytest.mark.slow) for one in RESPELT[1::3] + RESPELT[2::3]),
+    ],
+)
 def test_another_spelling(tenant, bot, listed, sent):
     def status(*policies):
         named = dict(zip("AB", policies, strict=False))

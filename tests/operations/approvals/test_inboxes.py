@@ -27,7 +27,9 @@ def some_demand(random, names):
     return demand | random.choice([{}, barring])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))]
+)
 def test_the_index_agrees_with_the_rule(tenant, bot, manager, seed):
     random, compared = Random(seed), set()
     staff = {
