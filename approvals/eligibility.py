@@ -99,7 +99,7 @@ class Tally:
         return min(self.named_through(person), key=self.has_voted, default=None)
 
     def named_through(self, person: Person) -> list[Person]:
-        """Those whom this person covers, and who could decide now."""
+        """The members whom this person covers, and who could decide now."""
         covered = self.covered_by(person)
         return [one for one in covered if self._naming([one], person, self.reached)]
 
@@ -109,7 +109,7 @@ class Tally:
         return is_admitting and person.is_named_by(requirement)
 
     def has_voted(self, person: Person) -> bool:
-        """Whether their vote is in, and another from them would add nothing now."""
+        """Whether this member's vote is in, and another from them would add nothing now."""
         is_counted = any(person.id in voice.spoken_for for voice in self._voices)
         return is_counted and not self._open_to(person, self.awaited)
 
@@ -152,7 +152,7 @@ class Tally:
 
     @property
     def voters(self) -> list[str]:
-        """Those who approved the current revision, and whose votes still count."""
+        """The usernames of the members whose approval of the current revision still counts."""
         return [name for voice in self._voices for name in voice.names]
 
     @cached_property
@@ -213,7 +213,7 @@ class Tally:
         return [other for other in self.people.covered_by(person) if not self._bar(other)]
 
     def covered_in(self, vote: Vote) -> list[Person]:
-        """Those for whom the voter covered when they voted, and who are still members."""
+        """The present members for whom a voter covered at the time of the vote."""
         return [
             self.people.by_id[key] for key in map(int, vote.covering) if key in self.people.by_id
         ]
@@ -299,7 +299,7 @@ class Tally:
 
 
 def needs_members(request: ApprovalRequest) -> bool:
-    """Whether it needs particular members, so that nobody from outside may decide it."""
+    """Whether a request needs particular members, so that no outsider may decide it."""
     return any(item.is_restricted for item in request.required) or request.is_routed_by_policy
 
 

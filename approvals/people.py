@@ -28,7 +28,7 @@ class Person:
     joined_at: datetime
 
     def is_among(self, usernames: Iterable[str]) -> bool:
-        """Whether one of these is theirs, or that of a login that was merged into theirs."""
+        """Whether one of the usernames is this member's, now or before logins were merged."""
         return any(name.casefold() in self.known_as for name in usernames)
 
     def is_named_by(self, requirement: Requirement) -> bool:
@@ -80,7 +80,7 @@ class People:
                 yield person
 
     def covered_by(self, person: Person) -> list[Person]:
-        """Those for whom this person covers now."""
+        """The members for whom this person covers now."""
         covers = self._covers_now(person)
         return [self.by_id[cover.member_id] for cover in covers if cover.by_id == person.id]
 
@@ -92,12 +92,12 @@ class People:
         return [*self.covered_by(person), *filter(None, [self.cover_for(person)])]
 
     def changed(self, changes: dict[int, Person | None]) -> "People":
-        """As they would be with these members replaced, or removed."""
+        """The members as they would be with some replaced, or removed where None is given."""
         persons = filter(None, (self.by_id | changes).values())
         return People(persons, self.teams.values(), self._all_covers)
 
     def during(self, cover: Cover) -> "People":
-        """As they would be if this cover, in place of the member's other, had begun."""
+        """The members as they would be once this cover has begun, in place of any other."""
         begun = Cover(
             member_id=cover.member_id,
             by_id=cover.by_id,

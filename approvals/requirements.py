@@ -117,7 +117,7 @@ def store(request: ApprovalRequest) -> None:
 
 
 def listed(request: ApprovalRequest) -> list[Requirement]:
-    """Those that people are shown. Beside any other, the vote that every request needs is not."""
+    """The requirements that people are shown. The implied vote shows only by itself."""
     return [item for item in request.required if not item.is_implied] or request.required
 
 

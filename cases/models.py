@@ -75,7 +75,7 @@ class Agent(models.Model):
 
     @property
     def online(self) -> bool | None:
-        """Whether it was heard from lately; None for an agent that keeps no connection."""
+        """Whether the agent was heard from lately; None if it keeps no connection."""
         if not settings.SUPERVAIZE_TRANSPORTS[self.transport].get("sends_heartbeats"):
             return None
         if self.stopped_instance or self.last_seen_at is None:
@@ -208,7 +208,7 @@ class StepType(models.TextChoices):
 
 
 class StepContent(models.Model):
-    """What a patch replaces."""
+    """The columns of a step that a patch replaces, and that its earlier versions keep."""
 
     CONTENT = ("name", "message", "cost", "payload", "is_final", "error")
 

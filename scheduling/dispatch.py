@@ -25,7 +25,7 @@ _QUICK_IN_FLIGHT = 16
 
 
 class _Party(NamedTuple):
-    """Whose work it is, and where it goes."""
+    """A workspace and a destination, which take turns with others for the workers."""
 
     workspace: int
     destination: str

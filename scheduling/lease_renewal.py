@@ -119,7 +119,7 @@ def renewing_lease(work: Work, timeout: float, on_timeout: Callable[[], None]) -
 
 
 def _renew(work: Work) -> bool:
-    """Returns whether the database answered."""
+    """Extend the lease. Returns whether the database answered."""
     try:
         queue.renew(Work.objects.filter(pk=work.pk), work.attempts, work.worker)
     except DatabaseError as error:

@@ -176,7 +176,7 @@ class Work(models.Model):
 
     @property
     def is_retryable(self) -> bool:
-        """`WorkQuerySet.retryable`, for one row."""
+        """Whether this work has failed, and no stop or deadline has made a retry pointless."""
         if self.status != WorkStatus.FAILED or self.is_too_late:
             return False
         return not (self.job and self.job.stopped_at and self.job.stopped_at > self.created_at)
@@ -187,7 +187,7 @@ class Work(models.Model):
 
     @property
     def step_status(self) -> str:
-        """Its status as a scheduled step. One that waits for a person counts as executing."""
+        """The work's status as a scheduled step. Waiting for a person counts as executing."""
         return WorkStatus.EXECUTING if self.status == WorkStatus.SUSPENDED else self.status
 
     @property

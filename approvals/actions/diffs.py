@@ -25,7 +25,7 @@ class Change:
 
     @property
     def label(self) -> str:
-        """Its place before the change, as the page that was edited numbers the rows."""
+        """A label with the value's place before the change, as the edited page numbered rows."""
         label = label_of(self.before or self.after)
         is_new_row = self.before is None and self.after and isinstance(self.after.path[-1], int)
         return (

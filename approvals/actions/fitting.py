@@ -61,7 +61,7 @@ def _without_broken_rules(schema: Keywords, arguments: dict[str, Any]) -> Keywor
 
 
 def _subschemas_at(schema: Schema, path: list[Any]) -> tuple[Keywords, Keywords]:
-    """For a broken rule: the outermost subschema of its value, and the one that states the rule."""
+    """The outermost subschema of a misfit value, and the subschema with the broken rule."""
     of_value = part = schema.root
     steps = iter(path[:-1])
     for step in steps:

@@ -35,7 +35,7 @@ class Amount:
 
     @property
     def is_payable(self) -> bool:
-        """Whether it has no more decimal places than its currency, trailing zeros aside."""
+        """Whether the amount has no more decimal places than its currency, zeros aside."""
         minor = self.number.scaleb(PLACES[self.currency], EXACT)
         return minor == minor.to_integral_value()
 

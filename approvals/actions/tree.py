@@ -98,7 +98,7 @@ class Node:
 
     @property
     def is_editable(self) -> bool:
-        """Whether all of it may be changed. For a list, that includes adding and removing rows."""
+        """Whether this whole argument may be changed. In a list, rows may then come and go."""
         return any(len(pattern) <= len(self.path) for pattern in self._patterns)
 
     @property
@@ -107,7 +107,7 @@ class Node:
 
     @cached_property
     def unit(self) -> Unit | None:
-        """What it is counted in, if it is money."""
+        """The currency and scale of this argument, if it is money."""
         money = self.declared.get(MONEY_KEYWORD)
         if money is None or self.is_container:
             return None
@@ -135,7 +135,7 @@ class Node:
 
     @property
     def amount(self) -> Decimal | None:
-        """Its stored value as a number, if it is money."""
+        """The stored value as a number, if this argument is money."""
         return as_number(self.value) if self.unit else None
 
     def child(self, key: str | int, value: Any = MISSING) -> "Node":
@@ -160,7 +160,7 @@ class Node:
 
 
 def size_of(value: Any, most: int) -> int:
-    """How many values it holds, counting no further than just past `most`."""
+    """How many values a JSON value holds, counting no further than just past `most`."""
     size = 1
     for item in (
         value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()

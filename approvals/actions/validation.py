@@ -188,7 +188,7 @@ def _has_offset(value: Any) -> bool:
 
 
 def _is_time(text: str) -> bool:
-    """Whether it is a time of day. Unlike RFC 3339, we need no offset: pydantic writes none."""
+    """Whether a text is a time of day. It needs no offset, since pydantic writes none."""
     try:
         time.fromisoformat(text.upper())
     except ValueError:

@@ -55,7 +55,7 @@ class AnswerField(forms.Field):
         raise NotImplementedError
 
     def read_typed(self, text: Any) -> Any:
-        """`read` for what a person typed, which may mean less certainly what it says."""
+        """Read text that a person typed on a page, which can be more ambiguous than JSON."""
         return self.read(text)
 
     def as_json(self, value: Any) -> Any:

@@ -101,7 +101,7 @@ class ArgumentsForm(forms.Form):
         return said
 
     def carried_to(self, tree: Tree) -> tuple["ArgumentsForm", list[str]]:
-        """The same form over newer arguments, and what was typed that has no place in it."""
+        """Move this form onto newer arguments. Also returns what was typed and no longer fits."""
         fresh, data, lost = (
             ArgumentsForm(tree, None, self._form_fields),
             QueryDict(mutable=True),
@@ -237,7 +237,7 @@ class ArgumentsForm(forms.Form):
         raise ValidationError(_("This cannot be left empty."))
 
     def _is_dropped(self, path: Path) -> bool:
-        """Whether it is in a row that is removed, or that was added and left empty."""
+        """Whether an input is in a row that is removed, or that was added and left empty."""
         for depth in range(1, len(path)):
             if rows := self.rows.get(path[:depth]):
                 row = path[: depth + 1]

@@ -18,7 +18,7 @@ _YES = re.compile(
 
 
 def reads_as_no(option: Any) -> bool:
-    """Whether it holds a word for no, and does not begin with one for yes."""
+    """Whether a choice holds a word for no, and does not begin with a word for yes."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", str(option)).casefold()
     begins_with_yes = re.match(r"\W*(yes|approve)\b(?!.*\b(nothing|none|later)\b)", words)
     return option is not None and bool(_NO.search(words)) and not begins_with_yes

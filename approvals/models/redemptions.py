@@ -14,7 +14,7 @@ _RUNNING_FOR = timedelta(seconds=15)
 
 class RedemptionQuerySet(models.QuerySet["Redemption"]):
     def unknown(self) -> "RedemptionQuerySet":
-        """Those with no outcome, and no attempt that says it is still running."""
+        """The redemptions with no outcome, and no attempt that says it is still running."""
         beating = models.Q(heartbeat_at__gt=timezone.now() - _RUNNING_FOR)
         in_open_job = models.Q(is_handover=True, request__job__finished_at=None)
         return self.filter(outcome_at=None).exclude(beating | in_open_job, given_up=False)

@@ -169,7 +169,7 @@ class ApprovalRequest(models.Model):
 
     @property
     def review_url(self) -> str:
-        """Its page's address without the workspace, which is the same wherever it is built."""
+        """The address of the request's page. It names no workspace, so it never varies."""
         page = reverse(_REVIEW_PAGE, settings.ROOT_URLCONF, args=[self.pk])
         return f"{settings.SUPERVAIZE_BASE_URL}{page}"
 
@@ -273,7 +273,7 @@ class ApprovalRequest(models.Model):
 
 
 class Vote(models.Model):
-    """Counts as its member's. It names them in text too, so that the record outlives them."""
+    """One member's decision on one revision. It names them in text too, to outlive them."""
 
     request = models.ForeignKey(ApprovalRequest, models.CASCADE, "votes", db_index=False)
     # Not foreign keys: removing a member changes no record, and their key is never used again.
@@ -307,7 +307,7 @@ class Vote(models.Model):
         return f"{self.username}: {self.decision}"
 
     def has_comment(self, comment: str) -> bool:
-        """Whether this is its comment, or one that was added to it."""
+        """Whether this text is the vote's comment, or one that was added to it later."""
         return f"\n\n{comment}\n\n" in f"\n\n{self.feedback}\n\n"
 
 
@@ -378,7 +378,7 @@ class Requirement(models.Model):
 
     @property
     def is_implied(self) -> bool:
-        """Whether it is only the one vote that every request needs."""
+        """Whether this requirement is only the one vote that every request needs."""
         return not self.policy and self.is_open and self.quorum == 1
 
     @property

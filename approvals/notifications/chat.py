@@ -128,7 +128,7 @@ class _GuardedAdapter(BaseAdapter):
         return response
 
     def close(self) -> None:
-        """Do nothing, since it keeps no connection."""
+        """Do nothing, since this session keeps no connection."""
 
 
 def _require_accepted(reply: outbound.Reply) -> None:

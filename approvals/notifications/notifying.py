@@ -75,7 +75,7 @@ def update_slack(job: Job, request: ApprovalRequest) -> None:
 
 
 def update_all_slack(workspace: Workspace, at: datetime | None = None, after: int = 0) -> None:
-    """The same for each pending request, after a change in whom any of them may wait for."""
+    """Queue an update of each pending request's Slack messages, after members changed."""
     if settings.SUPERVAIZE_SLACK and workspace.decides_in_slack:
         about: Any = {"workspace": workspace, "destination": SLACK, "arguments": {"after": after}}
         queue.enqueue(queue.build(WorkKind.SLACK, None, at, **about))

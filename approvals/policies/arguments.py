@@ -32,7 +32,7 @@ class Arguments:
         return self._root.walk()
 
     def is_currency(self, node: Node) -> bool:
-        """Whether it holds a currency's code: it is called so, or an amount's schema says so."""
+        """Whether an argument holds a currency's code, by its name or by an amount's schema."""
         return node.path[-1] == "currency" or node.path in self._currency_paths
 
     @cached_property
@@ -83,7 +83,7 @@ def bare_number_in(node: Node | None, required: RequiredCurrencies) -> Amount | 
 
 
 def may_vary(node: Node, required: RequiredCurrencies) -> bool:
-    """Whether it is money whose currency neither its schema nor the policy fixes."""
+    """Whether an argument is money whose currency neither its schema nor the policy fixes."""
     if node.unit is None:
         return False
     currency, place = node.unit.currency.upper(), node.currency_argument

@@ -66,14 +66,14 @@ class Check:
 
     @cached_property
     def thresholds(self) -> dict[str, Decimal]:
-        """The number that it compares with in each currency. A bare one is under the empty code."""
+        """The condition's number in each currency. A bare number is under the empty code."""
         condition = self.condition
         stated = condition.amounts or ({"": condition.wanted[0]} if condition.orders else {})
         return {currency: Decimal(number) for currency, number in stated.items()}
 
     @cached_property
     def refuses_negatives(self) -> bool:
-        """Whether it approves up to a bound, and its policy does not say how far below zero."""
+        """Whether this is an approve policy's upper bound, and the policy has no lower one."""
         own = self.condition
         is_upper_bound = own.operator in _UPPER_BOUNDS and self.over != Over.COUNT
         return (self._approving and is_upper_bound) and not any(
@@ -85,7 +85,7 @@ class Check:
 
     @property
     def ignores_sign(self) -> bool:
-        """Whether it holds back what is at least N, and so also what is -N or less."""
+        """Whether this condition holds back "at least N", and so also -N or less."""
         is_lower_bound = self.condition.operator in _LOWER_BOUNDS and self.over != Over.COUNT
         return is_lower_bound and not self._approving
 
@@ -159,7 +159,7 @@ class Check:
 
     @cached_property
     def in_capitals(self) -> "Check":
-        """The same condition, for a currency's code, which means the same in any letter case."""
+        """This check with its values in capitals, for comparing the codes of currencies."""
         capitals = [value.upper() for value in self.condition.wanted]
         return Check(self.condition.model_copy(update={"values": capitals}), self._rule)
 

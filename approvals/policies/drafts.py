@@ -38,7 +38,7 @@ class Drafts:
         return Policy(workspace=self._workspace, name=name, definition=definition, members=members)
 
     def of_all(self, rules: Mapping[str, PolicyRule]) -> list[Policy]:
-        """A rule that is stored just so is not checked again, so that an export always applies."""
+        """The policies that these rules would give. Unchanged rules are not checked again."""
         drafts: list[Policy] = []
         faults: dict[str, list[str]] = {}
         for name, rule in rules.items():

@@ -41,12 +41,12 @@ class Match:
 
     @property
     def holds(self) -> bool:
-        """Whether all of it holds for certain."""
+        """Whether the policy's agent, action and conditions all match for certain."""
         return not (self.failed or self.doubts)
 
     @property
     def effect(self) -> Effect:
-        """What it does. A rejection is for good, so a doubt about the unit gets a review."""
+        """The policy's effect here. A doubt about the unit turns a rejection into a review."""
         unchecked = [doubt for doubt in self.doubts if not doubt.is_checked]
         if self.rule.effect == Effect.REJECT and unchecked:
             is_about_unit = all(doubt.is_about_unit for doubt in unchecked)
@@ -104,7 +104,7 @@ def _fits(name: str, parts: Sequence[str]) -> bool:
 
 
 def _is_for_agent(rule: PolicyRule, proposal: Proposal) -> Outcome:
-    """On a guess, a policy that names an agent never approves, and reviews for any of them."""
+    """Whether a policy is for the asking agent. If that is a guess, it never approves."""
     if rule.agent is None:
         return True
     if not proposal.possible_agents or rule.effect == Effect.REJECT:

@@ -42,7 +42,7 @@ class Recent:
         return self._latest(rule.agent, tuple(sorted({*rule.action_names, *fitting})))
 
     def is_money(self, rule: PolicyRule, argument: str) -> bool:
-        """Whether one of them marks this as money, other than in a currency that has no code."""
+        """Whether a recent request marks an argument as money, in a currency with a code."""
         found = (node for one in self.proposals(rule) for node in one.arguments.at(argument))
         units = (node.unit for node in found if node and node.unit)
         return any(unit.currency in PLACES or not unit.currency for unit in units)
@@ -56,7 +56,7 @@ class Recent:
 
 
 def paths_in(proposals: Sequence[Proposal]) -> list[str]:
-    """The paths of their arguments, with * for the rows of a list."""
+    """The paths of these proposals' arguments, with * for the rows of a list."""
     nodes = (node for one in proposals for node in islice(one.arguments.walk(), _MOST_PATHS))
     found = {".".join(paths.generalized(node.path)) for node in nodes if not node.is_container}
     return sorted(found)[:_MOST_PATHS]

@@ -20,7 +20,7 @@ def loosely(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """As `loosely`, but with a plain hyphen left for each dash, so that a number keeps its sign."""
+    """A text with no case, spacing or invisibles. Dashes stay, so a number keeps its sign."""
     # A character at a time, since normalising a long run of accents takes quadratic time.
     text = "".join(map(_fold, text))
     if text.isascii():

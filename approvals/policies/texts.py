@@ -121,7 +121,7 @@ def _tidied(path: str) -> str:
 
 
 def _root_of(decoded_path: str) -> int | None:
-    """Which kind of root it begins at: a slash, a home folder, a drive or scheme, or none."""
+    """The kind of root that a path has: a slash, a home folder, a drive or scheme, or none."""
     found = _ROOT.match(decoded_path)
     return found.lastindex if found else None
 

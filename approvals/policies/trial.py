@@ -53,7 +53,7 @@ def try_action(actor: Actor, trial: PolicyTrial) -> Verdict:
 
 
 def try_on_recent(draft: Policy) -> tuple[int, list[Result]]:
-    """Returns how many requests were tried, and a result for each that the policy matches.
+    """Try a policy on recent requests. Returns how many, and a result for each match.
 
     They are tried in the order of their asking, beside the other policies, against budgets that
     begin unused.
@@ -98,7 +98,7 @@ def reasons_for(verdict: Verdict) -> list[str]:
 
 
 def _matches(alone: Policies, request: ApprovalRequest) -> bool:
-    """Whether the one policy holds for a request, or applies to it if that is its way."""
+    """Whether the tried policy approves, rejects or routes a request, as its effect says."""
     for match in alone.matches(routing.proposal_of(request)):
         if match.rule.fallback:
             return any(one["name"] == match.policy.name for one in request.policies)

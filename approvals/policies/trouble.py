@@ -56,7 +56,7 @@ class Troubles:
 
     @cached_property
     def _doubts(self) -> dict[tuple[str, int], dict[Doubt, ApprovalRequest]]:
-        """By a policy's name and revision, each recent doubt with its latest request."""
+        """Each policy's recent doubts, with the latest request for each, by name and revision."""
         in_doubt = self._workspace.requests.filter(policy_doubts__isnull=False).order_by("-pk")
         since = timezone.now() - _SHOWN_FOR
         found: dict[tuple[str, int], dict[Doubt, ApprovalRequest]] = {}

@@ -22,7 +22,7 @@ _ELSEWHERE = (Cause.MISSING, Cause.UNLISTED_CURRENCY)
 
 @dataclass(frozen=True)
 class Note:
-    """Why a policy that approves did, or did not."""
+    """Why an approve policy did or did not approve a request."""
 
     match: Match
     reason: str
@@ -99,7 +99,7 @@ def why_it_applies(match: Match) -> str | None:
 
 
 def _rejecting(matches: Sequence[Match]) -> list[Match]:
-    """The one that rejects, if any does. One that holds for certain comes first."""
+    """The policy that rejects, if any does. One that holds for certain comes first."""
     rejecting = (match for match in matches if match.effect == Effect.REJECT)
     return sorted(rejecting, key=lambda match: not match.holds)[:1]
 
@@ -122,7 +122,7 @@ def _why_it_misses(match: Match) -> str:
 def _fits_budgets(
     verdict: Verdict, proposal: Proposal, approving: Sequence[Match], ledger: Ledger
 ) -> bool:
-    """Whether it fits every budget that it counts against. The verdict gets charges and notes."""
+    """Whether a proposal fits each budget that it counts against. Notes go on the verdict."""
     charges, notes = [], []
     for match in approving:
         counts = not (match.failed or any(doubt.cause in _ELSEWHERE for doubt in match.doubts))

@@ -107,7 +107,7 @@ def _catches_all(rule: PolicyRule) -> bool:
 
 
 def _yields(rule: PolicyRule) -> bool:
-    """Whether it has no say in a request that another policy reviews or rejects."""
+    """Whether a rule has no say in a request that another policy reviews or rejects."""
     return rule.effect == Effect.APPROVE or bool(rule.fallback)
 
 

@@ -24,7 +24,7 @@ def is_api_path(path: str) -> bool:
 
 
 class CommonMiddleware(common.CommonMiddleware):
-    """Django's, for pages alone. Agents may reach the API under any host name, as in a cluster."""
+    """Django's host check and redirects, for pages only. Agents may use any host name."""
 
     def __call__(self, request: HttpRequest) -> Any:
         is_api = is_api_path(request.path_info)

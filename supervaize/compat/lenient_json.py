@@ -25,7 +25,7 @@ def objects_in(value: Any) -> list[dict[str, Any]]:
 
 
 def id_of(value: Any, name: str) -> str:
-    """Our id for one of theirs. One that cannot be ours is replaced, always by the same."""
+    """Our id for another SDK's id. One that cannot be ours gets a stable replacement."""
     text = text_of(value)
     if not text:
         raise Invalid.at(name, "This key is required.")

@@ -58,7 +58,7 @@ def until_stored(write: Callable[[], _Result]) -> _Result:
 
 @contextmanager
 def giving_way() -> Iterator[None]:
-    """Around one batch of many. On SQLite, rest as long as it took, so that others can write.
+    """Wrap one batch of many. On SQLite, then rest as long as it took, so others can write.
 
     SQLite's waiting writers only poll for its lock, and would never find it free.
     """

@@ -113,12 +113,12 @@ class _ModelColumns:
 
 
 def update(row: models.Model, *names: str) -> None:
-    """`row.save(update_fields=names)`, with no signals."""
+    """Save these columns of a row, with no signals."""
     statements.run(*change(row, *names))
 
 
 def change(row: models.Model, *names: str) -> statements.Statement:
-    """The statement that `update` would run."""
+    """The statement that saves these columns of a row."""
     sql, fields = _update_statement(type(row), names, "id = %s")
     return sql, [*_values_of([row], fields), row.pk]
 
@@ -133,7 +133,7 @@ def change_all(
 
 
 def insert(*rows: models.Model, along_with: Sequence[statements.Statement] = ()) -> None:
-    """`bulk_create` for rows of one model. Each gets its key."""
+    """Insert rows of one model, with no signals, and give each its key."""
     model = type(rows[0])
     start, one_row, fields = _insert_statement(model)
     for row, field in product(rows, _relations_of(model)):

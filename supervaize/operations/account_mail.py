@@ -45,7 +45,7 @@ def _plan_warning(key: ApiKey, **_others: Any) -> None:
 
 
 def deliver(work: Work) -> str | None:
-    """Returns why nothing was sent, if there is no reason to."""
+    """Send one mail about an account. Returns the reason, if it is no longer needed."""
     return _send_reset(work) if "user" in work.arguments else _warn_of_expiry(work)
 
 

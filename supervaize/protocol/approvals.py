@@ -210,7 +210,7 @@ class RequirementRecord(Document):
 
 
 class PolicyNote(Document):
-    """Why a policy that approves did, or did not."""
+    """Why an approve policy did or did not approve a request."""
 
     name: str
     approved: bool

@@ -36,7 +36,7 @@ class Invalid(SupervaizeError):
         return cls.of({field: [cause]})
 
     def within(self, path: str) -> Self:
-        """The same error, about something that lies at `path` in a larger body."""
+        """This error with `path` before each field, for a part of a larger body."""
         placed = self.of({f"{path}.{name}": causes for name, causes in self.fields.items()})
         vars(placed).update(vars(self) | vars(placed))
         return placed

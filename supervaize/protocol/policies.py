@@ -97,7 +97,7 @@ class Condition(Message):
 
     @property
     def wanted(self) -> list[str]:
-        """The bare values that it compares with. It has none if it has amounts."""
+        """The bare values that the condition compares with. It has none if it has amounts."""
         return [] if self.amounts else self.values or [self.value or ""]
 
     @property

@@ -165,7 +165,7 @@ def _noted_requests(state: RunState[Any]) -> dict[str, str]:
 
 
 def _notes_in(value: Any) -> Iterator[tuple[str, str]]:
-    """An agent that runs as another's tool has its state, and so its notes, further in."""
+    """The notes in a run's state, with those of agents that run as other agents' tools."""
     if isinstance(value, dict) and isinstance(notes := value.get(REQUEST_KEY), dict):
         yield from notes.get("rejection_messages", {}).items()
     if isinstance(value, dict | list):

@@ -84,7 +84,7 @@ def _take_signals(**_: Any) -> None:
 
 
 def _leave_cluster(link: SupervisorLink) -> None:
-    """In a process that a method has forked, which the supervisor must not wait for."""
+    """Detach a process that a method has forked, so the supervisor does not wait for it."""
     link.close()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

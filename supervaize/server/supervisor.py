@@ -59,7 +59,7 @@ class Child:
         self._heard_at = self._age.read()
 
     def fault(self) -> str | None:
-        """Why it must be replaced, if it must."""
+        """Why this process must be replaced, or None if it is healthy."""
         age = self._age.read()
         if age - self._heard_at > (_STALL_SECONDS if self.is_ready else _STARTUP_SECONDS):
             return "stalled"

@@ -29,7 +29,7 @@ _SWITCH_SECONDS = 0.0005
 
 
 class _StalledClients:
-    """Drops those that stop reading an answer, or never finish their headers. Uvicorn would not."""
+    """Drops clients that stop reading, or never finish their headers. Uvicorn would not."""
 
     def __init__(self) -> None:
         self._clock = Stopwatch(longest_gap=3)

@@ -38,7 +38,7 @@ class Content:
 
     @cached_property
     def _whole(self) -> list[Block] | None:
-        """All that was asked. None if a message cannot show it as it is."""
+        """The blocks that show all that was asked, or None if a message cannot show it as it is."""
         request = self.request
         if not request.is_approval or asked_fields(request) or request.as_asked.get("attachments"):
             return None

@@ -36,7 +36,7 @@ _NO_RECIPIENT = (
 
 
 def deliver(work: Work) -> str | None:
-    """Returns why nothing was sent, if there is no reason to."""
+    """Bring a request's Slack messages up to date. Returns the reason, if none is needed."""
     if not (settings.SUPERVAIZE_SLACK and work.workspace.decides_in_slack):
         return "Deciding in Slack is switched off."
     if work.question_id is None:
@@ -73,7 +73,7 @@ def _request_of(work: Work) -> ApprovalRequest:
 
 
 def _send_changes(request: ApprovalRequest, deadline: float) -> bool:
-    """Returns whether there were any, or there is no time left to see."""
+    """Send the messages that changed. Returns whether any did, or the time ran out."""
     tally, content = Tally(request, people_of(request.workspace)), Content(request)
     sent = SlackMessage.objects.filter(request=request).order_by("pk")
     told = {one.member_id for one in sent if one.revision == request.revision}
@@ -113,7 +113,7 @@ def _send(message: SlackMessage, said: dict[str, Any]) -> None:
 
 
 def _slack_user_of(person: Person) -> str:
-    """The one who is linked, or else the one with the member's email address. Empty for none."""
+    """A member's Slack user: the linked one, or else the one with their email, or empty."""
     if link := SlackLink.objects.filter(member=person.id).first():
         return link.user_id
     key = f"slack:{exact_json.fingerprint(person.email)}"

@@ -40,7 +40,7 @@ _CALL_SECONDS = 1.3
 
 
 class _NotLinked(Forbidden):
-    """Its message is a link of ours, in Slack's markup."""
+    """A Slack user is no member yet. The message is our link for them, in Slack's markup."""
 
 
 @dataclass(frozen=True)

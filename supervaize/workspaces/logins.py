@@ -62,7 +62,7 @@ def link_for(user: User, route: str, tokens: PasswordResetTokenGenerator) -> str
 
 @transactions.atomic()
 def reset_second_factors(user: User, *, by: str) -> int:
-    """Remove them all, and end the sessions that they opened. Returns how many there were."""
+    """Remove a login's second factors and end their sessions. Returns how many it had."""
     removed, _ = Authenticator.objects.filter(user=user).delete()
     end_sessions(user)
     if removed:

@@ -107,7 +107,7 @@ class Mask:
         return sent
 
     def unmasked(self, sent: Any, original: Any) -> Any:
-        """`restore`, for something to be stored. A marker that is left over is refused."""
+        """Put back the secrets in a value that is to be stored. A leftover marker is refused."""
         restored = self.restore(sent, original)
         if self.holds_marker(restored) and not self.holds_marker(original):
             raise Invalid("This holds the name of a hidden secret in place of its value.")

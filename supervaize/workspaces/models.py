@@ -127,7 +127,7 @@ class Membership(models.Model):
 
 
 class Cover(models.Model):
-    """For a time, `by` may decide what `member` could."""
+    """A period in which the member `by` may decide what `member` could."""
 
     member = models.OneToOneField(Membership, models.CASCADE, related_name="cover")
     by = models.ForeignKey(Membership, models.CASCADE, related_name="covering")

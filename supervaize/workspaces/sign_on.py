@@ -175,7 +175,7 @@ def _untie(identity: Identity, by: str) -> None:
 
 
 def apply_groups(user: User, claims: Claims) -> list[Workspace]:
-    """Bring the memberships that groups give in line. Those made otherwise stay as they are.
+    """Bring a login's memberships in line with its groups. Those made by hand stay.
 
     Returns the workspaces that gave none, because another member there has the person's address.
     """

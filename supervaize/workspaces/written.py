@@ -32,7 +32,7 @@ class Written(str):
 
 class WrittenField(models.Field[_Set, _Get]):
     def deconstruct(self) -> Any:
-        """As the plain field, since the database and the migrations see no difference."""
+        """Describe this as the plain field, since the migrations need see no difference."""
         name, _, args, kwargs = super().deconstruct()
         plain = type(self).__bases__[-1]
         module = re.sub(r"^(django\.db\.models)\.fields$", r"\1", plain.__module__)
@@ -64,7 +64,7 @@ def revealed(text: str) -> str:
 
 
 def highlighted(text: str) -> SafeString:
-    """`revealed`, as HTML in which the markers stand out."""
+    """Text as HTML with no secrets, and with a highlighted marker for each hidden character."""
     # No quotation marks here or in `shown`, so that neither could end an attribute.
     return mark_safe(
         _MARKER.sub(r"<mark class=hidden-character>\g<0></mark>", escape(revealed(text)))

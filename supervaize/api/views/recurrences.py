@@ -42,7 +42,7 @@ class OneRecurrence(APIView):
 
     @operation("delete_recurrence", returns=RecurrenceRecord)
     def delete(self, actor: Actor, slug: str, name: str) -> Any:
-        """End it. The jobs that it started stay, and run on."""
+        """End a recurrence. The jobs that it started stay, and run on."""
         record = recurrence_record(recurrences.find_recurrence(actor, slug, name))
         recurrences.delete_recurrence(actor, slug, name)
         return {**record, "next_runs": []}

@@ -150,7 +150,7 @@ def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
 
 
 def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) -> Pause | None:
-    """The same pause in the same place before a new dispatch, whose request is reused.
+    """Find the pause that an earlier dispatch made at this place, to reuse its request.
 
     An approval that the earlier run was given is spent, so that is asked again.
     """

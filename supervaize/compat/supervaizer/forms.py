@@ -46,7 +46,7 @@ def question_payload(payload: dict[str, Any]) -> dict[str, Any]:
 
 
 def method_field(declared: dict[str, Any]) -> dict[str, Any]:
-    """As much of a method's field as we can render.
+    """A method's field as one of ours, without what we cannot render.
 
     Refusing it would keep the controller from launching.
     """

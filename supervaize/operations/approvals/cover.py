@@ -60,7 +60,7 @@ def end_cover(actor: Actor, username: str) -> Cover:
 
 @receiver(sign_on.shut_out)
 def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> None:
-    """End their cover. On pending requests, no vote counts as theirs or for them any longer."""
+    """End a leaving member's cover, and stop counting votes by or for them."""
     # In the order in which a decision locks: the settings, its job, then the audit head.
     actor.workspace.lock_settings()
     for job in sorted({vote.request.job_id for vote in _pending_votes_for(member)}):

@@ -132,7 +132,7 @@ def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
 
 
 def _time_to_redeem(request: ApprovalRequest) -> timedelta:
-    """The shortest that the agent or a policy allows."""
+    """How long an approval lasts: the shortest time that the agent or a policy allows."""
     own = request.as_asked["redeem_within_hours"] if request.action_name else None
     spans = (timedelta(hours=float(one)) for one in (own, request.policy_redeem_hours) if one)
     return min(spans, default=limits.HORIZON)

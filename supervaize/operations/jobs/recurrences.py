@@ -94,7 +94,7 @@ def delete_recurrence(actor: Actor, slug: str, name: str) -> None:
 
 
 def problem_of(recurrence: Recurrence) -> str | None:
-    """Why its next job could not start, as things stand."""
+    """Why a recurrence's next job could not start, as things stand."""
     rule = recurrence.rule
     if not rule.enabled:
         return None
@@ -164,7 +164,7 @@ def _read_fields(agent: Agent, rule: RecurrenceRule) -> dict[str, Any]:
 
 
 def _is_broken(recurrence: Recurrence) -> bool:
-    """Whether it is switched on, and yet no timer will start it."""
+    """Whether a recurrence is switched on, and yet no timer will start it."""
     timer = recurrence.timer
     return recurrence.rule.enabled and (timer is None or timer.status == WorkStatus.FAILED)
 

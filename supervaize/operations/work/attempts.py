@@ -242,7 +242,7 @@ def _keep_late(work: Work, attempt: int, result: CallResult) -> None:
 
 
 def _is_overtaken(work: Work, response: JobResponse) -> bool:
-    """Whether it says "not done yet", when a call made after it has already said "done"."""
+    """Whether a result says "not done yet", though a later call has already said "done"."""
     job = job_of(work)
     if job.reported_status not in ENDED or response.status not in _UNDER_WAY:
         return False

@@ -104,7 +104,7 @@ class OutcomeUnknown(SupervaizeError):
 
 
 class ActionFailed(SupervaizeError):
-    """Raise it in a guarded function when the action was certainly not done."""
+    """The action was certainly not done. A guarded function raises this to say so."""
 
     status = 409
     code = "action_failed"

@@ -26,7 +26,7 @@ _LONGEST_WAIT = 600
 
 
 class Attempt:
-    """From its redemption until it is closed, a shutdown waits for it."""
+    """One try at an approved action. Until it is closed, a shutdown waits for it."""
 
     def __init__(self, link: Link, request_id: str) -> None:
         self._connection, self._running = link.connection, link.running

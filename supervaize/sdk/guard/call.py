@@ -30,7 +30,7 @@ _REFUSALS: dict[str | None, type[results.NotApproved]] = {
 
 
 def idempotency_key() -> str:
-    """Inside a guarded function: the key to pass to the system that it acts on."""
+    """The key that a guarded function passes to the system that it acts on."""
     try:
         return _key.get()
     except LookupError:
@@ -59,7 +59,7 @@ class GuardedCall:
         ask_again: bool,
         revises: bool = True,
     ) -> None:
-        """With `revises`, other arguments under an id that was sent back open its next round."""
+        """Prepare a call. With `revises`, new arguments after a send-back open the next round."""
         self._revises = revises
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
         self.has_joined = False

@@ -10,7 +10,7 @@ from supervaize.sdk.guard.parameters import Parameter
 
 
 class Function:
-    """Raises TypeError for a function that could not run exactly what is approved, to its end."""
+    """A function's signature and kind. Raises TypeError for one that cannot be guarded."""
 
     def __init__(self, body: Callable[..., Any]) -> None:
         self.body = body

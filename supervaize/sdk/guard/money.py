@@ -10,7 +10,7 @@ from supervaize.protocol.money import MONEY_KEYWORD, MoneySpec
 
 @dataclass(frozen=True)
 class Money:
-    """In `Annotated`, has reviewers see and type the amount in major units, with its currency.
+    """Marks an argument, in `Annotated`, as money that reviewers see in major units.
 
     `currency_from` names a sibling field or an argument. `minor_units=True` means that the value
     counts the currency's smallest unit, such as cents; a number gives the exponent outright.

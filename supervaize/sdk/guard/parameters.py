@@ -62,14 +62,14 @@ class Parameter:
         return cls(_annotated(kind, [part for note in notes for part in _split(note)]), default)
 
     def default(self, earlier: dict[str, Any]) -> Any:
-        """Its value when the caller gives none. A factory may read the `earlier` arguments."""
+        """The value when the caller gives none. A factory may read the `earlier` arguments."""
         default = self.declared_default
         if isinstance(default, FieldInfo):
             return default.get_default(call_default_factory=True, validated_data=earlier)
         return default
 
     def for_value(self, value: Any) -> "Parameter":
-        """With no type stated, a value such as a model or a Decimal stands for its own."""
+        """This parameter, typed by a value such as a model or Decimal if it has no annotation."""
         annotation = self.annotation
         kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
         if kind is Any and (isinstance(value, _SELF_DESCRIBING) or is_dataclass(value)):
@@ -83,7 +83,7 @@ class Parameter:
 
     @cached_property
     def typing_only(self) -> TypeAdapter[tuple[Any]] | None:
-        """The same without the annotation's validators, which a framework may have run already."""
+        """Applies the type and its constraints, without validators that may have run already."""
         return _adapter(_without_validators(self.annotation))
 
     @property

@@ -80,7 +80,7 @@ class GuardedTool:
     async def run(
         self, request_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolResult:
-        """Raises ApprovalPending if the run must be suspended, and ToolRefused for the model."""
+        """Ask, then run the tool. Raises ApprovalPending to suspend, ToolRefused for the model."""
         call, request = await self._ask(request_id, invocation := self._invocation(args, kwargs))
         if self._wait:
             request = await call.wait(request, self._guard.timeout)
@@ -168,7 +168,7 @@ class _OffTheLoop(Invocation):
 
 
 def as_tool(function: Callable[..., Any], body: Callable[..., Any]) -> Callable[..., Any]:
-    """`body` with the function's name and docstring, and the signature that its framework reads."""
+    """Give `body` the function's name and docstring, and the signature for its framework."""
     wrapper: Any = functools.wraps(function)(body)
     signature = signature_of(function)
     if KEY_PARAMETER in signature.parameters:

@@ -34,7 +34,7 @@ class Exchange:
         return self.request.model_copy(update={"params": {**params, "arguments": arguments}})
 
     async def answer(self, reply: Reply) -> None:
-        """Only the first answer is sent, and none after the client has given up."""
+        """Answer the client, unless it has been answered already or has given up."""
         if self.is_in_flight:
             self.is_answered = True
             await self._to_client.send(

@@ -28,5 +28,5 @@ class Options:
 
     @property
     def server_in_words(self) -> str:
-        """Its host or its program. The rest of an address or a command may hold a secret."""
+        """The server's host or program. The rest of an address or command may hold a secret."""
         return str(urlsplit(self.url).hostname) if self.url else Path(self.command[0]).name

@@ -20,7 +20,7 @@ _INPUT_SECONDS = 600
 
 
 class ToolRun:
-    """`exchange` is the client's call that it will answer. That changes if the tool needs input."""
+    """One run of a tool. `exchange`, the call to answer, changes if the tool needs input."""
 
     def __init__(self, exchange: Exchange, upstream: Upstream) -> None:
         self.exchange, self._upstream = exchange, upstream

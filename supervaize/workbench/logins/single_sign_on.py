@@ -93,7 +93,7 @@ def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
 
 
 class _Client(views.OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
-    """With the standard's defaults, where allauth has others."""
+    """An OAuth client with the standard's defaults, where allauth has others."""
 
     @property
     def basic_auth(self) -> bool:
@@ -191,7 +191,7 @@ def _groups_in(claims: Any, name: str) -> frozenset[str]:
 
 
 def _cause_of(error: Exception) -> str:
-    """In our own words, since the provider's may quote the client's secret."""
+    """Why a sign-on failed, in our words, since the provider's may quote the client's secret."""
     if isinstance(error, requests.exceptions.SSLError):
         return _("The provider's certificate is not trusted.")
     if isinstance(error, requests.ConnectionError | requests.Timeout):

@@ -13,14 +13,14 @@ from supervaize.protocol.values import read_time
 
 @dataclass(frozen=True)
 class Period:
-    """From `since`, up to but not including `until`. None leaves that end open."""
+    """A span of time from `since` until just before `until`. None leaves that end open."""
 
     since: datetime | None = None
     until: datetime | None = None
 
     @classmethod
     def read(cls, since: str | None, until: str | None, zone: tzinfo = UTC) -> Self:
-        """From dates or times. A date stands for all of that day, at either end."""
+        """Read a period from dates or times. A date stands for all of that day, at either end."""
         period = cls(_moment("since", since, zone, 0), _moment("until", until, zone, 1))
         if period.since and period.until and period.until <= period.since:
             raise Invalid.at("until", "The period ends before it begins.")

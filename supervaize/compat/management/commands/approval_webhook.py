@@ -27,6 +27,6 @@ class Command(CommandGroup):
         self.stdout.write("Enabled." if secret_stdin else secret)
 
     def disable(self, slug: str, **_: Any) -> None:
-        """Forget the secret."""
+        """Forget the webhook's secret, so that no outside service can decide."""
         approval_webhook.set_secret(self.operator(slug), None)
         self.stdout.write("Disabled.")

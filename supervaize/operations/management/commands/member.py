@@ -87,7 +87,7 @@ class Command(CommandGroup):
 
 
 def _note_on_existing_login(workspace: Workspace, username: str, email: str | None) -> str:
-    """Anyone invited anywhere picks their own username, so it may be somebody else's."""
+    """Warn that a login exists. Invited people pick usernames, so it may be a stranger's."""
     user = members.logins_called(username).first()
     memberships = Membership.objects.filter(user=user)
     slugs = sorted(memberships.values_list("workspace__slug", flat=True))

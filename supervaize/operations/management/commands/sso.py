@@ -22,7 +22,7 @@ class Command(CommandGroup):
         self.stdout.write(f"People in {mapping} are {role}s of {slug} from their next login.")
 
     def unmap_group(self, slug: str, group: str, **_: Any) -> None:
-        """Take that away again, from their next login."""
+        """Stop a group from giving membership, from its people's next login."""
         sign_on.unmap_group(self.operator(slug), group)
         self.stdout.write(f"{one_line(group)} gives nothing in {slug} from the next login.")
 

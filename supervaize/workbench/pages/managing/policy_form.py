@@ -83,7 +83,7 @@ class PolicyForm(forms.Form):
     def __init__(
         self, workspace: Workspace, data: Any, policy: Policy | None, suggested: dict[str, Any]
     ) -> None:
-        """`suggested` fills in a new policy. Data with `add` asks for one more row of that name."""
+        """Build the form. `suggested` fills in a new policy, and `add` in the data adds a row."""
         self._stored = stored = policy.rule if policy else None
         self._recent, people = Recent(workspace), people_of(workspace)
         self.added = data.get("add", "") if data else ""

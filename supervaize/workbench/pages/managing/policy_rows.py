@@ -51,14 +51,14 @@ class AmountForm(forms.Form):
 
     @property
     def is_text(self) -> bool:
-        """Whether it cannot be meant as a number, with the currency that is chosen beside it."""
+        """Whether the typed value cannot be a number, given the currency chosen beside it."""
         chosen = self.cleaned_data.get("currency")
         number, code = parsing.split_currency(self.typed)
         is_money = chosen != PLAIN and code in PLACES and _NUMBER.fullmatch(number)
         return not (chosen in PLACES or is_money or _NUMBER.fullmatch(self.typed.strip()))
 
     def read(self, unit: str = "") -> tuple[str, str]:
-        """Its currency, or else PLAIN or COUNT, and its number. `unit` serves if none is chosen."""
+        """The row's currency, or PLAIN or COUNT, and its number. `unit` is the default."""
         chosen, (text, code) = self.cleaned_data.get("currency"), parsing.split_currency(self.typed)
         unit = chosen or unit or code
         if code and code != unit:
@@ -179,7 +179,7 @@ class StageForm(forms.Form):
 
     @property
     def stage(self) -> dict[str, Any]:
-        """Its keys that are filled in."""
+        """The stage as a rule states it, with only the keys that are filled in."""
         typed = self.cleaned_data
         named = {key: typed[key] for key in ("teams", "users") if typed[key]}
         said = {"name": typed["name"], "reviewers": named, "quorum": typed["quorum"]}

@@ -63,7 +63,7 @@ class ReviewForm:
         )
 
     def is_valid(self) -> bool:
-        """Whether it can be decided on. Only an approval or an answer needs every input right."""
+        """Whether the decision can be made. Only an approval or answer needs every input right."""
         checked = [self.decision_form, *((self.answers, self.arguments) if self.agrees else ())]
         return all([form.is_valid() for form in checked])  # noqa: C419 - each must show its errors
 
