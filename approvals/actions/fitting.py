@@ -17,6 +17,7 @@ from supervaize.protocol.money import MONEY_KEYWORD
 
 _DESCRIBING = ("title", "description", MONEY_KEYWORD, "properties", "items")
 _STRUCTURE = (*_DESCRIBING, "type", "$ref", "$defs", "anyOf")
+_ON_MEMBERS = ("additionalProperties", "dependentRequired", "minProperties", "maxProperties")
 # A path through a schema has a name or an index after each of these.
 _WITH_KEY = ("properties", "patternProperties", "prefixItems", "allOf", "anyOf", "oneOf")
 
@@ -44,19 +45,27 @@ def _without_broken_rules(schema: Keywords, arguments: dict[str, Any]) -> Keywor
     errors = validation.errors_in(tree, at="action.arguments", schema_at="arguments_schema")
     # Each is found before any is changed, since a path may lead through another's rules.
     found = [(error, *_subschemas_at(tree.schema, error.evaluation_path)) for error in errors]
-    misfits: dict[int, tuple[Keywords, bool]] = {}
+    misfits: dict[int, tuple[Keywords, Keywords, bool]] = {}
     for error, of_value, with_rule in found:
-        if error.kind.name == "required":
-            with_rule["required"] = [key for key in with_rule["required"] if key in error.instance]
-        elif error.kind.name == "additionalProperties":
-            with_rule.pop("additionalProperties", None)
+        rule, value = error.evaluation_path[-1], error.instance
+        if rule == "required":
+            with_rule[rule] = [key for key in with_rule[rule] if key in value]
+        elif rule in _ON_MEMBERS:
+            with_rule.pop(rule, None)
         else:
-            _, only_nulls = misfits.get(id(of_value), (of_value, True))
-            misfits[id(of_value)] = (of_value, only_nulls and error.instance is None)
-    for part, only_nulls in misfits.values():
+            only_nulls = value is None and misfits.get(id(of_value), [True])[-1]
+            misfits[id(of_value)] = (
+                of_value,
+                tree.schema.keywords_for(of_value, value),
+                only_nulls,
+            )
+    for part, meant, only_nulls in misfits.values():
         rules = _take_rules(part, keeping=_DESCRIBING)
         if only_nulls:
             part["anyOf"] = [rules, {"type": "null"}]
+        else:
+            # They may have stood in a branch or a definition, which has gone with the rules.
+            part |= {key: copy.deepcopy(meant[key]) for key in _DESCRIBING if key in meant}
     return schema
 
 

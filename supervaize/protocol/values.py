@@ -18,6 +18,7 @@ _COST_CEILING = Decimal(10) ** 18
 COST_ARITHMETIC = Context(prec=100, traps=[Inexact, InvalidOperation])
 
 SLUG_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+CUT, BETWEEN_WORDS = "…", " \t\n,\"'"
 _LONGEST_WORD = 5000
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+(?:\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 # Not "007" or "1e3", which may be account numbers.
@@ -126,9 +127,9 @@ JsonObject = dict[str, Any]
 
 
 def abridged(text: str, length: int) -> str:
-    """The start of a long text, in whole words: half of a secret could not be masked later."""
+    """The start of a long text, cut between words, where a mask can still tell a secret."""
     if len(text) <= length:
         return text
-    last = max(text.rfind(mark, 0, length) for mark in " \t\n,\"'")
+    last = max(text.rfind(mark, 0, length) for mark in BETWEEN_WORDS)
     is_data = length - last > _LONGEST_WORD
-    return f"{text[: length - 1 if is_data else max(last, 0)]}…"
+    return f"{text[: length - 1 if is_data else max(last, 0)]}{CUT}"

@@ -14,6 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.utils.translation import gettext as _
 
 from supervaize.workbench import addresses
+from supervaize.workspaces import masking
 
 DRAFT_FIELD = "draft"
 _PAGES = ("approvals_approvalrequest_change", "bulk")
@@ -71,7 +72,9 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     # The login form that carries a draft goes out of date too, if another tab logs in first.
     draft, path = request.POST.get(DRAFT_FIELD), request.POST.get("next", "")
     kept = _carry(request, path, draft) if draft else rescue(request)
-    return kept or render(request, "workbench/refused.html", context, status=403)
+    # It may be outside any workspace, and it shows nothing of one's.
+    with masking.applied(masking.NOTHING):
+        return kept or render(request, "workbench/refused.html", context, status=403)
 
 
 def _is_ours(request: HttpRequest) -> bool:

@@ -33,7 +33,7 @@ def found(
     """
     words = [_Word(word, labels) for word in query.split()]
     rows = rows.filter(*(word.in_any(columns) for word in words))
-    mask = masking.current()
+    mask = masking.current().blanking()
     if not (words and mask.markers):
         return rows
     is_written = {
@@ -43,9 +43,7 @@ def found(
 
     def is_in_sight(row: dict[str, Any]) -> bool:
         stored = {column: _as_stored(row[column]) for column in is_written}
-        seen = {
-            c: mask.without_secrets(text) if is_written[c] else text for c, text in stored.items()
-        }
+        seen = {c: _as_stored(mask(row[c])) if is_written[c] else stored[c] for c in stored}
         return seen == stored or all(word.is_in(seen, columns) for word in words)
 
     candidates = rows.prefetch_related(None).values("pk", *is_written).iterator(100)

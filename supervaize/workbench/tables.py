@@ -21,7 +21,7 @@ from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import PLAIN_NUMBER, read_time
 from supervaize.workbench.text import long_text
-from supervaize.workspaces.masking import masked
+from supervaize.workspaces.masking import is_our_word, masked
 from supervaize.workspaces.written import revealed, shown
 
 _LARGE_AMOUNT = re.compile(r"(-?)([1-9]\d{4,17})(\.\d+(?: [A-Z]{3})?| [A-Z]{3})", re.ASCII)
@@ -202,6 +202,8 @@ def _footer(node: Node, rows: Rows | None) -> SafeString:
 
 def _scalar(node: Node) -> SafeString:
     value = node.value
+    if node.path and is_our_word(node.path[-1], value):
+        return escape(value)
     if (hidden := masked(value)) != value:
         return long_text(hidden) if len(hidden) > _LONG_TEXT else shown(hidden)
     if node.unit and node.amount is not None:

@@ -5,6 +5,7 @@ on its way to a person, and on its way into the audit trail.
 """
 
 import base64
+import copy
 import html
 import json
 import logging
@@ -21,6 +22,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Operator
 from supervaize.protocol.statuses import EntityStatus, RequestStatus
+from supervaize.protocol.values import BETWEEN_WORDS, CUT
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +62,7 @@ class Mask:
         secrets = sorted(markers, key=len, reverse=True)
         self.markers = [markers[secret] for secret in secrets]
         self._pattern = re.compile("|".join(f"({_spellings(secret)})" for secret in secrets))
+        self._secrets = secrets
 
     def __call__(self, value: Any) -> Any:
         """Mask a text, or each text and number in a JSON value."""
@@ -72,8 +75,7 @@ class Mask:
                 # Two spellings of one secret must not hide each other's values.
                 while name in members:
                     name = f"{name}'"
-                is_our_word = key in _STATED and isinstance(item, str) and item in _OUR_WORDS
-                members |= {key: item} if is_our_word else {name: self(item)}
+                members |= {key: item} if is_our_word(key, item) else {name: self(item)}
             return members
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
@@ -83,15 +85,20 @@ class Mask:
         if _MAY_BE_AMOUNT.fullmatch(text):
             return value
         hidden = self._pattern.sub(lambda found: self.markers[(found.lastindex or 1) - 1], text)
+        for secret, marker in zip(self._secrets, self.markers, strict=True) if CUT in text else ():
+            for piece, before, after in _cut_pieces(secret):
+                hidden = hidden.replace(f"{before}{piece}{after}", f"{before}{marker}{after}")
         return value if hidden == text else hidden
 
     def cut(self, text: str, length: int) -> str:
         """A text of at most this length. A longer one is masked first, so no half secret stays."""
         return text if len(text) <= length else str(self(text))[:length]
 
-    def without_secrets(self, text: str) -> str:
-        """The text with a gap for each secret, and no marker that a search could match."""
-        return self._pattern.sub("\0", text) if self.markers else text
+    def blanking(self) -> "Mask":
+        """The same mask with a space for each marker, which no search could match."""
+        blank = copy.copy(self)
+        blank.markers = [" "] * len(self.markers)
+        return blank
 
     def holds_marker(self, value: Any) -> bool:
         return any(marker in exact_json.dumps(value) for marker in self.markers)
@@ -134,13 +141,12 @@ class Mask:
             return self(record)
         if isinstance(record, list):
             return [self.record(item) for item in record]
-        return {key: self._member(key, value) for key, value in record.items()}
+        return {key: self._of_record(key, value) for key, value in record.items()}
 
-    def _member(self, key: str, value: Any) -> Any:
+    def _of_record(self, key: str, value: Any) -> Any:
         if key in _RECORDS:
             return self.record(value)
-        is_fact = _FACTS.fullmatch(key) or (key in _STATED and str(value) in _OUR_WORDS)
-        return value if is_fact else self(value)
+        return value if _FACTS.fullmatch(key) or is_our_word(key, value) else self(value)
 
 
 NOTHING = Mask({})
@@ -178,6 +184,19 @@ def current() -> Mask:
 
 def masked(value: Any) -> Any:
     return current()(value)
+
+
+def is_our_word(key: object, value: object) -> bool:
+    """Whether a member of some JSON is a status or a decision, in the words that we use."""
+    return key in _STATED and isinstance(value, str) and value in _OUR_WORDS
+
+
+def _cut_pieces(secret: str) -> Iterator[tuple[str, str, str]]:
+    """What `abridged` can leave of a secret with several words, longest first, with the cuts."""
+    for form in dict.fromkeys((secret, json.dumps(secret)[1:-1], repr(secret)[1:-1])):
+        gaps = [at for at, char in enumerate(form) if char in BETWEEN_WORDS]
+        yield from ((form[:at], "", CUT) for at in reversed(gaps) if at >= _SHORTEST)
+        yield from ((form[at + 1 :], CUT, "") for at in gaps if len(form) - at > _SHORTEST)
 
 
 def _spellings(secret: str) -> str:

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Annotated, Any, Literal
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, computed_field, field_validator
 
 from supervaize.sdk import Invalid, requires_approval
 from supervaize.sdk.testing import Sandbox, approve
@@ -59,6 +59,12 @@ class Signed(Money):
 
 class Rehearsed(Money):
     dry_run: bool = Field(False, exclude=True)
+
+
+class Doubled(Money):
+    @computed_field
+    def twice(self) -> Decimal:
+        return 2 * self.amount
 
 
 class Point(Enum):
@@ -128,6 +134,9 @@ def test_an_unedited_argument_is_the_very_object(annotation, given):
         (set[int], {1}, [3, 2], {2, 3}),
         (Annotated[Decimal | None, Field(strict=True)], None, "6.5", Decimal("6.5")),
         (Aliased, Aliased(amount=89), {"amountDue": "60"}, Aliased(amount=60)),
+        (list[Aliased], [], [{"amountDue": "6"}], [Aliased(amount=6)]),
+        (Aliased | None, None, {"amountDue": "6"}, Aliased(amount=6)),
+        (dict[str, Aliased], {}, {"a": {"amountDue": "6"}}, {"a": Aliased(amount=6)}),
         (
             Strict,
             Strict(amount=Decimal(5)),
@@ -158,6 +167,7 @@ def test_an_edit_arrives_in_the_arguments_type(annotation, given, edit, received
         (Annotated[Decimal, Field(ge=0)], Decimal(1), "-5"),
         (Annotated[Decimal, Field(le=100)] | None, Decimal(1), "500"),
         (Cents, Cents(amount=5), {"amount": 400}),
+        (Doubled, Doubled(amount=5), {"amount": "4", "twice": "10"}),
         (Signed, Signed(amount=5), {"amount": "4", "token": "**********"}),
         (Rehearsed, Rehearsed(amount=5, dry_run=True), {"amount": "4"}),
         (list[Rehearsed], [Rehearsed(amount=5, dry_run=True)], [{"amount": "4"}]),

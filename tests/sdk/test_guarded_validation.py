@@ -12,7 +12,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, validate_call
 
 from supervaize.protocol import exact_json
-from supervaize.sdk import EditRefused, OutcomeUnknown, requires_approval
+from supervaize.sdk import EditRefused, Money, OutcomeUnknown, requires_approval
 from supervaize.sdk.client.connection import Connection
 from supervaize.sdk.client.wire import plain
 from tests.support.guarding import asked, in_cents, taking
@@ -127,6 +127,20 @@ def test_a_schema_that_an_agent_wrote_is_not_fitted(bot):
     assert fitted["arguments_schema"] == {"properties": {"amount": {"title": "Sum"}}}
 
 
+def test_a_misfit_stays_marked_as_money(bot):
+    cents = Annotated[int, Money("EUR", minor_units=True), Field(title="Sum")]
+    asked(taking(cents | None), 19.99 * 100)
+    described = bot.get(REQUEST)["arguments_schema"]["properties"]["value"]
+    assert (described["title"], described["x-money"]["minor_units"]) == ("Sum", True)
+
+
+def test_a_rule_on_the_arguments_together_is_dropped(bot):
+    action = {"name": "pay", "arguments": {"a": 1}}
+    schema = {"dependentRequired": {"a": ["b"]}, "required": ["a"]}
+    fitted = bot.try_to_ask(action=action, arguments_schema=schema, fit_schema=True)
+    assert fitted["arguments_schema"] == {"required": ["a"]}
+
+
 def logged(function):
     @functools.wraps(function)
     def wrapper(*args, **kwargs):
@@ -152,6 +166,7 @@ def rows():
         (logged(transfer), "hides an async function"),
         (functools.partial(logged(transfer)), "hides an async function"),
         (rows, "generator"),
+        (type("Rows", (), {"__call__": rows})(), "generator"),
         (logged(rows), "generator"),
         (contextmanager(rows), "generator"),
     ],

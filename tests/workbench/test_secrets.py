@@ -11,9 +11,11 @@ from django.apps import apps
 from django.db.models import Value
 from django.db.models.functions import Concat
 from django.template import Context, Template
+from django.test import Client
 
 from approvals.notifications import channels
 from cases import agents
+from supervaize.protocol.values import abridged
 from supervaize.server import serving
 from supervaize.workspaces import masking
 from supervaize.workspaces.masking import Mask
@@ -315,3 +317,30 @@ def test_a_secret_never_rewrites_our_own_facts(tenant, bot, reviewer, set_secret
     assert (case["status"], case["case_result"]) == ("completed", {"decision": "approved"})
     (event,) = tenant.events("request.approved")
     assert "[TOKEN" not in str(event.details)
+    for name, row in (("workspaces_auditevent", event), ("cases_job", tenant.workspace.jobs.get())):
+        page = browser_of(reviewer).get(url(f"{name}_change", row.pk)).content.decode()
+        assert re.findall(r"request\.\[TOKEN|>\s*\[TOKEN\]\s*<", page) == []
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("encode", [str, repr, json.dumps])
+@pytest.mark.parametrize(
+    "secret", ["correct horse battery staple", "-----KEY-----\nAAAA\nBBBB\nCC"]
+)
+def test_a_secret_of_several_words_is_masked_wherever_it_was_cut(secret, encode):
+    mask, text = Mask({secret: "TOKEN"}), f"Refused: {encode(secret)} twice"
+    for length in range(len(text)):
+        for left in (abridged(text, length), abridged(text[::-1], length)[::-1]):
+            assert re.findall("corr|hors|batt|stap|KEY|AAAA|BBBB", mask(left)) == [], left
+
+
+def test_a_search_cannot_read_a_short_secret_in_json(bot, reviewer, set_secret):
+    set_secret("hunter2")
+    bot.ask(title="Needle", **payment(note="Password:\nhunter2"))
+    pages = (browser_of(reviewer).get(f"/admin/?q={word}") for word in ("passw", "hun"))
+    assert [b"Needle" in page.content for page in pages] == [True, False]
+
+
+def test_a_refusal_outside_the_pages_needs_no_mask(db):
+    browser = Client(enforce_csrf_checks=True)
+    assert [browser.post(path).status_code for path in ("/", "/healthz")] == [403, 200]

@@ -11,10 +11,12 @@ from supervaize.db import availability
 from supervaize.protocol.errors import NotFound, Unavailable
 
 
+@csrf_exempt
 def healthz(request: HttpRequest) -> HttpResponse:
     return json_response({"status": "ok"})
 
 
+@csrf_exempt
 def readyz(request: HttpRequest) -> HttpResponse:
     try:
         stalled = heartbeats.stalled_queues()

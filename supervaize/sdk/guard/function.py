@@ -22,9 +22,9 @@ class Function:
                 "Put @validate_call above the guard. Below it, pydantic could change the "
                 "arguments after they were approved."
             )
-        self.is_async = _is_async(body)
+        self.is_async = any(map(inspect.iscoroutinefunction, layers[:2]))
         # A sync decorator above an async function may return its coroutine, or run it.
-        self.may_be_async = any(map(_is_async, layers))
+        self.may_be_async = any(map(inspect.iscoroutinefunction, layers))
         self.signature = signatures.signature_of(body)
         declared = self.signature.parameters.values()
         # The name of its `**kwargs`.
@@ -42,12 +42,8 @@ class Function:
 
 
 def _layers(function: Any) -> Iterator[Any]:
-    """The function, and each one that it wraps."""
+    """The function and each one that it wraps, each followed by its class's `__call__`."""
     while function is not None:
-        yield function
+        yield from (function, type(function).__call__)
         is_partial = isinstance(function, functools.partial)
         function = function.func if is_partial else getattr(function, "__wrapped__", None)
-
-
-def _is_async(function: Any) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))

@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
@@ -83,7 +83,7 @@ def edited(original: Any, approved: Any, parameter: Parameter) -> Any:
         raise
     except Exception as error:
         raise ValueError(f"{_raised_in(error)}: {type(error).__name__}: {error}") from error
-    value = validated(value, parameter)
+    value = validated(_by_name(value, _aliases_in(parameter.annotation)), parameter)
     if not holds(value, approved):
         names = ", ".join(parameter.validator_names)
         raise ValueError(f"{f'The validator {names}' if names else 'Its type'} {_ANOTHER_VALUE}")
@@ -164,41 +164,54 @@ def _typed_like(original: Any, approved: Any) -> Any:
         raise ValueError("Built again from what was shown, it would become another value")
     if type(original) not in (str, int, float, bool, type(None)):
         with suppress(ValidationError, PydanticUserError):
-            typed = _built_like(original, approved)
+            typed = _built_as(type(original), approved)
             if isinstance(typed, datetime) and typed.tzinfo and original.tzinfo:
                 return typed.astimezone(original.tzinfo)
             if holds(typed, approved):
                 return typed
-    return _by_name(original, approved)
+    return approved
 
 
 def _can_be_built_again(model: Any) -> bool:
-    """Whether what is shown of a model gives that model back, with no secret or field lost."""
+    """Whether a model can be built from an edit of what is shown, and then say just that."""
+    if any(kind.model_computed_fields for kind in _models_in(type(model))):
+        return False
     # Its own validators may raise anything.
     with suppress(Exception):
-        return bool(_built_like(model, plain(model)) == model)
+        return bool(_built_as(type(model), plain(model)) == model)
     return False
 
 
-def _built_like(original: Any, shown: Any) -> Any:
-    return TypeAdapter(type(original)).validate_python(_by_name(original, shown), **_AS_SHOWN)
+def _built_as(kind: type, shown: Any) -> Any:
+    return TypeAdapter(kind).validate_python(_by_name(shown, _aliases_in(kind)), **_AS_SHOWN)
 
 
-def _by_name(original: Any, shown: Any) -> Any:
-    """The JSON with each model's fields under their names, where it has their aliases."""
-    if isinstance(original, list | tuple) and original and isinstance(shown, list):
-        last = len(original) - 1
-        return [_by_name(original[min(at, last)], item) for at, item in enumerate(shown)]
-    if not isinstance(shown, dict):
-        return shown
-    names: dict[str | None, str] = {}
-    if isinstance(original, BaseModel):
-        fields = type(original).model_fields
-        names, original = {fields[n].serialization_alias: n for n in fields}, dict(original)
-    members = simpler(original) if _is_model(original) else original
-    named = {names.get(key, key): item for key, item in shown.items()}
-    is_known = isinstance(members, Mapping)
-    return {key: _by_name(members.get(key), named[key]) for key in named} if is_known else named
+def _by_name(shown: Any, names: dict[str, str]) -> Any:
+    """The JSON with fields' names in place of the aliases under which they were shown."""
+    if isinstance(shown, dict) and names:
+        return {names.get(key, key): _by_name(item, names) for key, item in shown.items()}
+    return [_by_name(item, names) for item in shown] if isinstance(shown, list) and names else shown
+
+
+def _aliases_in(annotation: Any) -> dict[str, str]:
+    """Fields' names, by those of their aliases that pydantic writes but would not read."""
+    return {
+        field.serialization_alias: name
+        for kind in _models_in(annotation)
+        for name, field in kind.model_fields.items()
+        if field.serialization_alias and field.serialization_alias != field.validation_alias
+    }
+
+
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    found: list[type[BaseModel]] = []
+    # The list grows.
+    for part in (parts := [annotation]):
+        if isinstance(part, type) and issubclass(part, BaseModel) and part not in found:
+            found.append(part)
+            parts += (field.annotation for field in part.model_fields.values())
+        parts += get_args(part)
+    return found
 
 
 def _value_of(formatted: Any) -> Any:

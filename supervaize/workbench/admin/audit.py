@@ -20,7 +20,7 @@ from supervaize.workspaces.models import AuditEvent
 
 def event_page(request: HttpRequest, pk: int) -> HttpResponse:
     _actor, event = viewer.open_row(request, AuditEvent.objects.all(), pk)
-    return page(request, "audit_event", title=str(event), event=event)
+    return page(request, "audit_event", title=_("Event %d") % event.sequence, event=event)
 
 
 def export_trail(request: HttpRequest) -> StreamingHttpResponse:
