@@ -104,11 +104,11 @@ def test_a_long_case_is_paged(tenant, bot, manager):
         ("José 山田 👩‍👩‍👧 ❤️‍🔥 1️⃣ می‌خواهم", "José 山田 👩‍👩‍👧 ❤️‍🔥 1️⃣ می‌خواهم"),
     ],
 )
-def test_invisible_characters_get_a_marker(given, shown):
+def test_invisible_characters_get_a_marker(no_secrets, given, shown):
     assert written.revealed(given) == shown
 
 
-def test_markdown_cannot_smuggle_one_as_an_entity():
+def test_markdown_cannot_smuggle_one_as_an_entity(no_secrets):
     assert "pay &amp;#x202E; now" in markdown.render("pay &#x202E; now")
 
 
