@@ -84,8 +84,37 @@ class Agent(models.Model):
         return timezone.now() - self.last_seen_at < allowed
 
 
+class Freeze(models.Model):
+    """While this exists, nothing of its agent's is redeemed or called. With no agent, nobody's."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="freezes")
+    agent = models.OneToOneField(Agent, models.PROTECT, null=True, related_name="+")
+    reason = WrittenTextField()
+    frozen_by = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    # After a restore: the last moment that the backup knows of.
+    restored_to = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=("workspace",), condition=models.Q(agent=None), name="workspace_frozen_once"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.subject} is frozen."
+
+    @property
+    def subject(self) -> str:
+        return f"Agent {self.agent.slug}" if self.agent else f"Workspace {self.workspace}"
+
+
 class JobQuerySet(ScopedQuerySet["Job"]):
-    pass
+    def unresolved(self) -> "JobQuerySet":
+        """The failed jobs that nobody has dismissed, or started again to a good end."""
+        failed = self.filter(status=EntityStatus.FAILED, dismissal="")
+        return failed.exclude(started_again_as__status=EntityStatus.COMPLETED)
 
 
 class Job(models.Model):
@@ -119,6 +148,12 @@ class Job(models.Model):
         "self", models.SET_NULL, null=True, related_name="children", db_index=False
     )
     created_at = models.DateTimeField(default=timezone.now)
+    # The latest job that a manager started in place of this failed one, or of such a job.
+    started_again_as = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="in_place_of", db_index=False
+    )
+    # Who said that its failure needs no more attention, and why.
+    dismissal = WrittenTextField(blank=True, default="")
     last_news_at = models.DateTimeField(default=timezone.now)
     deadline = models.DateTimeField(null=True)
     stopped_at = models.DateTimeField(null=True)
@@ -141,6 +176,11 @@ class Job(models.Model):
             models.Index(fields=["workspace", "status", "id"]),
             models.Index(
                 fields=["parent"], condition=models.Q(parent__isnull=False), name="job_children"
+            ),
+            models.Index(
+                fields=["started_again_as"],
+                condition=models.Q(started_again_as__isnull=False),
+                name="job_earlier_tries",
             ),
         )
 

@@ -8,12 +8,12 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from cases.models import Agent, Job, Step
+from cases.models import Agent, Freeze, Job, Step
 from scheduling.cron import Cron
 from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.protocol import limits
 from supervaize.protocol.recurrences import OccurrenceStatus, RecurrenceRule
-from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.statuses import EntityStatus, MethodRole, WorkStatus
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
 from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
@@ -21,6 +21,8 @@ from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, Wr
 WAITING = (WorkStatus.PENDING, WorkStatus.SUSPENDED)
 OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
 MAIL, CHAT = "mail", "chat:"
+# Their errors are shown, and change nothing.
+ADVISORY_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
 _FAILING_AFTER = 3
 
 
@@ -53,6 +55,7 @@ SLOW_KINDS = (
     WorkKind.ACCOUNT_MAIL,
     WorkKind.SLACK,
 )
+TO_AGENTS = (WorkKind.CALL, WorkKind.CALLBACK)
 
 
 def new_public_id() -> str:
@@ -73,14 +76,23 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
             error=""
         )
 
-    def retryable(self) -> "WorkQuerySet":
-        """Work that rests as failed, apart from what a stop or the time has made pointless."""
-        failed = self.filter(status=WorkStatus.FAILED)
+    def unresolved(self) -> "WorkQuerySet":
+        """Work that rests as failed, unless it was dismissed, done anew, stopped or is too late."""
+        failed = self.filter(status=WorkStatus.FAILED, dismissal="").exclude(
+            kind=WorkKind.CALL, job__started_again_as__status=EntityStatus.COMPLETED
+        )
         in_time = failed.exclude(has_paused=False, not_after__lt=timezone.now())
         return in_time.exclude(job__stopped_at__gt=models.F("created_at"))
 
     def not_held(self) -> "WorkQuerySet":
-        return self.exclude(pausable=True, workspace__schedule_paused=True)
+        """The work that neither a paused schedule nor a freeze holds back."""
+        freezes = Freeze.objects.filter(
+            models.Q(agent=None) | models.Q(agent=models.OuterRef("agent")),
+            workspace=models.OuterRef("workspace"),
+        )
+        is_for_agent = models.Q(kind__in=TO_AGENTS) & ~models.Q(method=MethodRole.JOB_STOP)
+        unpaused = self.exclude(pausable=True, workspace__schedule_paused=True)
+        return unpaused.exclude(is_for_agent & models.Q(models.Exists(freezes)))
 
 
 class Work(models.Model):
@@ -125,6 +137,8 @@ class Work(models.Model):
     result = WrittenJSONField(null=True)
     error = WrittenTextField(blank=True)
     traceback = WrittenTextField(blank=True)
+    # Who said that its failure needs no more attention, and why.
+    dismissal = WrittenTextField(blank=True, default="")
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
@@ -175,9 +189,23 @@ class Work(models.Model):
         )
 
     @property
+    def waits_out_a_freeze(self) -> bool:
+        return self.kind in TO_AGENTS and self.method != MethodRole.JOB_STOP
+
+    @property
+    def reopens_its_job(self) -> bool:
+        """Whether a retry of this work would set its job going again."""
+        return self.kind == WorkKind.CALL and self.method not in ADVISORY_METHODS
+
+    @property
+    def is_past_its_jobs_limit(self) -> bool:
+        deadline = self.job.deadline if self.job and self.reopens_its_job else None
+        return deadline is not None and deadline <= timezone.now()
+
+    @property
     def is_retryable(self) -> bool:
         """Whether this work has failed, and no stop or deadline has made a retry pointless."""
-        if self.status != WorkStatus.FAILED or self.is_too_late:
+        if self.status != WorkStatus.FAILED or self.is_too_late or self.is_past_its_jobs_limit:
             return False
         return not (self.job and self.job.stopped_at and self.job.stopped_at > self.created_at)
 

@@ -30,6 +30,7 @@ _SLOW_PATHS = (
     "tests/upgrade/test_upgrade.py",
     "tests/workbench/logins/",
     "tests/workbench/test_every_page.py",
+    "tests/workbench/test_incidents.py",
     "tests/workbench/test_jobs_pages.py",
     "tests/workbench/test_management_pages.py",
     "tests/workbench/test_managing.py",

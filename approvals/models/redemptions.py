@@ -29,6 +29,8 @@ class Redemption(models.Model):
         "ApprovalRequest", models.SET_NULL, null=True, related_name="redemption"
     )
     attempt = WrittenCharField(max_length=limits.ID_LENGTH)
+    # The prefix of the key that redeemed it, which may report its outcome even once it has ended.
+    key_prefix = models.CharField(max_length=20, blank=True, default="")
     redeemed_at = models.DateTimeField(default=timezone.now)
     heartbeat_at = models.DateTimeField(null=True)
     given_up = models.BooleanField(default=False)

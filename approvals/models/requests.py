@@ -105,6 +105,8 @@ class ApprovalRequest(models.Model):
     redeem_by = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     revocation_reason = WrittenTextField(blank=True, default="")
+    # A manager ended its time early, so that it would be asked again of a person.
+    withdrawn = models.BooleanField(default=False)
     # Why the agent could not run the action as it was edited.
     edit_refusal = WrittenTextField(blank=True, default="")
 

@@ -13,7 +13,7 @@ from approvals.actions import summary
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Channel, ChannelKind, Requirement
 from approvals.notifications import chat, mail
-from approvals.people import Person, people_of
+from approvals.people import Person, people_of, read_people
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import CHAT, MAIL, Work, WorkKind
@@ -34,6 +34,7 @@ class Occasion(StrEnum):
     REMINDER = "reminder"
     ESCALATED = "escalated"
     STRANDED = "stranded"
+    ALERT = "alert"
     TEST = "test"
 
 
@@ -59,12 +60,20 @@ def notify(
                 for item in about
             )
         ]
-    _queue(request, rules, occasion, teams, persons)
+    _queue(request, rules, teams, persons, occasion=occasion)
 
 
 def tell_managers(tally: Tally, rules: Rules, occasion: Occasion) -> None:
     managers = [person for person in tally.people if person.is_manager]
-    _queue(tally.request, rules, occasion, set(), managers if settings.SUPERVAIZE_SMTP else [])
+    _queue(tally.request, rules, set(), managers, occasion=occasion)
+
+
+def alert_managers(workspace: Workspace, subject: str, text: str) -> None:
+    """Tell the managers, and the channels that are for no one team, of something urgent."""
+    # Not from the cache, since the caller may be changing the rules.
+    fresh = Rules(workspace.pk, "")
+    managers = [person for person in fresh.get(read_people) if person.is_manager]
+    _queue(None, fresh, set(), managers, occasion=Occasion.ALERT, subject=subject, text=text)
 
 
 def update_slack(job: Job, request: ApprovalRequest) -> None:
@@ -97,12 +106,13 @@ def _mailbox_of(channel: Channel) -> str | None:
 
 
 def _queue(
-    request: ApprovalRequest,
+    request: ApprovalRequest | None,
     rules: Rules,
-    occasion: Occasion,
     teams: set[str],
     persons: list[Person],
+    **message: str,
 ) -> None:
+    persons = persons if settings.SUPERVAIZE_SMTP else []
     channels = [
         item for item in rules.get(_read_channels) if item.team is None or item.team.name in teams
     ]
@@ -120,11 +130,12 @@ def _queue(
         *(
             queue.build(
                 WorkKind.NOTIFY,
-                request.job,
-                question_id=request.step_id,
+                request.job if request else None,
+                workspace_id=rules.workspace,
+                question_id=request.step_id if request else None,
                 target=name,
                 destination=destination,
-                arguments={**recipient, "occasion": occasion},
+                arguments={**recipient, **message},
             )
             for name, destination, recipient in recipients
         )
@@ -148,7 +159,11 @@ def deliver(work: Work) -> str | None:
             return "The channel was removed."
         address, kind = encryption.decrypt(channel.encrypted_address), channel.kind
     with masking.applied(work.workspace.mask):
-        subject, body = _message(request, occasion, for_chat=kind == ChannelKind.CHAT)
+        for_chat = kind == ChannelKind.CHAT
+        if occasion == Occasion.ALERT:
+            subject, body = _alert(work, for_chat=for_chat)
+        else:
+            subject, body = _message(request, occasion, for_chat=for_chat)
     if kind == ChannelKind.CHAT:
         chat.send(address, subject, body)
     else:
@@ -163,6 +178,13 @@ def _may_still_act(request: ApprovalRequest, address: str, occasion: Occasion) -
         for person in tally.people.called(address)
         if person.email == address
     )
+
+
+def _alert(work: Work, *, for_chat: bool) -> tuple[str, str]:
+    subject, text = (_one_line(work.arguments[key]) for key in ("subject", "text"))
+    if for_chat:
+        subject, text = chat.neutralize_markup(subject), chat.neutralize_markup(text)
+    return subject, f"{text}\n\n{settings.SUPERVAIZE_BASE_URL}/admin/w/{work.workspace}/"
 
 
 def _message(

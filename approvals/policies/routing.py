@@ -36,13 +36,18 @@ def apply(
     people: People,
     ledger: StoredLedger | ReplayLedger,
     possible_agents: Sequence[str] = (),
+    *,
+    is_frozen: bool = False,
 ) -> Verdict:
     """Judge a new request, which has only its own requirements so far, and act on the verdict."""
     if not request.is_approval:
         return Verdict()
     proposal = proposal_of(request, possible_agents)
     verdict = verdicts.judge(
-        proposal, policies.matches(proposal), ledger, lambda: _why_a_person_decides(request)
+        proposal,
+        policies.matches(proposal),
+        ledger,
+        lambda: _why_a_person_decides(request, is_frozen),
     )
     for charge in verdict.charges:
         ledger.add(charge)
@@ -136,8 +141,10 @@ def _as_applied(match: Match) -> dict[str, Any]:
     }
 
 
-def _why_a_person_decides(request: ApprovalRequest) -> str | None:
+def _why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | None:
     """What keeps every policy from approving a request, if anything."""
+    if is_frozen:
+        return _("its agent was frozen")
     if any(item.is_restricted for item in request.required) or request.as_asked.keys() & {
         "reviewers",
         "quorum",
@@ -149,6 +156,8 @@ def _why_a_person_decides(request: ApprovalRequest) -> str | None:
         return _("its form has required fields")
     if request.round > 1 and request.earlier_rounds().refused().exists():
         return _("an earlier round was rejected, sent back or revoked")
+    if request.round > 1 and request.earlier_rounds().filter(withdrawn=True).exists():
+        return _("a manager withdrew the approval of an earlier round")
     if request.round > 1 and request.earlier_rounds().filter(
         redemption__given_up=True, redemption__outcome_at=None
     ):

@@ -19,10 +19,14 @@ def actor_of(request: HttpRequest) -> Actor:
     hosted: Actor | None = request.META.get(ACTOR_KEY)
     if hosted:
         return hosted
+    return admit(request, _token_in(request))
+
+
+def _token_in(request: HttpRequest) -> str:
     scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     if scheme.lower() != "bearer" or not token:
         raise Unauthorized("Send the header Authorization: Bearer YOUR_KEY.")
-    return admit(request, token.strip())
+    return str(token).strip()
 
 
 def admit(request: HttpRequest, token: str) -> Actor:
@@ -36,7 +40,16 @@ def admit(request: HttpRequest, token: str) -> Actor:
 
 class KeyAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Actor]:
-        return None, actor_of(request._request)
+        try:
+            return None, actor_of(request._request)
+        except Unauthorized:
+            # A view may name what a key that has ended can still finish.
+            route: Any = request.parser_context
+            admits = getattr(route["view"], "admits_ended_key", None)
+            former = admits and keys.former_agent(_token_in(request._request))
+            if admits and former and admits(former, **route["kwargs"]):
+                return None, former
+            raise
 
 
 class _KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -30,6 +30,11 @@ class Paged(Message):
         return {column: value for column, value in values.items() if value is not None}
 
 
+class InPeriod(Message):
+    since: str | None = Field(None, description="The first day, in UTC, or a time.")
+    until: str | None = Field(None, description="The last day, or a time to stop at.")
+
+
 @cache
 def page_of(record: type[BaseModel]) -> type[BaseModel]:
     return create_model(

@@ -92,6 +92,7 @@ class AgentRecord(Document):
     online: bool | None
     last_seen_at: Time | None
     declaration: JsonObject
+    frozen: bool = Field(False, description="By its own freeze, or by its workspace's.")
     webhook_secret: str | None = Field(None, description="Only in the answer to a registration.")
 
 

@@ -285,3 +285,4 @@ class RequestRecord(Document):
     policy_notes: list[PolicyNote] = []
     revoked_at: Time | None = None
     revocation_reason: str | None = None
+    withdrawn: bool = Field(False, description="A manager ended the approval. Ask the next round.")

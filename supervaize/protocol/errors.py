@@ -68,6 +68,12 @@ class JobStopped(Conflict):
     code = "job_stopped"
 
 
+class Frozen(Conflict):
+    """The agent, or its whole workspace, is frozen. The same call works once it is unfrozen."""
+
+    code = "frozen"
+
+
 class LimitReached(Conflict):
     code = "limit_reached"
 
@@ -95,7 +101,7 @@ class Unavailable(SupervaizeError):
     code = "unavailable"
 
 
-_BY_CODE = {kind.code: kind for kind in (JobStopped, LimitReached, ReplayMismatch)}
+_BY_CODE = {kind.code: kind for kind in (Frozen, JobStopped, LimitReached, ReplayMismatch)}
 _BY_STATUS: dict[int, type[SupervaizeError]] = {
     kind.status: kind
     for kind in (Invalid, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)

@@ -75,6 +75,10 @@ class Reason(Message):
     reason: str | None = Field(None, max_length=10_000)
 
 
+class Dismissal(Message):
+    note: str = Field(min_length=1, max_length=1000)
+
+
 class MethodInput(Message):
     fields: JsonObject | None = None
 

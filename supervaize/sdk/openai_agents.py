@@ -23,10 +23,13 @@ from agents import (
 from agents.function_schema import function_schema
 from agents.tool_context import ToolContext
 
+from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import NotFound
 from supervaize.protocol.statuses import RequestStatus
+from supervaize.sdk.client import asking
 from supervaize.sdk.client.account import Account
-from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.client.results import ApprovalHeld, ApprovalPending
+from supervaize.sdk.client.sync import run_blocking
 from supervaize.sdk.guard.signatures import signature_of
 from supervaize.sdk.guard.tools import REQUEST_KEY, GuardedTool, ToolRefused, as_tool, request_id_at
 
@@ -71,7 +74,7 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
             # `invoke` meets the same, and tells the model.
             return False
         _note_request(run, call_id, request.approval_request_id)
-        return request.status == RequestStatus.PENDING
+        return await _must_wait(tool.account, request)
 
     async def invoke(call: ToolContext[Any], text: str) -> Any:
         try:
@@ -82,9 +85,11 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
             result = await tool.run(_request_id(call, call.tool_call_id), args, kwargs)
         except ToolRefused as refusal:
             return str(refusal)
-        except ApprovalPending:
+        except ApprovalPending as pending:
             if wait:
                 raise
+            if isinstance(pending, ApprovalHeld):
+                return "The tool did not run: its agent is frozen."
             # Only after `state.approve()`, when the framework can no longer suspend.
             return "The tool did not run: no reviewer has approved it."
         parts = result.value if isinstance(result.value, list) else [result.value]
@@ -124,18 +129,31 @@ def resume(result: _Suspended) -> RunState[Any]:
         tool = next((tool for tool in item.agent.tools if tool.name == item.name), None)
         # A call with no request had arguments that are no JSON, which its tool will say.
         request_id = noted.get(_note_id(item.call_id))
-        if isinstance(tool, _GuardedFunctionTool) and not _is_pending(tool.account, request_id):
+        if isinstance(tool, _GuardedFunctionTool) and not _stays(tool, item, request_id, result):
             state.approve(item)
     return state
 
 
-def _is_pending(account: Account, request_id: str | None) -> bool:
+def _stays(
+    tool: _GuardedFunctionTool, item: ToolApprovalItem, request_id: str | None, result: _Suspended
+) -> bool:
+    """Whether a call stays interrupted. One whose approval was withdrawn asks again first."""
     try:
-        request = account.get_approval_status_sync(request_id) if request_id else None
+        request = tool.account.get_approval_status_sync(request_id) if request_id else None
     except NotFound:
         # It has been pruned.
         return False
-    return request is not None and request.status == RequestStatus.PENDING
+    if request and request.withdrawn and item.call_id and callable(tool.needs_approval):
+        # The framework itself asks a tool only once. A restored state does not give its context.
+        run = RunContextWrapper(getattr(getattr(result, "context_wrapper", None), "context", None))
+        _note_request(run, item.call_id, request.approval_request_id)
+        asks: Any = tool.needs_approval(run, json.loads(item.arguments or "{}"), item.call_id)
+        return bool(run_blocking(asks))
+    return request is not None and run_blocking(_must_wait(tool.account, request))
+
+
+async def _must_wait(account: Account, request: RequestRecord) -> bool:
+    return request.status == RequestStatus.PENDING or await asking.is_held(account.link, request)
 
 
 def _state_of(result: _Suspended) -> RunState[Any]:

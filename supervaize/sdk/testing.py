@@ -137,6 +137,14 @@ class Sandbox:
             self._agent.slug, action, arguments_schema=arguments_schema
         )
 
+    def freeze(self, reason: str = "A test froze it.") -> None:
+        self.member().freeze_sync(self._agent.slug, reason=reason)
+
+    def unfreeze(self, *, revoke: bool = False) -> None:
+        """Lift the freeze, and wait until the agent has done what was held."""
+        self.member().unfreeze_sync(self._agent.slug, revoke=revoke)
+        self.settle()
+
     def start(self, fields: Mapping[str, Any] | None = None, **job: Any) -> JobRecord:
         """Start a job, and return it once the agent has nothing left to do for now."""
         path = path_of("v1", "agents", self._agent.slug, "jobs")
@@ -191,10 +199,15 @@ class Sandbox:
             pending = {request.approval_request_id for request in self.pending()}
             if self._script and pending:
                 return False
+        is_frozen = calls and self._send("GET", path_of("v1", "agents", self._agent.slug))["frozen"]
         for call in calls:
             awaited = held.get(call["call_id"])
-            if call["status"] == "executing" and not (awaited and awaited <= pending):
+            if call["status"] == "executing" and not (
+                awaited and (is_frozen or awaited <= pending)
+            ):
                 return False
+            if is_frozen and call["method"] != "job_stop":
+                continue
             due = call["due_at"] and datetime.fromisoformat(call["due_at"]) <= datetime.now(UTC)
             if call["status"] == "pending" and (due or call["attempts"]):
                 return False

@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from psycopg.pq import Conninfo
 from approvals.models import ApprovalRequest, File
 from cases.models import Job
 from supervaize.db import encryption, transactions
+from supervaize.operations import freezing
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.workspaces.commands import prepare_database
 from supervaize.workspaces.models import AuditEvent, Workspace
@@ -136,8 +138,8 @@ def _program(name: str) -> str:
     raise Invalid(f"{name} is not on the PATH. Install PostgreSQL's client programs.")
 
 
-def restore(source: Path) -> None:
-    """Load a backup into an empty database.
+def restore(source: Path, *, freezes: bool) -> dict[str, datetime]:
+    """Load a backup into an empty database. Returns each workspace's last known moment.
 
     A SQLite backup goes into either kind, which is also how to move to PostgreSQL.
     """
@@ -147,8 +149,9 @@ def restore(source: Path) -> None:
         prepare_database(migrate=True)
         if Workspace.objects.exists() or User.objects.exists():
             raise Conflict("The database is not empty. Restore into a new one.")
-        with _opened(source):
+        with _opened(source), transactions.atomic():
             _copy_rows()
+            known_until = _note_restore(freezes)
     elif not start.startswith(b"PGDMP"):
         raise Invalid(f"{source} is not a backup made by `supervaize backup`.")
     elif connection.vendor != "postgresql":
@@ -160,10 +163,17 @@ def restore(source: Path) -> None:
             "pg_restore", "--single-transaction", "--no-owner", "--no-acl", str(source.resolve())
         )
         prepare_database(migrate=True)
-    _require_its_secret_key()
+        known_until = _note_restore(freezes)
+    return known_until
 
 
-def _require_its_secret_key() -> None:
+@transactions.atomic()
+def _note_restore(freezes: bool) -> dict[str, datetime]:
+    restored = Workspace.objects.order_by("pk")
+    return {one.slug: freezing.note_restore(one, freezes=freezes) for one in restored}
+
+
+def require_its_secret_key() -> None:
     try:
         for rows, name in encryption.encrypted_columns():
             for encrypted in rows.values_list(name, flat=True):
@@ -224,7 +234,6 @@ def copied_models() -> list[type[Model]]:
     return [User, *(model for model in ours if model._meta.label not in _TRANSIENT)]
 
 
-@transactions.atomic()
 def _copy_rows() -> None:
     """Copy every row from the backup. Order is free: foreign keys are checked at the commit."""
     models = copied_models()

@@ -4,13 +4,16 @@ from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, include, path, re_path, reverse
 from django.utils import timezone
+from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext_lazy as _
 
+from cases import freezes
 from supervaize.workbench import addresses, viewer
 from supervaize.workbench.logins import passwords
 from supervaize.workbench.pages.accounts import account, joining, slack
-from supervaize.workbench.pages.managing import overview
+from supervaize.workbench.pages.managing import freezing, overview
 from supervaize.workbench.pages.reviewing import bulk, inbox
+from supervaize.workspaces import rules
 from supervaize.workspaces.models import Role
 
 _FOR_MEMBERS = (
@@ -71,6 +74,8 @@ class WorkbenchSite(AdminSite):
         own: dict[str, Any] = {
             "bulk": bulk.decide_many,
             "overview": overview.show,
+            "freeze": freezing.freeze,
+            "unfreeze": freezing.unfreeze,
             "account": account.show,
             "slack": slack.switch,
             "slack_link": slack.link,
@@ -102,6 +107,9 @@ class WorkbenchSite(AdminSite):
                 for item in viewer.memberships_of(request)
             ],
             "is_manager": is_manager,
+            "freezes": SimpleLazyObject(
+                lambda: freezes.in_force(rules.current(membership.workspace))
+            ),
             "navigation": _links(request, _FOR_MEMBERS),
             "management": _links(request, _FOR_MANAGERS) if is_manager else [],
         }

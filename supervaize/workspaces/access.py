@@ -28,6 +28,8 @@ class Actor:
     is_installation: bool = False
     # How they proved who they are, such as "password+totp". A vote's audit event says so.
     authentication: str | None = None
+    # Of the API key that an agent spoke with.
+    key_prefix: str = ""
 
     @classmethod
     def member(cls, membership: Membership, authentication: str | None = None) -> Self:

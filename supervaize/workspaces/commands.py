@@ -97,6 +97,10 @@ class CommandGroup(SupervaizeCommand):
             parser.add_argument(positional, metavar=positional.upper())
         return parser
 
+    def allow_force(self, *parsers: ArgumentParser) -> None:
+        for parser in parsers:
+            parser.add_argument("--force", action="store_true", help="even if no manager is left")
+
     def listing(self, run: Callable[..., None], name: str = "list") -> ArgumentParser:
         parser = self.verb(name, run)
         parser.add_argument("slug", metavar="SLUG", nargs="?", help="default: every workspace")

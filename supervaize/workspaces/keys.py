@@ -4,6 +4,7 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -91,11 +92,22 @@ def authenticate(token: str) -> Actor:
     _note_use(key)
     key.workspace.rules_version = key.rules_version
     if key.membership is None:
-        return Actor.agent(key.workspace, *key.agent_slugs, answer_for_users=key.answer_for_users)
+        return _agent_of(key)
     if not key.membership.user.is_active:
         raise Unauthorized("This API key's user has been deactivated.")
     key.membership.workspace = key.workspace
     return Actor.member(key.membership, "api_key")
+
+
+def former_agent(token: str) -> Actor | None:
+    """Who an agent's key was, even if it has been revoked or has expired."""
+    key = ApiKey.objects.filter(digest=digest(token), membership=None).first()
+    return _agent_of(key) if key else None
+
+
+def _agent_of(key: ApiKey) -> Actor:
+    actor = Actor.agent(key.workspace, *key.agent_slugs, answer_for_users=key.answer_for_users)
+    return replace(actor, key_prefix=key.prefix)
 
 
 def _note_use(key: ApiKey) -> None:

@@ -39,7 +39,7 @@ _BASE64_VARIANTS = str.maketrans({"+": "(?:[+-]|%2[Bb])", "/": r"(?:\\?/|_|%2[Ff
 _FACTS = re.compile(
     r".*_(id|at|sha256)|agent|slug|workspace|code|kind|status|role|method|transport|step_type"
     r"|scheduled_status|redemption|source|authentication|sha256|review_url|username|voter"
-    r"|on_behalf_of|(decided|approved|settled)_by"
+    r"|on_behalf_of|(decided|approved|settled|frozen)_by|withdrawn"
 )
 _RECORDS = ("results", "steps", "votes", "requirements", "outcome", "error")
 # We write these inside payloads and rules too, where only their value tells them apart.

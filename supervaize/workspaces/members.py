@@ -1,12 +1,13 @@
 """Workspaces, and who belongs to them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from django.contrib.auth import password_validation
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from supervaize.db import transactions
 from supervaize.protocol import limits
@@ -174,6 +175,26 @@ def remove_member(actor: Actor, membership: Membership) -> None:
     trail.record(actor, "member.removed", str(membership), keys=keys)
     membership.delete()
     rules.changed(actor.workspace, who_decides=True)
+
+
+@contextmanager
+def keeping_managers(*, force: bool) -> Iterator[None]:
+    """A transaction for an operator's command, undone if it leaves a workspace with no manager."""
+    with transactions.atomic():
+        before = _managed_workspaces()
+        yield
+        if not force and (orphaned := sorted(before - _managed_workspaces())):
+            raise Conflict(
+                f"That would leave {', '.join(orphaned)} with no manager, so nothing was changed. "
+                "Add another manager first, or give --force."
+            )
+
+
+def _managed_workspaces() -> set[str]:
+    """The slugs of the workspaces with a manager who will still be one after their next login."""
+    lasting = Q(is_mapped=False) | Q(workspace__group_mappings__role=Role.MANAGER)
+    managers = Membership.objects.filter(lasting, role=Role.MANAGER, user__is_active=True)
+    return set(managers.values_list("workspace__slug", flat=True))
 
 
 def _stored_name(name: str, stored: Iterable[str]) -> str:

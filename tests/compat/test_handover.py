@@ -313,3 +313,34 @@ def test_two_rounds_that_0_1_delivered_under_one_id_are_migrated(
         False,
         True,
     ]
+
+
+def test_a_freeze_holds_an_answer_on_its_way_to_a_controller(tenant, controller, manager, receiver):
+    request = controller.ask(1, action=refund())
+    assert manager.decide(request, "approved").ok
+    receiver.reply = lambda handler: None
+    tenant.run_due_work("call")
+    assert manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    assert controller.echo(2, receiver.received[0].json()).status == 409
+    assert (Work.objects.calls().not_held().count(), Redemption.objects.count()) == (0, 0)
+    assert manager.post("/v1/unfreeze").ok
+    assert controller.echo(2, receiver.received[0].json()).ok == {}
+    assert manager.get(request)["redemption"] == "redeemed"
+
+
+def test_a_frozen_controller_cannot_be_answered_directly(controller, manager):
+    controller.ask(1)
+    assert manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    assert controller.echo(2, {"answer": {"Approved": True}, "message": "Yes"}).status == 409
+
+
+@pytest.mark.parametrize(("revoke", "told"), [(False, "approved"), (True, "expired")])
+def test_a_frozen_node_is_handed_nothing(node, manager, revoke, told):
+    execution = node.execute()
+    assert node.pause(execution).ok
+    assert manager.decide(R, "approved").ok
+    assert manager.post("/v1/agents/bot/freeze", {"reason": "Incident"}).ok
+    polled = node.approval(execution)
+    assert (polled.status, polled.body["error"], Redemption.objects.count()) == (409, "frozen", 0)
+    assert manager.post("/v1/agents/bot/unfreeze", {"revoke": revoke}).ok
+    assert node.approval(execution)["status"] == told

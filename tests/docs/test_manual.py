@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 from contextlib import suppress
@@ -185,6 +186,27 @@ def test_the_node_agent(live, run):
     job = live.start("greeter")
     assert live.manager.decide(live.pending(job)[0], "approved").ok
     assert live.ended(job)["message"] == "The greeting was approved."
+
+
+def test_an_incident(live, run):
+    run("refunds.py", agent="refunds")
+    registered(live, "refunds")
+    job = live.start("refunds", order_id="1042")
+    (request,) = live.pending(job)
+    freeze, unfreeze = blocks("docs/how-to/handle-an-incident.md", "sh")
+
+    def follow(commands):
+        lines = commands.replace("acme", live.slug).splitlines()
+        return "".join(live.site.command(*shlex.split(line)[1:]) for line in lines)
+
+    assert follow(freeze) == "Agent refunds is frozen.\n"
+    assert live.manager.decide(request, "approved").ok
+    audit = "/v1/audit?agent=refunds"
+    eventually(lambda: live.manager.get(audit)["results"][-1]["event"] == "redemption.refused")
+    printed = follow(unfreeze)
+    assert (printed.count("Unspent approval"), "Withdrew 1" in printed) == (2, True)
+    assert live.manager.decide(live.pending(job)[0], "approved", revision=2)["round"] == 2
+    assert live.ended(job)["message"] == "Paid 89.90"
 
 
 def policies_in_the_manual():

@@ -24,6 +24,7 @@ LASTING = {
     faults.pause_one_host: 18,
     faults.freeze_postgresql: 18,
     faults.step_the_clocks: 8,
+    faults.freeze_the_agents: 8,
     faults.crash_postgresql: 3,
     faults.terminate_workers_and_agents: 1.5,
 }

@@ -119,6 +119,18 @@ def freeze_postgresql(plant, seconds=13):
         assert plant.site.answers("/healthz")
 
 
+def freeze_the_agents(plant, seconds=2):
+    """Across two web processes, while payments are under way and more are being redeemed."""
+    with plant.paying():
+        for tenant, scope in zip(plant.offices, ("/v1", "/v1/agents/payer"), strict=True):
+            assert tenant.manager.post(f"{scope}/freeze", {"reason": "A fault"}).ok
+    redeemed = plant.rows("SELECT count(*) FROM approvals_redemption")
+    time.sleep(seconds)
+    assert plant.rows("SELECT count(*) FROM approvals_redemption") == redeemed
+    for tenant, scope in zip(plant.offices, ("/v1", "/v1/agents/payer"), strict=True):
+        assert tenant.manager.post(f"{scope}/unfreeze").ok
+
+
 def cut_connections(plant):
     with plant.paying():
         plant.rows(

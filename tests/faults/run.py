@@ -46,6 +46,7 @@ def run(plant, faults, *, pace=0.8):
     for tenant in plant.offices:
         lines = plant.run("audit", "export", tenant.slug).splitlines()
         assert export_format.verify(lines, signing_key).events > len(load.jobs)
+        check_freezes(json.loads(line).get("event") for line in lines)
     log = plant.site.log.read_text()
     assert TOKEN not in log
     assert [line for line in log.splitlines() if "A request failed." in line] == []
@@ -64,6 +65,13 @@ def retry_calls_that_gave_up(plant):
         assert json.loads(failures) == {"interrupted": 8}, history
         assert managers[slug].post(f"/v1/calls/{call}/retry").ok
     return len(failed)
+
+
+def check_freezes(events):
+    is_frozen = False
+    for event in filter(None, events):
+        is_frozen = event.endswith(".frozen") or (is_frozen and not event.endswith(".unfrozen"))
+        assert not (is_frozen and event == "redemption.made")
 
 
 def check_steps(plant, load):

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.faults
 
 IN_ORDER = (
     faults.terminate_workers_and_agents,
+    faults.freeze_the_agents,
     faults.pause_everything,
     faults.pause_one_host,
     faults.freeze_postgresql,

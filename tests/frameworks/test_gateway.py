@@ -85,6 +85,28 @@ def test_an_edited_call_runs_once_after_a_restart(office, bank_server, mode):
     assert (office.pending() != [request], bank.paid()) == (True, ["1042 60"])
 
 
+def test_a_freeze_holds_a_call_and_a_person_decides_a_withdrawn_one(approving):
+    manager = approving.manager
+
+    async def calls():
+        async with client_of(approving, "--wait", 0, *BANK) as client:
+
+            async def call():
+                return text_of(await client.call_tool("refund", REFUND))
+
+            assert manager.post("/v1/freeze", {"reason": "Incident"}).ok
+            assert "waits for a person" in await call()
+            (request,) = approving.pending()
+            assert manager.decide(request, "approved").ok
+            assert "has frozen this agent" in await call()
+            assert manager.post("/v1/unfreeze", {"revoke": True}).ok
+            assert ("waits for a person" in await call(), bank.paid()) == (True, [])
+            assert manager.decide(request, "approved", revision=2).ok
+            assert "Paid 1042" in await call()
+
+    asyncio.run(calls())
+
+
 def test_input_that_a_tool_asks_for_is_part_of_one_run(approving, bank_server):
     async def explain(context, params):
         return types.ElicitResult(action="accept", content={"reason": "late"})

@@ -80,6 +80,21 @@ def test_it_runs_once_after_approval_however_often_it_is_resumed(
     assert stored["outcome"]["status"] == "succeeded"
 
 
+@pytest.mark.parametrize("revoke", [False, True])
+def test_a_freeze_keeps_the_run_suspended(converse, decide, office, revoke):
+    conversation = converse()
+    (request,) = conversation.start(REFUND).waiting
+    decide(request)
+    assert office.manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    assert (conversation.resume().waiting, bank.paid()) == ([request], [])
+    assert office.manager.post("/v1/unfreeze", {"revoke": revoke}).ok
+    if revoke:
+        assert (conversation.resume().waiting, bank.paid()) == ([request], [])
+        assert decide(request, revision=2)["round"] == 2
+    assert "Paid 1042 89.90" in conversation.resume().said[0]
+    assert bank.paid() == ["1042 89.90"]
+
+
 def test_two_new_processes_resume_an_edit_at_once(converse, decide, office, framework, tmp_path):
     (request,) = converse().start(REFUND).waiting
     decide(request, arguments={"amount": "60"})

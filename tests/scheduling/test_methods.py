@@ -67,6 +67,19 @@ def test_gathered_approvals_are_all_asked_and_each_paid_when_decided(site, tenan
     assert traced(site, job) == ["paid-b-60"]
 
 
+def test_a_freeze_holds_both_payments_and_a_withdrawn_one_is_asked_again(site, tenant):
+    job = tenant.start("actor", script="pay_several")
+    first, second = sorted(tenant.pending(job, count=2))
+    assert tenant.manager.post("/v1/agents/actor/freeze", {"reason": "Incident"}).ok
+    assert tenant.manager.decide(first, "approved").ok
+    assert tenant.manager.post("/v1/agents/actor/unfreeze", {"revoke": True})["withdrawn"]
+    eventually(lambda: tenant.manager.get(first)["round"] == 2)
+    assert tenant.manager.decide(first, "approved", revision=2, arguments={"amount": "60"}).ok
+    assert tenant.manager.decide(second, "rejected").ok
+    assert tenant.ended(job)["payload"] == {"paid": ["60", "rejected"]}
+    assert traced(site, job) == ["paid-a-60"]
+
+
 def test_a_wait_with_a_timeout_ends(tenant):
     job = tenant.start("actor", script="wait_briefly")
     eventually(lambda: tenant.manager.get(job)["message"] == "gave up waiting")

@@ -24,7 +24,7 @@ from supervaize.sdk import (
 )
 from supervaize.sdk.client.connection import Connection
 from supervaize.sdk.client.link import Link
-from supervaize.sdk.runtime.running import RunningCall, running_call
+from supervaize.sdk.runtime.running import Interrupted, RunningCall, running_call
 from supervaize.sdk.testing import Sandbox, approve, expire, reject, request_changes
 from tests.support.policies import rule
 
@@ -192,6 +192,26 @@ def test_a_replay_does_not_try_to_redeem_again(connected, tenant, puller, manage
 
     assert [contextvars.copy_context().run(attempt) for _ in range(2)] == ["paid"] * 2
     assert tenant.events("redemption.refused") == []
+
+
+def test_a_hosted_call_that_meets_a_freeze_is_handed_back(connected, tenant, puller, manager):
+    guarded = requires_approval(id="r", name="pay")(lambda: "paid")
+    assert manager.post("/v1/agents/bot/jobs").ok
+    running = RunningCall(Call.model_validate(tenant.claim()), Link().connection, suspends=True)
+    assert manager.decide(
+        puller.ask(approval_request_id="r", action={"name": "pay"}), "approved"
+    ).ok
+    assert manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    context = contextvars.copy_context()
+    context.run(running_call.set, running)
+    with pytest.raises(Interrupted):
+        context.run(guarded)
+    assert puller.get("/v1/approvals/r")["redemption"] == "available"
+    call = running.call.model_dump()
+    assert tenant.finish(call, suspended=running.suspension.as_json())["status"] == "pending"
+    assert tenant.claim() is None
+    assert manager.post("/v1/unfreeze").ok
+    assert tenant.claim()["call_id"] == call["call_id"]
 
 
 def test_policies_judge_money_and_a_later_rejection_runs_nothing(runs):

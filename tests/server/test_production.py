@@ -33,7 +33,7 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
         tmp_path, **new_database(tmp_path, migrated=False), SUPERVAIZE_SECRET_KEY=key
     )
     try:
-        assert restored.run("restore", backup) == (f"Restored {backup}.\n", 0)
+        assert restored.run("restore", "--no-freeze", backup) == (f"Restored {backup}.\n", 0)
         with pytest.raises(AssertionError, match="not empty"):
             restored.command("restore", backup)
         restored.serve("--no-workers")
@@ -61,9 +61,10 @@ def test_files_move_out_of_sqlite(own_site, tmp_path_factory):
     finally:
         source.close()
     own_site.environment["SUPERVAIZE_SECRET_KEY"] = (source.home / "secret_key").read_text()
-    own_site.command("restore", source.home / "backup")
+    assert "is frozen. Its last event is at" in own_site.command("restore", source.home / "backup")
     own_site.serve("--no-workers")
     assert own_site.send("GET", f"/v1/files/{file['file_id']}", None, headers).content == content
+    assert own_site.send("GET", "/v1/agents/bot", None, headers).json()["frozen"] is True
 
 
 @pytest.mark.once

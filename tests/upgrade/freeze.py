@@ -37,7 +37,7 @@ def main():
             )
             supervaize("shell", "-v0", "-c", program)
             environment["DATABASE_URL"] = url = postgres.create_database()
-            supervaize("restore", str(Path(home) / "supervaize.sqlite3"))
+            supervaize("restore", "--no-freeze", str(Path(home) / "supervaize.sqlite3"))
         dump = [postgres.binaries / "pg_dump", "--rows-per-insert=100", "--no-owner", url]
         lines = subprocess.check_output(dump, text=True).splitlines()
     finally:

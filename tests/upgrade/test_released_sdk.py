@@ -70,6 +70,16 @@ def test_an_agent_that_is_upgraded_while_it_waits_finds_its_request(live, run, a
     assert upgraded.stdout.read() == "paid Decimal('60.50')\nreturned Decimal('60.50')\n"
 
 
+def test_it_runs_nothing_while_frozen_and_asks_again_after_a_withdrawal(live, run, approve_an_edit):
+    assert live.manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    frozen = run("guarded")
+    approve_an_edit()
+    assert (frozen.stdout.read(), frozen.wait()) == ("", 1)
+    assert live.manager.post("/v1/unfreeze", {"revoke": True}).ok
+    run("guarded")
+    assert live.manager.get(live.pending()[0])["round"] == 2
+
+
 def test_a_pull_agent_that_is_retried_pays_once(live, run, approve_an_edit):
     agent = run("pull")
     eventually(lambda: live.manager.get("/v1/agents/bot")["transport"] == "pull")

@@ -52,7 +52,7 @@ def load(dump, sql, folder):
     if dump == "sqlite":
         with closing(sqlite3.connect(folder / "backup")) as link:
             link.executescript(sql)
-        command("restore", folder / "backup")
+        command("restore", "--no-freeze", folder / "backup")
     else:
         with connection.cursor() as cursor:
             cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {sql}")

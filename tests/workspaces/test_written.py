@@ -11,10 +11,10 @@ from supervaize.workspaces.written import WrittenField
 OURS = ("cases", "approvals", "scheduling", "supervaize")
 FACTS = re.compile(
     # Ciphertext and digests.
-    r".*\.(encrypted_.*|.*hash|digest|fingerprint|sha256|rules_version|public_key|prefix|token)"
+    r".*\.(encrypted_.*|.*hash|digest|fingerprint|sha256|rules_version|public_key|.*prefix|token)"
     # Members, teams and agents, and what they did.
     r"|(Team|Membership|Identity|SlackLink|SlackMessage|Addressee)\..*|(Workspace|Agent)\.slug"
-    r"|.*\.(actor|username|on_behalf_of|(approved|created|decided|reassigned|saved|settled|started)_by"
+    r"|.*\.(actor|username|on_behalf_of|(approved|created|decided|frozen|reassigned|saved|settled|started)_by"
     r"|members|teams|escalate_to|agent_slugs)"
     r"|.*\.(barred|excluded|covering|stages|require_comment)"
     # States, limits and our own ids.

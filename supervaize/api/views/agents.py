@@ -13,7 +13,7 @@ from supervaize.api.operation import operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
 from supervaize.operations.jobs import records, registration
-from supervaize.operations.work import attempts, pulling, schedule
+from supervaize.operations.work import attempts, failures, pulling, schedule
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import (
     AgentRecord,
@@ -26,6 +26,7 @@ from supervaize.protocol.agents import (
     HeartbeatReply,
     WebhookSecret,
 )
+from supervaize.protocol.jobs import Dismissal
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import Actor
 
@@ -38,7 +39,7 @@ class CallFilter(Paged):
 class Agents(APIView):
     @operation("list_agents", query=Paged, returns=page_of(AgentRecord))
     def get(self, actor: Actor, query: Paged) -> Any:
-        found = Agent.objects.visible_to(actor)
+        found = Agent.objects.visible_to(actor).select_related("workspace")
         return page(
             self.request, found, query, "pk", lambda rows: [*map(records.agent_record, rows)]
         )
@@ -127,3 +128,11 @@ class RetryCall(APIView):
     def post(self, actor: Actor, call_id: str) -> Any:
         """Run a failed call again, under the same id. For managers."""
         return records.call_record(schedule.retry(actor, attempts.find_call(actor, call_id)))
+
+
+class DismissCall(APIView):
+    @operation("dismiss_call", body=Dismissal, returns=CallRecord)
+    def post(self, actor: Actor, call_id: str, body: Dismissal) -> Any:
+        """Say that a failed call needs no more attention. For managers."""
+        call = attempts.find_call(actor, call_id)
+        return records.call_record(failures.dismiss_work(actor, call, body.note))

@@ -10,7 +10,7 @@ from approvals import records
 from approvals.models import ApprovalRequest
 from scheduling import wakeups
 from supervaize.api.operation import created, operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import InPeriod, Paged, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
 from supervaize.operations.approvals import asking, deciding, redeeming, requests, standing
 from supervaize.operations.jobs import deadlines
@@ -29,9 +29,10 @@ from supervaize.protocol.jobs import Reason
 from supervaize.protocol.statuses import RequestKind, RequestStatus
 from supervaize.protocol.values import Name, Ordinal
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit.periods import Period
 
 
-class RequestFilter(Paged):
+class RequestFilter(Paged, InPeriod):
     status: RequestStatus | None = None
     kind: RequestKind | None = None
     user_id: Name | None = None
@@ -64,6 +65,7 @@ class Requests(APIView):
             agent="agent__slug",
         )
         found = ApprovalRequest.objects.visible_to(actor).filter(is_latest=True, **filters)
+        found = found.filter(Period.read(query.since, query.until).holds("created_at"))
         deadlines.expire_overdue(found, most=query.limit)
         standing.catch_up(actor.workspace)
         found = found.filter(**query.filters(status="status", stranded="stranded"))
@@ -143,6 +145,11 @@ class ReportRefusedEdit(APIView):
 
 
 class RecordOutcome(APIView):
+    def admits_ended_key(self, actor: Actor, request_id: str) -> bool:
+        """Whether that key redeemed this approval, and no manager has settled it since."""
+        redeemed = actor.workspace.redemptions.filter(key_prefix=actor.key_prefix, settled_by="")
+        return redeemed.filter(approval_request_id=request_id).exists()
+
     @operation("record_outcome", body=ReportOutcome, returns=RequestRecord)
     def post(self, actor: Actor, request_id: str, body: ReportOutcome) -> Any:
         return records.request_record(redeeming.record_outcome(actor, request_id, body))

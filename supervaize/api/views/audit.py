@@ -7,24 +7,22 @@ from drf_spectacular.types import OpenApiTypes
 from pydantic import Field
 from rest_framework.views import APIView
 
+from approvals import activity
+from cases import agents
 from supervaize.api.operation import operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import InPeriod, Paged, page, page_of
 from supervaize.protocol import exact_json
 from supervaize.protocol.audit import AuditRecord
-from supervaize.protocol.base import Message
 from supervaize.protocol.errors import Forbidden
+from supervaize.protocol.values import Name
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.audit.periods import Period
 
 
-class InPeriod(Message):
-    since: str | None = Field(None, description="The first day, in UTC, or a time.")
-    until: str | None = Field(None, description="The last day, or a time to stop at.")
-
-
 class Following(Paged, InPeriod):
     after: int = Field(0, ge=0, lt=2**63, description="The last sequence that you have.")
+    agent: Name | None = Field(None, description="Only the events by or about this agent.")
 
 
 class Events(APIView):
@@ -32,7 +30,10 @@ class Events(APIView):
     def get(self, actor: Actor, query: Following) -> Any:
         """Events in order. They commit in that order, so a reader who follows misses none."""
         workspace, period = actor.workspace, _period_for(actor, query)
-        events = workspace.audit_events.filter(period.holds("at"), sequence__gt=query.after)
+        events = workspace.audit_events.all()
+        if query.agent is not None:
+            events = activity.events_of(agents.find_agent(actor, query.agent))
+        events = events.filter(period.holds("at"), sequence__gt=query.after)
         found = page(
             self.request,
             events,

@@ -8,8 +8,17 @@ from cases.models import Job
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
 from supervaize.operations.jobs import deadlines, methods, records, responding, starting, stopping
+from supervaize.operations.work import failures
 from supervaize.protocol.agents import CallRecord
-from supervaize.protocol.jobs import JobRecord, JobResponse, MethodInput, NewJob, Reason, StartJob
+from supervaize.protocol.jobs import (
+    Dismissal,
+    JobRecord,
+    JobResponse,
+    MethodInput,
+    NewJob,
+    Reason,
+    StartJob,
+)
 from supervaize.protocol.statuses import EntityStatus, MethodRole
 from supervaize.workspaces.access import Actor
 
@@ -53,6 +62,13 @@ class Respond(APIView):
     def post(self, actor: Actor, job_id: str, body: JobResponse) -> Any:
         """Report on the job. An end takes effect once nothing is outstanding."""
         return records.job_record(responding.respond(actor, job_id, body))
+
+
+class Dismiss(APIView):
+    @operation("dismiss_job", body=Dismissal, returns=JobRecord)
+    def post(self, actor: Actor, job_id: str, body: Dismissal) -> Any:
+        """Say that a failed job needs no more attention. For managers."""
+        return records.job_record(failures.dismiss_job(actor, job_id, body.note))
 
 
 class Stop(APIView):

@@ -13,12 +13,14 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from cases import freezes
 from scheduling import heartbeats
 from scheduling.models import Work, WorkKind
 from supervaize.api.operation import read_query
 from supervaize.operations.approvals import standing
 from supervaize.protocol.errors import Forbidden
 from supervaize.protocol.statuses import WorkStatus
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Workspace
 
@@ -48,6 +50,7 @@ class _WorkspaceCollector(Collector):
         began = work.filter(step__isnull=False, started_at__gte=self._now - _RECENT)
         late = began.aggregate(most=Max(F("started_at") - F("scheduled_at")))["most"]
         standing.catch_up(workspace)
+        current = rules.current(workspace)
         values = {
             "pending_requests": ("Requests waiting for a person", pending["count"]),
             "oldest_pending_seconds": ("Age of the oldest of them", self._age(pending["since"])),
@@ -69,6 +72,10 @@ class _WorkspaceCollector(Collector):
                 "Agents that should be connected and are not",
                 sum(agent.online is False for agent in workspace.agents.all()),
             ),
+            "frozen_agents": (
+                "Agents that are frozen, by themselves or with their workspace",
+                sum(bool(freezes.holding(current, one.slug)) for one in workspace.agents.all()),
+            ),
             "stalled_queues": (
                 "Queues on which no worker progresses",
                 len(heartbeats.stalled_queues()),
@@ -76,7 +83,7 @@ class _WorkspaceCollector(Collector):
         }
         for name, (meaning, value) in values.items():
             yield GaugeMetricFamily(f"supervaize_{name}", meaning, value=value)
-        failed = work.retryable().values_list("kind").order_by()
+        failed = work.unresolved().values_list("kind").order_by()
         counts = dict(failed.annotate(Count("pk")))
         family = GaugeMetricFamily(
             "supervaize_failed_work", "Work resting as failed", labels=["kind"]

@@ -123,7 +123,7 @@ class _Controller:
                 # It gave up on its echo, so its handler has not run.
                 handover.take_back(job, request)
             elif reply.status == 200 and not request.handed_over_at:
-                handover.hand_over(job, request, answers.PROCESS)
+                handover.hand_over(job, request, answers.PROCESS, has_arrived=True)
         causes = {
             400: "The controller's case is not waiting for an answer.",
             404: "The controller does not know this case. It forgets waiting cases on restart.",

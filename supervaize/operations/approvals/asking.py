@@ -11,7 +11,7 @@ from approvals.notifications import notifying
 from approvals.people import read_people
 from approvals.policies import matching, routing
 from approvals.policies.budgets import StoredLedger
-from cases import ledger, lookup
+from cases import freezes, ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import WorkKind
@@ -146,7 +146,10 @@ def create_request(
     request.required = []
     requirements.add(request, requirements.resolve(asked, people), people)
     possible_agents = actor.agent_slugs if actor.agent_is_guessed else ()
-    verdict = routing.apply(request, policies, people, StoredLedger(), possible_agents)
+    is_frozen = freezes.holding(current, job.agent.slug, *possible_agents) is not None
+    verdict = routing.apply(
+        request, policies, people, StoredLedger(), possible_agents, is_frozen=is_frozen
+    )
     is_decided = verdict.effect != Effect.REVIEW
     reviews = [] if is_decided else verdict.applied
     hours = routing.expiry_hours(reviews)

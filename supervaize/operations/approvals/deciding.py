@@ -15,7 +15,7 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared, transactions
-from supervaize.operations.approvals import ending, reminders, requests, standing
+from supervaize.operations.approvals import ending, gate, reminders, requests, standing
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
@@ -39,6 +39,8 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if refusal := before.refusal(voter):
         raise Forbidden(refusal)
     cleaned = _read(request, decision)
+    if cleaned.agrees and (frozen := gate.against_approving(request, current)):
+        raise frozen
     revised = cleaned.agrees and _revises(request, cleaned, before.votes)
     added: list[Requirement] = []
     if revised:
@@ -84,6 +86,8 @@ def decide_as_outsider(
     cleaned = _read(request, decision)
     if cleaned.agrees:
         current = rules.relied_on(actor.workspace)
+        if frozen := gate.against_approving(request, current):
+            raise frozen
         if cleaned.edits:
             _revise(actor, request, cleaned, current)
         else:

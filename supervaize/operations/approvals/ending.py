@@ -20,7 +20,13 @@ from supervaize.db.prepared import Prepared
 from supervaize.operations.jobs import job_status
 from supervaize.protocol import limits
 from supervaize.protocol.policies import Effect
-from supervaize.protocol.statuses import EntityStatus, MethodRole, RedemptionStatus, RequestStatus
+from supervaize.protocol.statuses import (
+    EntityStatus,
+    MethodRole,
+    RedemptionStatus,
+    RequestStatus,
+    WorkStatus,
+)
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
@@ -117,6 +123,21 @@ def let_lapse(request: ApprovalRequest, reason: str) -> None:
         prepared.update(request, "redeem_by")
         actor, subject = Actor.system(request.workspace), request.approval_request_id
         trail.record(actor, "request.lapsed", subject, round=request.round, reason=reason)
+
+
+def withdraw(actor: Actor, request: ApprovalRequest) -> None:
+    """Take an unspent approval back, so that its action is asked for again, and of a person."""
+    now = timezone.now()
+    request.redeem_by, request.withdrawn = min(request.redeem_by or now, now), True
+    prepared.update(request, "redeem_by", "withdrawn")
+    # A `human_answer` that the freeze has held must not say yes any longer.
+    held = request.job.work.calls().filter(question=request.step_id, status=WorkStatus.PENDING)
+    for call in held:
+        fields = {**request.fields, **button_fields(request, RequestStatus.EXPIRED)}
+        call.arguments |= {"decision": RequestStatus.EXPIRED, "fields": fields}
+        call.save(update_fields=["arguments"])
+    trail.record(actor, "request.withdrawn", request.approval_request_id, round=request.round)
+    notifying.update_slack(request.job, request)
 
 
 def build_answer_call(job: Job, request: ApprovalRequest) -> Work:

@@ -1,9 +1,10 @@
-"""The last word of the reject policies, just before an approval is spent."""
+"""The last word of freezes and reject policies, just before an approval is spent."""
 
 from approvals.models import ApprovalRequest
 from approvals.people import read_people
 from approvals.policies import routing
 from approvals.policies.matching import Match, read_policies
+from cases import freezes
 from supervaize.operations.approvals import ending
 from supervaize.protocol.errors import Conflict
 from supervaize.protocol.policies import Effect
@@ -12,31 +13,52 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.rules import Rules
 
 
-def withdraw_if_rejected(request: ApprovalRequest) -> Conflict | None:
-    """Take back a locked, unspent approval that a policy now rejects, and say why.
+def refusal(request: ApprovalRequest) -> Conflict | None:
+    """Why a locked, unspent approval cannot be spent now, or None if it can.
 
-    If the policy only cannot check its unit, it lapses instead, so that the agent asks again and
-    the managers get the new round.
+    A freeze only holds it. One that a policy now rejects is revoked. If the policy only cannot
+    check its unit, it lapses instead, so that the agent asks again and the managers get that round.
     """
     current = rules.relied_on(request.workspace)
-    verdict = routing.judge_again(request, current.get(read_policies))
-    if verdict.effect == Effect.REJECT:
-        match = verdict.applied[0]
-        refusal = routing.refusal_by(match)
-        ending.revoke(Actor.policy(request.workspace, match.policy.name), request, refusal.message)
-        return refusal
-    for match in verdict.applied:
-        if not _managers_have_seen(request, match, current):
-            refusal = routing.refusal_by(match)
-            ending.let_lapse(request, refusal.message)
-            return refusal
-    return None
+    return _frozen(request, current) or _withdraw_if_rejected(request, current)
+
+
+def require_unfrozen(request: ApprovalRequest) -> None:
+    if frozen := _frozen(request, rules.relied_on(request.workspace)):
+        raise frozen
 
 
 def objection_to(request: ApprovalRequest) -> Conflict | None:
-    """Why a pending request cannot be answered outside this server, if a reject policy says so."""
-    policies = rules.relied_on(request.workspace).get(read_policies)
-    return next(map(routing.refusal_by, routing.judge_again(request, policies).applied), None)
+    """Why a pending request cannot be answered outside this server, if it cannot."""
+    current = rules.relied_on(request.workspace)
+    rejecting = routing.judge_again(request, current.get(read_policies)).applied
+    return _frozen(request, current) or next(map(routing.refusal_by, rejecting), None)
+
+
+def against_approving(request: ApprovalRequest, current: Rules) -> Conflict | None:
+    """Why a yes must wait: with no action to redeem, nothing later would hold it for a freeze."""
+    if request.action_name or not request.is_approval:
+        return None
+    return freezes.refusal(current, request.agent, "this cannot be approved")
+
+
+def _frozen(request: ApprovalRequest, current: Rules) -> Conflict | None:
+    return freezes.refusal(current, request.agent, "its approvals are held")
+
+
+def _withdraw_if_rejected(request: ApprovalRequest, current: Rules) -> Conflict | None:
+    verdict = routing.judge_again(request, current.get(read_policies))
+    if verdict.effect == Effect.REJECT:
+        match = verdict.applied[0]
+        cause = routing.refusal_by(match)
+        ending.revoke(Actor.policy(request.workspace, match.policy.name), request, cause.message)
+        return cause
+    for match in verdict.applied:
+        if not _managers_have_seen(request, match, current):
+            cause = routing.refusal_by(match)
+            ending.let_lapse(request, cause.message)
+            return cause
+    return None
 
 
 def _managers_have_seen(request: ApprovalRequest, match: Match, current: Rules) -> bool:

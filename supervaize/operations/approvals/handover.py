@@ -35,7 +35,7 @@ def lock(job: Job, seen: ApprovalRequest) -> ApprovalRequest:
     """The request as it stands now, with deadlines and reject policies applied."""
     request = requests.lock_in_job(_agent(job), job, seen.approval_request_id, seen.round)
     if request.redemption_status == RedemptionStatus.AVAILABLE:
-        gate.withdraw_if_rejected(request)
+        gate.refusal(request)
     return request
 
 
@@ -45,15 +45,23 @@ def answer_for(request: ApprovalRequest, process: str) -> Answer:
     if request.redemption_status == RedemptionStatus.REVOKED:
         return Answer(RequestStatus.REJECTED, "The approval was revoked.")
     if request.redemption_status == RedemptionStatus.EXPIRED:
-        return Answer(RequestStatus.EXPIRED, "The approval has lapsed.")
+        how = "was withdrawn" if request.withdrawn else "has lapsed"
+        return Answer(RequestStatus.EXPIRED, f"The approval {how}.")
     if redemption and redemption.is_handover and redemption.attempt != process:
         return Answer(RequestStatus.REJECTED, "An earlier process was given this approval.")
     return Answer(request.status, request.feedback)
 
 
-def hand_over(job: Job, request: ApprovalRequest, process: str) -> Answer:
-    """Note that a locked request's answer is reaching the agent, and return that answer."""
+def hand_over(
+    job: Job, request: ApprovalRequest, process: str, *, has_arrived: bool = False
+) -> Answer:
+    """Note that a locked request's answer is reaching the agent, and return that answer.
+
+    Raises Frozen for an approval of a frozen agent, unless it `has_arrived` and must be recorded.
+    """
     if request.redemption_status == RedemptionStatus.AVAILABLE:
+        if not has_arrived:
+            gate.require_unfrozen(request)
         redeeming.spend(_agent(job), request, process, handover=True)
     if not request.is_pending:
         request.handed_over_at = timezone.now()

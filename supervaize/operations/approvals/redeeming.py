@@ -45,7 +45,7 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
         if acting and acting.stopped_at and not (refusal or _is_spent(request)):
             refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
         if not (refusal or _is_spent(request)):
-            refusal = gate.withdraw_if_rejected(request)
+            refusal = gate.refusal(request)
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
             trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
@@ -73,6 +73,7 @@ def spend(
         spends_id=bool(request.action_name),
     )
     redemption.attempt, redemption.is_handover = attempt, handover
+    redemption.key_prefix = actor.key_prefix
     redemption.heartbeat_at = timezone.now() if heartbeats else None
     if redemption.pk:
         # What was taken for the handover's outcome says nothing of an action that is yet to run.

@@ -19,7 +19,7 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import prepared, transactions
-from supervaize.operations.approvals import ending, lapsing
+from supervaize.operations.approvals import ending, gate, lapsing
 from supervaize.operations.jobs import stopping
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RequestStatus
@@ -55,6 +55,9 @@ def conclude(
     `current` comes from `rules.relied_on`. The people of the requirements in `news` are told.
     """
     request, opened = tally.request, _newly_opened_stages(tally)
+    if tally.is_met and gate.against_approving(request, current):
+        # With its progress not stored, the recount after the freeze finds it behind.
+        return False
     store_progress(tally)
     if not tally.is_met:
         inboxes.replace(tally)

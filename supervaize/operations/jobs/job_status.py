@@ -10,17 +10,16 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from cases.models import Case, Job, JobQuerySet
 from scheduling import queue, wakeups
-from scheduling.models import OUTSTANDING, Work, WorkKind, WorkQuerySet
+from scheduling.models import ADVISORY_METHODS, OUTSTANDING, Work, WorkKind, WorkQuerySet
 from supervaize.db import prepared, statements
 from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 
 IDLE_AFTER = timedelta(days=1)
-# Their errors are shown, and change nothing.
-ADVISORY_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
 _MUTABLE_COLUMNS = (
     *("status", "reported_status", "message", "payload", "error_message", "error_traceback"),
     *("message_at", "stop_reason", "late_response", "last_news_at", "stopped_at", "finished_at"),
+    "dismissal",
 )
 
 
@@ -51,7 +50,7 @@ def refresh_status(job: Job) -> None:
 
 def reopen(job: Job) -> None:
     """Open an ended job again, for a retry. The cases that closed with it open with it."""
-    job.error_message = job.error_traceback = ""
+    job.error_message = job.error_traceback = job.dismissal = ""
     if job.status in ENDED:
         job.status, job.finished_at = EntityStatus.IN_PROGRESS, None
         job.cases.filter(case_result=None).update(status=EntityStatus.IN_PROGRESS, closed_at=None)

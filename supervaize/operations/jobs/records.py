@@ -8,6 +8,7 @@ from django.db.models import Count
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
+from cases import freezes
 from cases.models import Agent, Case, Job, Step, StepType, StepVersion
 from scheduling.models import Occurrence, Recurrence, Work
 from supervaize.db.serializer import Record, Serializer
@@ -18,6 +19,7 @@ from supervaize.protocol.jobs import CaseRecord, JobRecord
 from supervaize.protocol.recurrences import OccurrenceRecord, RecurrenceRecord, RecurrenceRule
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import format_time
+from supervaize.workspaces import rules
 
 
 def _public_declaration(agent: Agent) -> Record:
@@ -25,8 +27,15 @@ def _public_declaration(agent: Agent) -> Record:
     return {key: value for key, value in agent.declaration.items() if key != "webhook_url"}
 
 
+def _is_frozen(agent: Agent) -> bool:
+    return freezes.holding(rules.current(agent.workspace), agent.slug) is not None
+
+
 agent_record = Serializer(
-    AgentRecord, Agent, {"declaration": _public_declaration}, supplied=["webhook_secret"]
+    AgentRecord,
+    Agent,
+    {"declaration": _public_declaration, "frozen": _is_frozen},
+    supplied=["webhook_secret"],
 )
 case_record = Serializer(CaseRecord, Case, {"job_id": "job.job_id"})
 call_record = Serializer(

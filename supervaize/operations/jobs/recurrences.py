@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from cases import agents
+from cases import agents, freezes
 from cases.models import Agent, Job
 from scheduling import queue
 from scheduling.cron import Cron
@@ -23,9 +23,12 @@ from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.recurrences import OccurrenceStatus, Overlap, RecurrenceRule
 from supervaize.protocol.statuses import ENDED, MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
+
+_SKIPS_BEFORE_ALARM = 3
 
 
 def find_recurrence(actor: Actor, slug: str, name: str, *, lock: bool = False) -> Recurrence:
@@ -100,6 +103,10 @@ def problem_of(recurrence: Recurrence) -> str | None:
         return None
     if _is_broken(recurrence):
         return "Starting it kept failing; the server's log says why. Save it to try again."
+    latest = [*recurrence.occurrences.values_list("status", flat=True)[:_SKIPS_BEFORE_ALARM]]
+    keeps_skipping = latest == [OccurrenceStatus.SKIPPED] * _SKIPS_BEFORE_ALARM
+    if keeps_skipping and (still_open := _job_in_the_way(recurrence)):
+        return f"It is skipped run after run, because its last job, {still_open}, is still open."
     try:
         _read_fields(recurrence.agent, rule)
         starting.require_parameters(recurrence.agent)
@@ -123,7 +130,9 @@ def run_occurrence(timer: Work) -> None:
     _set_timer(recurrence, max(now, due_at))
     recurrence.save()
     occurrence = Occurrence(recurrence=recurrence, due_at=due_at, status=OccurrenceStatus.STARTED)
-    if still_open := _job_in_the_way(recurrence):
+    if freezes.holding(rules.current(recurrence.workspace), recurrence.agent.slug):
+        occurrence.status, occurrence.reason = OccurrenceStatus.SKIPPED, "Its agent was frozen."
+    elif still_open := _job_in_the_way(recurrence):
         occurrence.status = OccurrenceStatus.SKIPPED
         occurrence.reason = f"The last job, {still_open}, was still open."
     else:

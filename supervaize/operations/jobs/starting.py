@@ -4,9 +4,10 @@ import uuid
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
-from cases import agents
+from cases import agents, lookup
 from cases.models import Agent, Job
 from scheduling import queue
 from scheduling.models import WorkKind
@@ -49,6 +50,18 @@ def start_job(
         queue.enqueue(queue.build_call(job, MethodRole.JOB_START, arguments={"fields": fields}))
         trail.record(actor, "job.started", job.job_id, agent=slug)
     return job, created
+
+
+@transactions.atomic()
+def start_again(actor: Actor, failed: Job, start: StartJob) -> Job:
+    """Start a job in place of a failed one, and link all earlier tries to it."""
+    failed = lookup.lock_job(failed.pk)
+    job, created = start_job(actor, failed.agent.slug, start)
+    if created and failed.status == EntityStatus.FAILED:
+        latest = failed.started_again_as_id or failed.pk
+        Job.objects.filter(Q(pk=latest) | Q(started_again_as=latest)).update(started_again_as=job)
+        trail.record(actor, "job.started_again", failed.job_id, new_job_id=job.job_id)
+    return job
 
 
 def require_parameters(agent: Agent) -> None:

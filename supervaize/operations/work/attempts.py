@@ -7,12 +7,12 @@ from typing import Any
 
 from django.utils import timezone
 
-from cases import lookup
+from cases import freezes, lookup
 from cases.models import Job, Transport
 from scheduling import queue
 from scheduling.backoff import FailureKind, Undelivered
 from scheduling.calls import declared_method, job_of
-from scheduling.models import Work, WorkKind, WorkQuerySet
+from scheduling.models import ADVISORY_METHODS, Work, WorkKind, WorkQuerySet
 from supervaize.db import clock, transactions
 from supervaize.db.prepared import Prepared
 from supervaize.operations.jobs import job_status, responding, stopping
@@ -23,6 +23,7 @@ from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 from supervaize.protocol.values import format_time
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _UNDER_WAY = (EntityStatus.QUEUED, EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
@@ -65,8 +66,12 @@ def begin(pk: int, attempt: int) -> Work | None:
     if work is None or work.job is None:
         return work
     job = work.job
+    # A freeze may have been answered between the claim and now.
+    is_held = work.waits_out_a_freeze and freezes.holding(
+        rules.current(job.workspace), job.agent.slug
+    )
     overdue = job.deadline is not None and job.deadline <= timezone.now()
-    if not (_reason_not_to_run(work) or overdue or job.status == EntityStatus.QUEUED):
+    if not (is_held or _reason_not_to_run(work) or overdue or job.status == EntityStatus.QUEUED):
         return work
     with locked_work(work) as work:
         if not may_report(work, attempt):
@@ -77,6 +82,9 @@ def begin(pk: int, attempt: int) -> Work | None:
             if work.attempts == 1:
                 work.started_at = None
             queue.finish(work, WorkStatus.CANCELLED, error=reason)
+            return None
+        if is_held:
+            queue.requeue(work, timezone.now(), note="Held: its agent is frozen.")
             return None
         if job.status == EntityStatus.QUEUED:
             job.status = EntityStatus.IN_PROGRESS
@@ -212,7 +220,7 @@ def _raised(work: Work, error: str, traceback: str) -> None:
     error, traceback = _redacted(job, error) or "Error", _redacted(job, traceback)
     retries = declared_method(job.agent, work).retries
     _retry_later(work, FailureKind.RAISED, error, traceback=traceback, declared_retries=retries)
-    if work.status == WorkStatus.FAILED and work.method not in job_status.ADVISORY_METHODS:
+    if work.status == WorkStatus.FAILED and work.method not in ADVISORY_METHODS:
         job.error_message, job.error_traceback = error, traceback
         stopping.enforce_limits(job, error=error)
 

@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from approvals.building import check_horizon
 from cases import lookup
-from cases.models import Agent, Step
+from cases.models import Agent, Job, Step
 from scheduling import queue, wakeups
-from scheduling.models import Queue, Work, WorkKind
+from scheduling.models import Queue, Work
 from supervaize.db import transactions
 from supervaize.operations.jobs import deadlines, job_status, stopping
 from supervaize.operations.work import attempts
@@ -78,7 +78,12 @@ def retry_step(actor: Actor, address: StepAddress) -> Step:
     return step
 
 
-def retry(actor: Actor, seen: Work) -> Work:
+def successor_of(work: Work) -> Job | None:
+    """The job that was started in place of this work's, whose work a retry would do again."""
+    return work.job.started_again_as if work.job and work.reopens_its_job else None
+
+
+def retry(actor: Actor, seen: Work, *, even_if_started_again: bool = False) -> Work:
     actor.require_manager("retry failed work")
     with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.FAILED:
@@ -86,11 +91,21 @@ def retry(actor: Actor, seen: Work) -> Work:
         if work.job and not stopping.still_runs_after_stop(work):
             lookup.require_not_stopped(work.job)
         _require_in_time(work)
+        if work.is_past_its_jobs_limit:
+            cause = "Its job is past its most seconds, so it would be cancelled. Start it again."
+            raise Conflict(cause, code="too_late")
+        if (successor := successor_of(work)) and not even_if_started_again:
+            raise Conflict(
+                f"Its job was started again as {successor.job_id!r}, so a retry would do the work "
+                "twice. To do that, press Retry on the job's page.",
+                code="started_again",
+            )
+        work.dismissal = ""
+        work.save(update_fields=["dismissal"])
         trail.record(actor, "work.retried", work.public_id, kind=work.kind, what=str(work))
         work.failures, work.error, work.traceback, work.pausable = {}, "", "", False
         queue.requeue(work, timezone.now(), note=f"Retried by {actor.label}.")
-        is_call = work.kind == WorkKind.CALL
-        if work.job and is_call and work.method not in job_status.ADVISORY_METHODS:
+        if work.job and work.reopens_its_job:
             job_status.reopen(work.job)
     return work
 

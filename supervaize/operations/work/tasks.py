@@ -23,7 +23,7 @@ from supervaize.operations.jobs import deadlines, recurrences, registration
 from supervaize.operations.work import attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
-from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workspaces.access import Actor
 
 logger = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def _send(work: Work) -> None:
         else:
             request = records.for_records(ApprovalRequest.objects.all()).get(step=work.question_id)
             decided = {"type": "approval.decided", **records.request_record(request)}
-            decided["decision"] = request.status
+            decided["decision"] = RequestStatus.EXPIRED if request.withdrawn else request.status
             webhooks.post_signed(work, request.as_asked["callback_url"], decided)
     availability.until_stored(partial(attempts.complete, work, skipped=skipped))
 

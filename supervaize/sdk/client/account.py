@@ -5,6 +5,7 @@ from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.files import FileRecord
+from supervaize.protocol.freezing import FreezeRecord
 from supervaize.protocol.members import CommentRecord, CoverRecord
 from supervaize.protocol.policies import PolicyChanges, PolicyExport, TrialResult
 from supervaize.protocol.recurrences import RecurrenceRecord
@@ -215,6 +216,20 @@ class Account:
         found = await self.link.call("POST", "/v1/policy-trials", {**body, "policies": policies})
         return TrialResult.model_validate(found)
 
+    @must_be_awaited
+    async def freeze(self, agent: str | None = None, *, reason: str) -> FreezeRecord:
+        """Hold an agent's approvals and calls, or else every agent's, with a manager's key."""
+        path = path_of("v1", *(("agents", agent) if agent is not None else ()), "freeze")
+        return FreezeRecord.model_validate(await self.link.call("POST", path, {"reason": reason}))
+
+    @must_be_awaited
+    async def unfreeze(self, agent: str | None = None, *, revoke: bool = False) -> FreezeRecord:
+        """Lift a freeze. With `revoke`, unspent approvals are withdrawn first."""
+        path = path_of("v1", *(("agents", agent) if agent is not None else ()), "unfreeze")
+        return FreezeRecord.model_validate(await self.link.call("POST", path, {"revoke": revoke}))
+
+    freeze_sync = sync_version(freeze)
+    unfreeze_sync = sync_version(unfreeze)
     export_policies_sync = sync_version(export_policies)
     apply_policies_sync = sync_version(apply_policies)
     try_policies_sync = sync_version(try_policies)

@@ -5,24 +5,24 @@ import time
 import uuid
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 from supervaize.protocol import limits
-from supervaize.protocol.agents import Suspension
+from supervaize.protocol.agents import AgentRecord, Suspension
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
-from supervaize.protocol.statuses import MethodRole, RequestStatus
+from supervaize.protocol.statuses import MethodRole, RedemptionStatus, RequestStatus
 from supervaize.sdk.client import files, sync
 from supervaize.sdk.client.connection import idempotent, path_of
 from supervaize.sdk.client.link import Link
-from supervaize.sdk.client.results import ApprovalPending
+from supervaize.sdk.client.results import ApprovalHeld, ApprovalPending
 from supervaize.sdk.runtime.running import RunningCall
 
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = limits.WAIT_SECONDS - 10
 _PATIENCE_SECONDS = 5
-_STOP_CHECK_SECONDS = 2
+_STOP_CHECK_SECONDS = _FREEZE_CHECK_SECONDS = 2
 
 
 def request_path(request_id: str, *rest: str) -> str:
@@ -89,6 +89,35 @@ async def wait(
                 raise ApprovalPending(request_id, review_url)
 
 
+async def is_held(link: Link, request: RequestRecord, **how: Any) -> bool:
+    """Whether a request is approved and unspent, and its agent is frozen."""
+    if request.redemption != RedemptionStatus.AVAILABLE:
+        return False
+    agent = await link.call("GET", path_of("v1", "agents", request.agent), **how)
+    return AgentRecord.model_validate(agent).frozen
+
+
+async def wait_out_freeze(link: Link, request: RequestRecord, deadline: float) -> RequestRecord:
+    """An approved request, once no freeze holds it. Raises ApprovalHeld at the deadline.
+
+    A hosted call gives its worker back instead, and is replayed after the freeze.
+    """
+    running, request_id = link.running, request.approval_request_id
+    if running and running.suspends and time.monotonic() < deadline:
+        # The server finds that request over, and queues the call again, where the freeze holds it.
+        await _suspend(running, Suspension(approval_request_id=request_id, round=request.round))
+    with running.paused(request_id) if running else nullcontext():
+        while (left := deadline - time.monotonic()) > 0:
+            await sync.sleep(min(left, _FREEZE_CHECK_SECONDS))
+            try:
+                request = await read(link, request_id, request.round, retry_for=0)
+                if not await is_held(link, request, retry_for=0):
+                    return request
+            except Unavailable as error:
+                logger.warning("Still waiting for %r. %s", request_id, error)
+    raise ApprovalHeld(request_id, request.review_url)
+
+
 async def _suspend_until_over(
     link: Link, running: RunningCall, request_id: str, timeout: float | None, round: int | None
 ) -> RequestRecord:
@@ -108,4 +137,9 @@ async def _suspend_until_over(
     if request.status != RequestStatus.PENDING:
         return request
     own = Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
+    await _suspend(running, own)
+
+
+async def _suspend(running: RunningCall, own: Suspension) -> NoReturn:
+    """Unwind a hosted call, once its other tasks have finished what must not be cut short."""
     running.suspend(own if sync.is_blocking() else await running.siblings.pause_together(own))

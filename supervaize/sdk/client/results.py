@@ -58,6 +58,14 @@ class ApprovalPending(TimeoutError):
         return type(self), (self.approval_request_id, self.review_url)
 
 
+class ApprovalHeld(ApprovalPending):
+    """A wait has ended. The request is approved, and a freeze of its agent still holds it."""
+
+    def __init__(self, approval_request_id: str, review_url: str | None) -> None:
+        super().__init__(approval_request_id, review_url)
+        self.args = (f"Request {approval_request_id!r} is approved, but its agent is frozen.",)
+
+
 class NotApproved(SupervaizeError):
     """A guarded function did not run, for want of an approval."""
 

@@ -4,13 +4,15 @@ The decorator, the frameworks' tools and the MCP gateway arrange these, and repe
 """
 
 import inspect
+import math
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 from supervaize.protocol import exact_json
-from supervaize.protocol.approvals import RequestRecord
-from supervaize.protocol.errors import Conflict, NotFound
+from supervaize.protocol.approvals import Action, RequestRecord
+from supervaize.protocol.errors import Conflict, Frozen, NotFound
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.protocol.values import abridged
 from supervaize.sdk.client import asking, results, sync
@@ -62,7 +64,9 @@ class GuardedCall:
         """Prepare a call. With `revises`, new arguments after a send-back open the next round."""
         self._revises = revises
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
-        self.has_joined = False
+        self.has_joined = self.has_redeemed = False
+        # The round that `run` last went by, which is a later one if its first was withdrawn.
+        self.approval: RequestRecord | None = None
         self._account, self._link = account, account.link
         self._callee, self._keys, self._ask_again = callee, keys, ask_again
         self._id = str(keys["approval_request_id"])
@@ -102,33 +106,51 @@ class GuardedCall:
         """The round that was asked, without waiting. A replay was given its first run's copy."""
         return await asking.read(self._link, self._id, asked.round) if self._link.running else asked
 
-    async def run(self, request: RequestRecord, timeout: float | None) -> Any:
-        """Run what was approved, or give the result of the call that did. Raises for a refusal."""
-        if (
-            request.redemption
-            and request.action
-            and request.action.name != self._keys["action"]["name"]
-        ):
-            raise Conflict(f"{self._id!r} approves {request.action.name!r}, and not this action.")
-        if request.redemption == RedemptionStatus.AVAILABLE and request.action:
-            call = await self._approved_call(request, request.action.arguments)
+    async def run(
+        self, request: RequestRecord, timeout: float | None, *, waits: bool = True
+    ) -> Any:
+        """Run what was approved, or give the result of the call that did. Raises for a refusal.
+
+        It waits out a freeze, and asks again for an approval that was withdrawn. Those raise
+        ApprovalPending after `timeout` seconds, or at once unless it `waits`.
+        """
+        patience = timeout if waits else 0
+        deadline = time.monotonic() + (math.inf if patience is None else patience)
+        while request.withdrawn or request.redemption == RedemptionStatus.AVAILABLE:
+            if request.withdrawn:
+                request = await self.wait(await self.ask(), patience)
+                continue
+            action = self._own_action(request)
+            call = await self._approved_call(request, action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
                 attempt = acting.Attempt(self._link, self._id)
                 try:
-                    redemption = await attempt.redeem(request.action, self._job_id)
+                    redemption = await attempt.redeem(action, self._job_id)
                 except BaseException as error:
                     await attempt.close(None)
                     if not isinstance(error, Conflict):
                         raise
                     request = await asking.read(self._link, self._id, request.round)
-                    if request.redemption == RedemptionStatus.AVAILABLE:
+                    is_unspent = request.redemption == RedemptionStatus.AVAILABLE
+                    if is_unspent and not isinstance(error, Frozen):
                         raise
                 else:
+                    self.has_redeemed = True
                     return await self._run(attempt, call, redemption.idempotency_key)
+            if is_unspent:
+                request = await asking.wait_out_freeze(self._link, request, deadline)
+        if request.redemption:
+            self._own_action(request)
         if request.redemption == RedemptionStatus.REDEEMED:
             self.has_joined = True
             request = await acting.wait_for_outcome(self._link, request, timeout)
         return self._stored_outcome(request)
+
+    def _own_action(self, request: RequestRecord) -> Action:
+        self.approval = request
+        if request.action is None or request.action.name != self._keys["action"]["name"]:
+            raise Conflict(f"{self._id!r} approves something else than this action.")
+        return request.action
 
     async def _ask_first_round(self) -> RequestRecord | None:
         """Most ids are new, so try that before reading. None if a later round may follow it."""
@@ -168,7 +190,7 @@ class GuardedCall:
             return bool(self._job_id) and self._job_id != latest.job_id
         if ending == RequestStatus.REQUEST_CHANGES:
             return self._revises and not self._is_about(latest)
-        return ending == RequestStatus.EXPIRED and self._ask_again
+        return ending == RequestStatus.EXPIRED and (self._ask_again or latest.withdrawn)
 
     async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)

@@ -86,12 +86,16 @@ class GuardedTool:
             request = await call.wait(request, self._guard.timeout)
         if request.status == RequestStatus.PENDING:
             raise ApprovalPending(request.approval_request_id, request.review_url)
-        running = invocation.see_through(call.run(request, self._guard.timeout))
+        running = invocation.see_through(call.run(request, self._guard.timeout, waits=self._wait))
         try:
-            return ToolResult(await running, note_on_arguments(request, invocation.shown))
+            return ToolResult(
+                await running, note_on_arguments(call.approval or request, invocation.shown)
+            )
         except REFUSALS as error:
             raise ToolRefused(refusal_in_words(error)) from error
         except ApprovalPending as error:
+            if not call.has_redeemed:
+                raise
             # From the tool's own code. Its approval is spent, so no suspension could go on.
             raise RuntimeError(f"The tool raised while it ran: {error}") from error
 

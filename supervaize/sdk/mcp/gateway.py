@@ -11,7 +11,7 @@ from mcp.shared.message import SessionMessage
 
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid, SupervaizeError, Unavailable
-from supervaize.sdk.client.results import ActionFailed, ApprovalPending
+from supervaize.sdk.client.results import ActionFailed, ApprovalHeld, ApprovalPending
 from supervaize.sdk.client.wire import write_json
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.tools import note_on_arguments, refusal_in_words
@@ -98,6 +98,11 @@ class Gateway:
         try:
             if not deciding.cancel() and (decided := deciding.result()):
                 await self._carry_out(run, *decided)
+        except ApprovalHeld:
+            await run.exchange.fail(
+                "The tool has not run. It is approved, but a manager has frozen this agent. "
+                "Call it again later, with exactly the same arguments."
+            )
         except ApprovalPending as pending:
             await run.exchange.fail(
                 f"The tool has not run. It waits for a person's approval at {pending.review_url} "
@@ -132,7 +137,7 @@ class Gateway:
 
     async def _carry_out(self, run: ToolRun, call: GuardedCall, request: RequestRecord) -> None:
         """Run the tool and record its outcome. An outage does not hold its result back."""
-        running = asyncio.create_task(call.run(request, self._options.wait))
+        running = asyncio.create_task(call.run(request, self._options.wait, waits=False))
         note = note_on_arguments(request, run.shown)
         if not (await either(running, run.began, _REACH_SECONDS) or call.has_joined):
             await run.exchange.fail(

@@ -35,6 +35,8 @@ async def join_or_ask(
     query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": 1}
     found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
     latest = RequestRecord.model_validate(found[0]) if found else None
+    if latest and latest.withdrawn:
+        return await _ask(call_under, latest.approval_request_id, keys)
     if latest and _answers_identical_calls(latest):
         return call_under(latest.approval_request_id), latest
     # With no earlier one left, the minute keeps clear of the ids that pruning has spent.

@@ -13,16 +13,18 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from cases import agents
+from cases import agents, freezes
 from cases.models import Agent
 from scheduling.models import Work
 from supervaize.operations.jobs import recurrences
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
-from supervaize.workbench.pages.jobs import controls, recurrence
+from supervaize.workbench.pages.jobs import activity, controls, recurrence
+from supervaize.workbench.pages.managing import freezing
 from supervaize.workbench.responses import form_page, is_poll, page, posted
 from supervaize.workbench.templatetags.workbench import badge, relative
+from supervaize.workspaces import rules
 
 
 class ParameterForm(forms.Form):
@@ -72,6 +74,7 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
         messages.success(request, _("The parameters are saved."))
         return redirect(request.path)
 
+    own = Work.objects.filter(workspace=agent.workspace_id, job__agent=agent)
     waiting = agent.work.calls().filter(status=WorkStatus.PENDING).select_related("job")
     return form_page(
         request,
@@ -81,10 +84,10 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
         title=excerpt(agent),
         agent=agent,
         version=submissions.version_shown(request, state),
-        failing=Work.objects.filter(job__agent=agent)
-        .failing()
-        .select_related("job")
-        .order_by("pk")[:20],
+        failing=(own.failing() | own.unresolved()).select_related("job").order_by("-pk")[:20],
+        did=None if is_poll(request) else activity.context_for(request, agent),
+        freeze=freezes.holding(rules.current(actor.workspace), agent.slug),
+        has_own_freeze=actor.workspace.freezes.filter(agent=agent).exists(),
         waiting=list(waiting.order_by("due_at")[:20]),
         recurring=[(item, recurrences.problem_of(item)) for item in agent.recurrences.all()],
     )
@@ -106,6 +109,8 @@ class AgentAdmin(ScopedAdmin):
     routes = {
         "change": ("<int:pk>/change/", agent_page),
         "start": ("<int:pk>/start/", controls.start),
+        "freeze": ("<int:pk>/freeze/", freezing.freeze),
+        "unfreeze": ("<int:pk>/unfreeze/", freezing.unfreeze),
         "secret": ("<int:pk>/webhook-secret/", replace_secret),
         "add_recurrence": ("<int:pk>/add-recurrence/", recurrence.add),
         "recurrence": ("<int:pk>/recurrences/<str:name>/", recurrence.show),

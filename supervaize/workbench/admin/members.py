@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
-from supervaize.operations.approvals import standing
+from supervaize.operations.approvals import departures, standing
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin
 from supervaize.workbench.pages.accounts.account import email_field
@@ -90,7 +90,7 @@ def invite(request: HttpRequest) -> HttpResponse:
 def member_page(request: HttpRequest, pk: int) -> HttpResponse:
     actor, member = viewer.open_row(request, Membership.objects.select_related("user"), pk)
     actor.require_manager("manage members")
-    is_self, made = member == actor.membership, keys.agent_keys_made_by(member)
+    is_self = member == actor.membership
 
     def state() -> list[Any]:
         return [
@@ -103,7 +103,7 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
             reporting(request, _("%s is no longer a member.") % member),
             submissions.once(request, actor, state),
         ):
-            for key in made.filter(prefix__in=ticked):
+            for key in keys.agent_keys_made_by(member).filter(prefix__in=ticked):
                 keys.revoke_key(actor, key)
             members.remove_member(actor, member)
         return redirect("admin:index" if is_self else _LIST)
@@ -117,10 +117,9 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
         "title": str(member),
         "submit": _("Save"),
         "remove": _("Remove this member and their own keys"),
-        "made": made,
         "member": member,
         "version": submissions.version_shown(request, state),
-        "removal_strands": _stranded(actor.workspace, people.changed({pk: None})),
+        "left": departures.departure_of(member),
     }
 
     def save() -> HttpResponse:

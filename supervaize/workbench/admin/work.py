@@ -15,7 +15,7 @@ from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt
-from supervaize.workbench.pages.jobs import controls, timeline
+from supervaize.workbench.pages.jobs import controls, failures, timeline
 from supervaize.workbench.pages.reviewing import inbox, request_controls, review
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
@@ -142,6 +142,7 @@ class JobAdmin(_Columns):
     routes = {
         "change": ("<int:pk>/change/", timeline.job_page),
         "stop": ("<int:pk>/stop/", controls.stop),
+        "dismiss": ("<int:pk>/dismiss/", partial(failures.dismiss, model=Job)),
         "poll": ("<int:pk>/poll/", partial(controls.ask_agent, role=MethodRole.JOB_POLL)),
         "status": ("<int:pk>/status/", partial(controls.ask_agent, role=MethodRole.JOB_STATUS)),
         "method": ("<int:pk>/methods/<str:name>/", controls.custom_method),
@@ -185,7 +186,8 @@ class DeliveryAdmin(_Columns):
     search_fields = ("public_id", "target", "method", "error", "job__job_id", "job__name")
     routes = {
         "change": ("<int:pk>/change/", delivery_page),
-        "retry": ("<int:pk>/retry/", controls.retry),
+        "retry": ("<int:pk>/retry/", failures.retry),
+        "dismiss": ("<int:pk>/dismiss/", partial(failures.dismiss, model=Work)),
         "pause": ("pause/", controls.pause_schedule),
     }
 
@@ -195,4 +197,4 @@ class DeliveryAdmin(_Columns):
 
     @admin.display(description=_("Last problem"))
     def problem(self, row: Work) -> str:
-        return excerpt(row.error)
+        return excerpt(_("Dismissed by %s") % row.dismissal if row.dismissal else row.error)

@@ -50,6 +50,8 @@ _BADGES = {
     "clarification": ("busy", "?", gettext_lazy("Question")),
     "available": ("busy", "○", gettext_lazy("Not yet carried out")),
     "revoked": ("plain", "⊘", gettext_lazy("Revoked")),
+    "withdrawn": ("plain", "↩", gettext_lazy("Withdrawn")),
+    "frozen": ("bad", "■", gettext_lazy("Frozen")),
     "succeeded": ("good", "✓", gettext_lazy("Carried out")),
     "running": ("busy", "▸", gettext_lazy("Being carried out")),
     "stranded": ("bad", "!", gettext_lazy("Stranded")),

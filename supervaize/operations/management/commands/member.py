@@ -4,11 +4,9 @@ from typing import Any
 
 from django.conf import settings
 
-from approvals.people import people_of
-from supervaize.db import transactions
-from supervaize.operations.approvals import standing
+from supervaize.operations.approvals import departures
 from supervaize.protocol.errors import Conflict
-from supervaize.workspaces import logins, members
+from supervaize.workspaces import keys, logins, members
 from supervaize.workspaces.commands import CommandGroup, one_line
 from supervaize.workspaces.models import Membership, Role, Workspace
 
@@ -23,7 +21,11 @@ class Command(CommandGroup):
         add.add_argument("--email")
         add.add_argument("--password-stdin", action="store_true")
         self.listing(self.list_all)
-        self.verb("remove", self.remove, "slug", "username")
+        remove = self.verb("remove", self.remove, "slug", "username")
+        remove.add_argument(
+            "--revoke-keys", action="store_true", help="also the agents' keys that they made"
+        )
+        self.allow_force(add, remove)
         self.verb("login", self.login, "username")
         self.verb("reset-mfa", self.reset_mfa, "username")
 
@@ -32,7 +34,7 @@ class Command(CommandGroup):
         actor = self.operator(slug)
         password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
         generated = None
-        with transactions.atomic():
+        with members.keeping_managers(force=options["force"]):
             note = _note_on_existing_login(actor.workspace, username, options["email"])
             user = members.ensure_user(actor, username, email=options["email"], password=password)
             has_way_in = user.has_usable_password() or user.identities.exists()
@@ -63,15 +65,25 @@ class Command(CommandGroup):
         ]
         self.show(rows, as_json=as_json)
 
-    def remove(self, slug: str, username: str, **_: Any) -> None:
-        """Remove a member, and their keys."""
+    def remove(self, slug: str, username: str, revoke_keys: bool, force: bool, **_: Any) -> None:
+        """Remove a member, and their keys. Says what they leave behind."""
         actor = self.operator(slug)
         member = members.find_member(actor.workspace, username)
-        without = people_of(actor.workspace).changed({member.pk: None})
-        for request in standing.stranded_by(actor.workspace, without):
-            self.stdout.write(f"This strands the request {one_line(request.approval_request_id)}.")
-        members.remove_member(actor, member)
-        self.stdout.write(f"{username} is no longer a member of {slug}.")
+        left = departures.departure_of(member)
+        with members.keeping_managers(force=force):
+            for key in left.made_keys if revoke_keys else ():
+                keys.revoke_key(actor, key)
+            members.remove_member(actor, member)
+        said = [f"{username} is no longer a member of {slug}."]
+        said += [f"This strands the request {one.approval_request_id}." for one in left.stranded]
+        said += [f"The policy {one.name} now has too few people." for one in left.short_policies]
+        said += [f"They approved {one.approval_request_id}, still unspent." for one in left.unspent]
+        for key in left.made_keys:
+            fate = "is revoked" if revoke_keys else f"works until `key revoke {key.prefix}`"
+            said.append(
+                f"They made the key {key.prefix} for {', '.join(key.agent_slugs)}. It {fate}."
+            )
+        self.stdout.write("\n".join(map(one_line, said)))
 
     def login(self, username: str, **_: Any) -> None:
         """Print a link that logs in once, within an hour, even with passwords off."""

@@ -1,6 +1,6 @@
 from typing import Any
 
-from supervaize.workspaces import logins, sign_on
+from supervaize.workspaces import logins, members, sign_on
 from supervaize.workspaces.commands import CommandGroup, one_line
 from supervaize.workspaces.models import GroupMapping, Role
 
@@ -12,24 +12,30 @@ class Command(CommandGroup):
         mapping = self.verb("map", self.map_group, "slug", "group")
         mapping.add_argument("--role", required=True, type=str.lower, choices=Role.values)
         mapping.add_argument("--team", action="append", default=[], dest="teams", metavar="NAME")
-        self.verb("unmap", self.unmap_group, "slug", "group")
-        self.verb("unlink", self.unlink, "username")
+        unmap = self.verb("unmap", self.unmap_group, "slug", "group")
+        self.allow_force(mapping, unmap, self.verb("unlink", self.unlink, "username"))
         self.listing(self.list_all)
 
-    def map_group(self, slug: str, group: str, role: str, teams: list[str], **_: Any) -> None:
+    def map_group(
+        self, slug: str, group: str, role: str, teams: list[str], force: bool, **_: Any
+    ) -> None:
         """Give a group's people a role and teams, from their next login."""
-        mapping = sign_on.map_group(self.operator(slug), group, role, teams)
+        with members.keeping_managers(force=force):
+            mapping = sign_on.map_group(self.operator(slug), group, role, teams)
         self.stdout.write(f"People in {mapping} are {role}s of {slug} from their next login.")
 
-    def unmap_group(self, slug: str, group: str, **_: Any) -> None:
+    def unmap_group(self, slug: str, group: str, force: bool, **_: Any) -> None:
         """Stop a group from giving membership, from its people's next login."""
-        sign_on.unmap_group(self.operator(slug), group)
+        with members.keeping_managers(force=force):
+            sign_on.unmap_group(self.operator(slug), group)
         self.stdout.write(f"{one_line(group)} gives nothing in {slug} from the next login.")
 
-    def unlink(self, username: str, **_: Any) -> None:
+    def unlink(self, username: str, force: bool, **_: Any) -> None:
         """Take a login back from whoever signs on as it, with its address, password and keys."""
         user = logins.find_login(username)
-        for key in sign_on.unlink(user):
+        with members.keeping_managers(force=force):
+            revoked = sign_on.unlink(user)
+        for key in revoked:
             self.stdout.write(
                 f"Revoked the agents' key {key.prefix}, which they made in {key.workspace}."
             )

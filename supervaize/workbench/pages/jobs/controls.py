@@ -14,7 +14,6 @@ from django.views.decorators.http import require_POST
 
 from approvals.forms.answer import AnswerForm, fitting
 from cases.models import Agent, Case, Job
-from scheduling.models import Work
 from supervaize.operations.jobs import methods, starting, stopping
 from supervaize.operations.work import schedule
 from supervaize.protocol.forms import FieldSpec
@@ -87,6 +86,8 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
         new = StartJob.read(
             {"job_id": job_id, "name": name, "fields": fields, "job_instructions": limits.given()}
         )
+        if like:
+            return redirect(_job_url(starting.start_again(actor, like, new)))
         return redirect(_job_url(starting.start_job(actor, agent.slug, new)[0]))
 
     if limits.is_bound and not limits.is_valid():
@@ -102,6 +103,7 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
         submit=_("Start"),
         limits=limits,
         job_id=job_id,
+        successor=like and like.started_again_as,
     )
 
 
@@ -172,14 +174,6 @@ def control_step(request: HttpRequest, pk: int, index: int) -> HttpResponse:
             with reporting(request, _("The step is rescheduled.")):
                 schedule.reschedule(actor, address, at)
     return back(request, _job_url(case.job))
-
-
-@require_POST
-def retry(request: HttpRequest, pk: int) -> HttpResponse:
-    actor, work = viewer.open_row(request, Work.objects.all(), pk)
-    with reporting(request, _("It will be tried again now.")):
-        (schedule.try_now if "early" in request.POST else schedule.retry)(actor, work)
-    return back(request, reverse("admin:scheduling_work_changelist"))
 
 
 @require_POST

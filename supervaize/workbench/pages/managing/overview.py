@@ -17,7 +17,7 @@ from cases.models import Job
 from scheduling import heartbeats
 from supervaize.operations.approvals import standing
 from supervaize.operations.jobs import job_status, recurrences
-from supervaize.protocol.statuses import EntityStatus, RequestStatus
+from supervaize.protocol.statuses import RequestStatus
 from supervaize.workbench import viewer
 from supervaize.workbench.charts import Chart, bar_chart, duration
 from supervaize.workbench.responses import page
@@ -44,12 +44,12 @@ def show(request: HttpRequest) -> HttpResponse:
         "overview",
         stranded=stranded,
         title=_("Overview"),
-        failed=workspace.work.retryable().count(),
+        failed=workspace.work.unresolved().count(),
         failing=failing,
         failing_count=len(failing) and workspace.work.failing().count(),
-        failed_jobs=workspace.jobs.filter(
-            status=EntityStatus.FAILED, finished_at__gte=timezone.now() - timedelta(days=1)
-        ).count(),
+        failed_jobs=workspace.jobs.unresolved()
+        .filter(finished_at__gte=timezone.now() - timedelta(days=1))
+        .count(),
         expiring=keys.expiring(workspace.keys.all()),
         unknown=workspace.redemptions.unknown().count(),
         offline=[agent for agent in workspace.agents.all() if agent.online is False],

@@ -1,0 +1,133 @@
+"""Freezing an agent or a whole workspace, and letting it go on again."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from approvals.models import ApprovalRequest, RequestQuerySet
+from approvals.notifications import notifying
+from cases import agents, lookup
+from cases.models import Agent, Freeze
+from scheduling import wakeups
+from scheduling.models import TO_AGENTS, Queue
+from supervaize.db import availability, transactions
+from supervaize.operations.approvals import ending
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.statuses import RequestStatus, WorkStatus
+from supervaize.protocol.values import format_time
+from supervaize.workspaces import rules
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
+from supervaize.workspaces.models import ApiKey, Membership, Workspace
+
+
+@dataclass(frozen=True)
+class Checklist:
+    """What to look at before unfreezing. Members and keys are listed only after a restore."""
+
+    freeze: Freeze | None
+    # With those that lapsed during the freeze, or a policy could approve their next round.
+    unspent: RequestQuerySet
+    # Approvals with no action, which cannot be withdrawn. Their agent is about to hear of them.
+    going_ahead: RequestQuerySet
+    members: QuerySet[Membership]
+    keys: QuerySet[ApiKey]
+
+
+@transactions.atomic()
+def freeze(actor: Actor, slug: str | None, reason: str) -> Freeze:
+    """Hold the agent of this slug, or else every agent. A freeze that stands is kept as it is.
+
+    No redemption commits after this one does, since each checks the rules' version as it commits.
+    """
+    agent = _target(actor, slug)
+    if not reason.strip():
+        raise Invalid.at("reason", "Say why, for the other managers and for the audit trail.")
+    actor.workspace.lock()
+    said = {"reason": reason.strip(), "frozen_by": str(actor.membership or actor.label)}
+    stored, is_new = actor.workspace.freezes.get_or_create(agent=agent, defaults=said)
+    if is_new:
+        _announce(actor, stored, "frozen", reason=stored.reason)
+    return stored
+
+
+def checklist(actor: Actor, slug: str | None) -> Checklist:
+    agent, workspace = _target(actor, slug), actor.workspace
+    stored = workspace.freezes.filter(agent=agent).first()
+    own = ApprovalRequest.objects.filter(workspace=workspace, is_latest=True).order_by("pk")
+    own = own.filter(agent=agent) if agent else own
+    held = workspace.work.filter(status=WorkStatus.PENDING, kind__in=TO_AGENTS)
+    is_unheard = Q(step__in=held.values("question")) | Q(step__in=held.values("waiting_on"))
+    members = workspace.memberships.select_related("user").order_by("user__username")
+    keys = workspace.keys.filter(revoked_at=None).select_related("membership__user").order_by("pk")
+    is_restored = stored and stored.restored_to
+    return Checklist(
+        stored,
+        _unspent(own, stored) if stored else own.none(),
+        own.filter(is_unheard, status=RequestStatus.APPROVED, redeem_by=None),
+        members if is_restored else members.none(),
+        keys if is_restored else keys.none(),
+    )
+
+
+def unfreeze(actor: Actor, slug: str | None, *, revoke: bool = False) -> list[str]:
+    """Lift a freeze. With `revoke`, first withdraw the unspent approvals, and return their ids.
+
+    Call it outside a transaction: each approval is withdrawn under its own job's lock.
+    """
+    listed = checklist(actor, slug)
+    if listed.freeze is None:
+        return []
+    withdrawn = []
+    for pk, job in list(listed.unspent.values_list("pk", "job")) if revoke else ():
+        with availability.giving_way(), transactions.atomic():
+            for request in _unspent(lookup.lock_job(job).requests.filter(pk=pk), listed.freeze):
+                ending.withdraw(actor, request)
+                withdrawn.append(request.approval_request_id)
+    with transactions.atomic():
+        actor.workspace.lock()
+        if Freeze.objects.filter(pk=listed.freeze.pk).delete()[0]:
+            _announce(actor, listed.freeze, "unfrozen", withdrawn=len(withdrawn))
+            held = actor.workspace.agents.values_list("pk", flat=True)
+            wakeups.wake(*Queue, *(wakeups.topic(Agent, pk) for pk in held))
+    return withdrawn
+
+
+@transactions.atomic()
+def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
+    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of."""
+    actor, last = Actor.operator(workspace), workspace.audit_events.order_by("sequence").last()
+    known_until = last.at if last else workspace.created_at
+    trail.record(
+        actor, "workspace.restored", workspace.slug, last_event_at=format_time(known_until)
+    )
+    if freezes:
+        stored = freeze(actor, None, "It was restored from a backup.")
+        stored.restored_to = known_until
+        stored.save(update_fields=["restored_to"])
+        rules.changed(workspace)
+    return known_until
+
+
+def _unspent(requests: RequestQuerySet, stored: Freeze) -> RequestQuerySet:
+    since = stored.restored_to or stored.created_at
+    return requests.filter(redeem_by__gt=since, revoked_at=None, redemption=None, withdrawn=False)
+
+
+def _target(actor: Actor, slug: str | None) -> Agent | None:
+    actor.require_manager("freeze or unfreeze")
+    return None if slug is None else agents.find_agent(actor, slug)
+
+
+def _announce(actor: Actor, stored: Freeze, change: str, **details: object) -> None:
+    workspace, agent = actor.workspace, stored.agent
+    kind, name = ("agent", agent.slug) if agent else ("workspace", workspace.slug)
+    trail.record(actor, f"{kind}.{change}", name, **details)
+    notifying.alert_managers(
+        workspace,
+        f"{change.capitalize()}: {kind} {name}",
+        f"By {actor.membership or actor.label}. {details.get('reason', '')}",
+    )
+    # Votes that became enough during the freeze are counted once it is over.
+    rules.changed(workspace, who_decides=change == "unfrozen")

@@ -1,0 +1,53 @@
+from typing import Any
+
+from supervaize.operations import freezing
+from supervaize.protocol.values import format_time
+from supervaize.workspaces.commands import CommandGroup, one_line
+
+
+class Command(CommandGroup):
+    help = "Freeze an agent or a whole workspace, and unfreeze it."
+
+    def add_verbs(self) -> None:
+        freeze = self.verb("freeze", self.freeze, "slug")
+        freeze.add_argument("--reason", required=True, metavar="TEXT")
+        unfreeze = self.verb("unfreeze", self.unfreeze, "slug")
+        unfreeze.add_argument("--revoke", action="store_true", help="withdraw unspent approvals")
+        unfreeze.add_argument("--dry-run", action="store_true", help="only list what to check")
+        for parser in (freeze, unfreeze):
+            parser.add_argument("agent", metavar="AGENT", nargs="?", help="default: all of them")
+
+    def freeze(self, slug: str, agent: str | None, reason: str, **_: Any) -> None:
+        """Hold all approvals and calls, at once."""
+        stored = freezing.freeze(self.operator(slug), agent, reason)
+        self.stdout.write(f"{stored.subject} is frozen.")
+
+    def unfreeze(self, slug: str, agent: str | None, revoke: bool, dry_run: bool, **_: Any) -> None:
+        """List the unspent approvals, and let all that was held go on."""
+        actor = self.operator(slug)
+        listed = freezing.checklist(actor, agent)
+        if listed.freeze is None:
+            self.stdout.write(f"{one_line(agent or slug)} has no freeze of its own.")
+        else:
+            self._show(listed)
+            if not dry_run:
+                withdrawn = freezing.unfreeze(actor, agent, revoke=revoke)
+                said = f"Withdrew {len(withdrawn)} approval(s). " if revoke else ""
+                self.stdout.write(f"{said}{listed.freeze.subject} is unfrozen.")
+        for other in actor.workspace.freezes.all():
+            self.stdout.write(f"{other.subject} is still frozen.")
+
+    def _show(self, listed: freezing.Checklist) -> None:
+        if listed.freeze and (restored_to := listed.freeze.restored_to):
+            self.stdout.write(f"Check these against what changed after {format_time(restored_to)}.")
+        for member in listed.members:
+            self.stdout.write(f"Member: {one_line(member)}, {member.role}")
+        for key in listed.keys:
+            holder = key.membership or ", ".join(key.agent_slugs)
+            self.stdout.write(f"Key: {key.prefix}, for {one_line(holder)}")
+        for request in listed.unspent.select_related("workspace"):
+            title = request.workspace.mask(request.title)
+            self.stdout.write(one_line(f"Unspent approval: {request.approval_request_id}, {title}"))
+        for job_id in listed.going_ahead.values_list("job__job_id", flat=True):
+            said = f"Approved with no action, so it goes ahead unless job {job_id} is stopped."
+            self.stdout.write(one_line(said))

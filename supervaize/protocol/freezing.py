@@ -1,0 +1,25 @@
+"""Freezing an agent or a workspace."""
+
+from pydantic import Field
+
+from supervaize.protocol.base import Document, Message
+from supervaize.protocol.values import Time
+
+
+class FreezeOrder(Message):
+    reason: str = Field(min_length=1, max_length=1000)
+
+
+class UnfreezeOrder(Message):
+    revoke: bool = Field(False, description="First withdraw the approvals that are unspent.")
+
+
+class FreezeRecord(Document):
+    agent: str | None = Field(description="Null for the whole workspace.")
+    frozen: bool = Field(
+        description="Whether it is held now, by its own freeze or the workspace's."
+    )
+    reason: str | None = None
+    frozen_by: str | None = None
+    frozen_at: Time | None = None
+    withdrawn: list[str] = Field([], description="The ids of the approvals that were withdrawn.")
