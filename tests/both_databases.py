@@ -13,7 +13,7 @@ SUITES = {
 }
 # Tests of live servers mostly wait, so the slow suite has more workers than cores. Each worker
 # collects every test and migrates a database, which the quick suite cannot afford as often.
-WORKERS = {"quick": {"sqlite": 2, "postgresql": 0}, "slow": {"sqlite": 3, "postgresql": 3}}
+WORKERS = {"quick": {"sqlite": 3, "postgresql": 0}, "slow": {"sqlite": 3, "postgresql": 3}}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--dist=loadgroup"]
 
 

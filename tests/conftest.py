@@ -20,10 +20,13 @@ _SHARED = ("chromium", "site")
 _SLOW = {"chromium", "own_site", "run"}
 _SLOW_PATHS = (
     "tests/api/test_sizes.py",
+    "tests/approvals/actions/test_schemas.py",
+    "tests/approvals/policies/test_checking.py",
     "tests/compat/",
     "tests/operations/approvals/test_absences.py",
     "tests/operations/jobs/test_recurrences.py",
     "tests/scheduling/test_methods.py",
+    "tests/sdk/test_frozen.py::test_an_agents_job",
     "tests/sdk/test_guarded_schema.py",
     "tests/sdk/test_guarded_types.py",
     "tests/slack/",
@@ -35,6 +38,7 @@ _SLOW_PATHS = (
     "tests/workbench/test_management_pages.py",
     "tests/workbench/test_managing.py",
     "tests/workbench/test_policy_pages.py",
+    "tests/workbench/test_text.py",
 )
 _SQLITE_FIRST = (
     "tests/approvals/",

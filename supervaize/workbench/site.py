@@ -4,10 +4,10 @@ from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, include, path, re_path, reverse
 from django.utils import timezone
-from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext_lazy as _
 
 from cases import freezes
+from cases.models import Freeze
 from supervaize.workbench import addresses, viewer
 from supervaize.workbench.logins import passwords
 from supervaize.workbench.pages.accounts import account, joining, slack
@@ -107,12 +107,14 @@ class WorkbenchSite(AdminSite):
                 for item in viewer.memberships_of(request)
             ],
             "is_manager": is_manager,
-            "freezes": SimpleLazyObject(
-                lambda: freezes.in_force(rules.current(membership.workspace))
-            ),
+            "freezes": _freezes_of(membership),
             "navigation": _links(request, _FOR_MEMBERS),
             "management": _links(request, _FOR_MANAGERS) if is_manager else [],
         }
+
+
+def _freezes_of(membership: Any) -> list[Freeze]:
+    return freezes.in_force(rules.current(membership.workspace)) if membership.has_freeze else []
 
 
 def _links(request: HttpRequest, entries: tuple[tuple[Any, str], ...]) -> list[dict[str, Any]]:

@@ -2,10 +2,11 @@
 
 from typing import Any, TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
+from cases.models import Freeze
 from supervaize.protocol.errors import NotFound
 from supervaize.workbench import addresses
 from supervaize.workbench.logins import sessions
@@ -19,6 +20,10 @@ def memberships_of(request: HttpRequest) -> list[Membership]:
     remembered: dict[str, Any] = vars(request)
     if "memberships" not in remembered:
         found = Membership.objects.select_related("workspace", "user").order_by("workspace__slug")
+        # So that the banner costs no query while nothing is frozen.
+        found = found.annotate(
+            has_freeze=Exists(Freeze.objects.filter(workspace=OuterRef("workspace")))
+        )
         if request.user.is_active and sessions.factors_of(request)[0] == sessions.PASSWORD:
             # Or a password would keep a membership that the person's groups no longer give.
             found = found.filter(is_mapped=False)
