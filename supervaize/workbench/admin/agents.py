@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Count, OuterRef, Subquery
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from cases import agents, freezes
+from cases import agents
 from cases.models import Agent
 from scheduling.models import Work
 from supervaize.operations.jobs import recurrences
@@ -24,7 +24,6 @@ from supervaize.workbench.pages.jobs import activity, controls, recurrence
 from supervaize.workbench.pages.managing import freezing
 from supervaize.workbench.responses import form_page, is_poll, page, posted
 from supervaize.workbench.templatetags.workbench import badge, relative
-from supervaize.workspaces import rules
 
 
 class ParameterForm(forms.Form):
@@ -76,6 +75,7 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
 
     own = Work.objects.filter(workspace=agent.workspace_id, job__agent=agent)
     waiting = agent.work.calls().filter(status=WorkStatus.PENDING).select_related("job")
+    freezes = list(actor.workspace.freezes.filter(Q(agent=None) | Q(agent=agent)))
     return form_page(
         request,
         form,
@@ -86,8 +86,8 @@ def agent_page(request: HttpRequest, pk: int) -> HttpResponse:
         version=submissions.version_shown(request, state),
         failing=(own.failing() | own.unresolved()).select_related("job").order_by("-pk")[:20],
         did=None if is_poll(request) else activity.context_for(request, agent),
-        freeze=freezes.holding(rules.current(actor.workspace), agent.slug),
-        has_own_freeze=actor.workspace.freezes.filter(agent=agent).exists(),
+        is_frozen=bool(freezes),
+        has_own_freeze=any(freeze.agent_id for freeze in freezes),
         waiting=list(waiting.order_by("due_at")[:20]),
         recurring=[(item, recurrences.problem_of(item)) for item in agent.recurrences.all()],
     )
