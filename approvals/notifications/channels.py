@@ -64,4 +64,5 @@ def describe_address(channel: Channel) -> str:
     address = encryption.decrypt(channel.encrypted_address)
     if channel.kind == ChannelKind.EMAIL:
         return address
-    return f"{address.partition('://')[0]}://… #{salted_hmac('channel', address).hexdigest()[:6]}"
+    digest = salted_hmac("channel", address, algorithm="sha1").hexdigest()
+    return f"{address.partition('://')[0]}://… #{digest[:6]}"
