@@ -13,14 +13,16 @@ WAITING = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(
 
 
 def test_saving_policies_fails_no_ask_decision_or_redemption(live):
+    bot, manager = live.bot, live.manager
+
     def save(prefix):
         rule = {"effect": "review", "action": "other"}
-        return {live.manager.put(f"/v1/policies/{prefix}{n}", rule).status for n in range(15)}
+        return {manager.put(f"/v1/policies/{prefix}{n}", rule).status for n in range(15)}
 
     def pay():
-        requests = [live.bot.ask(action=refund()) for _ in range(5)]
-        decided = [live.manager.decide(request, "approved").status for request in requests]
-        return {*decided, *(live.bot.redeem(request, refund()).status for request in requests)}
+        requests = [bot.ask(action=refund()) for _ in range(5)]
+        decided = [manager.decide(request, "approved").status for request in requests]
+        return {*decided, *(bot.redeem(request, refund()).status for request in requests)}
 
     found = all_at_once(partial(save, "a"), partial(save, "b"), pay, pay)
     assert found == [{201}, {201}, {200}, {200}]

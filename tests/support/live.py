@@ -92,6 +92,7 @@ class Installation:
         self._processes = []
         if postgres:
             self.environment["DATABASE_URL"] = postgres.create_database()
+        self._one_command = threading.Lock()
 
     @cached_property
     def _command_runner(self):
@@ -107,11 +108,11 @@ class Installation:
 
     def command(self, *arguments, stdin=""):
         """Runs a management command in a process that stays, which saves starting Django."""
-        self._command_runner.stdin.write(
-            json.dumps([[*map(str, arguments)], stdin]).encode() + b"\n"
-        )
-        self._command_runner.stdin.flush()
-        line = self._command_runner.stdout.readline()
+        order = json.dumps([[*map(str, arguments)], stdin]).encode() + b"\n"
+        with self._one_command:  # Or threads would read each other's answers.
+            self._command_runner.stdin.write(order)
+            self._command_runner.stdin.flush()
+            line = self._command_runner.stdout.readline()
         assert line, self.log.read_text()
         return json.loads(line)
 
