@@ -166,6 +166,13 @@ def test_a_failure_is_dismissed_until_it_fails_anew(
     assert "1 job failed" in open_page("overview")
 
 
+def test_a_retry_during_a_freeze_says_that_it_waits(manager, fail, open_page):
+    job, _ = fail()
+    assert manager.post("/v1/agents/bot/freeze", {"reason": "Checking"}).ok
+    browser, retry = open_page("overview").browser, url("scheduling_work_retry", job.work.get().pk)
+    assert "it waits until that ends" in Page(browser, retry, browser.post(retry, follow=True))
+
+
 def test_a_job_past_its_most_seconds_keeps_its_error(manager, fail, open_page, travel):
     job, call = fail(job_instructions={"max_duration": 60})
     travel(minutes=2)

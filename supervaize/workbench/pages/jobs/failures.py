@@ -11,11 +11,13 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
+from cases import freezes
 from cases.models import Job
 from scheduling.models import Work
 from supervaize.operations.work import failures, schedule
 from supervaize.workbench import viewer
 from supervaize.workbench.responses import back, form_page, page, posted, reporting
+from supervaize.workspaces import rules
 
 
 class NoteForm(forms.Form):
@@ -29,7 +31,11 @@ def retry(request: HttpRequest, pk: int) -> HttpResponse:
     is_sure = "again" in request.POST
     if work.is_retryable and not is_sure and (successor := schedule.successor_of(work)):
         return page(request, "retry_again", title=_("Do it twice?"), work=work, successor=successor)
-    with reporting(request, _("It will be tried again now.")):
+    if freezes.in_force(rules.current(actor.workspace)):
+        said = _("It will be tried again. If its agent is frozen, it waits until that ends.")
+    else:
+        said = _("It will be tried again now.")
+    with reporting(request, said):
         if "early" in request.POST:
             schedule.try_now(actor, work)
         else:
