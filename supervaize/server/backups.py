@@ -28,7 +28,7 @@ from cases.models import Job
 from supervaize.db import encryption, transactions
 from supervaize.operations import freezing
 from supervaize.protocol.errors import Conflict, Invalid
-from supervaize.workspaces.commands import prepare_database
+from supervaize.workspaces.commands import UNFINISHED_RESTORE, prepare_database
 from supervaize.workspaces.models import AuditEvent, Workspace
 
 _SOURCE = "backup"
@@ -159,15 +159,32 @@ def restore(source: Path, *, freezes: bool) -> dict[str, datetime]:
     elif connection.introspection.table_names():
         raise Conflict("The database is not empty. Restore into a new one, before `migrate`.")
     else:
-        _run_postgres(
-            "pg_restore", "--single-transaction", "--no-owner", "--no-acl", str(source.resolve())
-        )
-        prepare_database(migrate=True)
-        known_until = _note_restore(freezes)
+        known_until = _restore_dump(source, freezes)
     return known_until
 
 
-@transactions.atomic()
+def _restore_dump(source: Path, freezes: bool) -> dict[str, datetime]:
+    """Load a PostgreSQL backup. It commits before it can be frozen, so it is marked till then."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE {UNFINISHED_RESTORE} ()")
+    flags = ("--single-transaction", "--no-owner", "--no-acl")
+    try:
+        _run_postgres("pg_restore", *flags, str(source.resolve()))
+    except Invalid:
+        if connection.introspection.table_names() == [UNFINISHED_RESTORE]:
+            _drop_mark()
+        raise
+    prepare_database(migrate=True)
+    with transactions.atomic():
+        _drop_mark()
+        return _note_restore(freezes)
+
+
+def _drop_mark() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE {UNFINISHED_RESTORE}")
+
+
 def _note_restore(freezes: bool) -> dict[str, datetime]:
     restored = Workspace.objects.order_by("pk")
     return {one.slug: freezing.note_restore(one, freezes=freezes) for one in restored}

@@ -17,6 +17,9 @@ from supervaize.protocol.errors import SupervaizeError
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.members import find_workspace
 
+# A table that stands from before `pg_restore` loads anything until the workspaces are frozen.
+UNFINISHED_RESTORE = "supervaize_unfinished_restore"
+
 
 def prepare_database(*, migrate: bool = False) -> None:
     """Bring the database up to date, or say how.
@@ -32,6 +35,14 @@ def prepare_database(*, migrate: bool = False) -> None:
         if connection.vendor != "sqlite" and not migrate:
             raise CommandError("The database is not up to date. Run `supervaize migrate`.")
         call_command("migrate", verbosity=0, interactive=False)
+
+
+def _refuse_unfinished_restore() -> None:
+    if UNFINISHED_RESTORE in connection.introspection.table_names():
+        raise CommandError(
+            "A restore into this database has not finished, so nothing in it is frozen. "
+            "Restore again, into a new database."
+        )
 
 
 def one_line(value: object) -> str:
@@ -64,6 +75,7 @@ class SupervaizeCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             if options.get("needs_database", True):
+                _refuse_unfinished_restore()
                 prepare_database()
             return super().execute(*args, **options)
         except SupervaizeError as error:

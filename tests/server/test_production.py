@@ -1,16 +1,18 @@
 """What an operator relies on, against real processes."""
 
+import fcntl
 import json
 import secrets
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.databases import new_database
 from tests.support.clients import Api
-from tests.support.live import Installation, eventually, stop
+from tests.support.live import Installation, eventually, kill_tree, stop
 
 MEBIBYTE = b" " * 2**20
 
@@ -46,6 +48,29 @@ def test_a_backup_taken_under_writes_restores_whole(site, live, tmp_path):
             == content
         )
         assert bot.post(f"{case}/steps", {})["index"] == len(steps) + 1
+    finally:
+        restored.close()
+
+
+@pytest.mark.slow
+@pytest.mark.postgresql
+def test_a_restore_killed_before_its_freeze_is_not_served(site, live, tmp_path):
+    backup, damaged = tmp_path / "backup", tmp_path / "damaged"
+    site.command("backup", backup)
+    damaged.write_bytes(backup.read_bytes()[:2000])
+    restored = Installation(tmp_path, **new_database(tmp_path, migrated=False))
+    url, loaded = restored.environment["DATABASE_URL"], "SELECT to_regclass('cases_job')"
+    try:
+        assert "pg_restore failed" in restored.run("restore", damaged)[0]
+        with (tmp_path / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Holds the restore just after its rows are committed.
+            restoring = restored.spawn("-m", "supervaize", "restore", backup)
+            with psycopg.connect(url, autocommit=True) as link:
+                eventually(lambda: link.execute(loaded).fetchone()[0])
+            kill_tree(restoring)
+        for command in (["workspace", "list"], ["work"], ["serve", "--port", restored.port]):
+            printed, status = restored.run(*command)
+            assert (status, "has not finished" in printed) == (1, True)
     finally:
         restored.close()
 
