@@ -60,7 +60,7 @@ def waiting_for(person: Person, people: People, requests: RequestQuerySet) -> Re
 
 def _entries(tally: Tally) -> set[tuple[str, bool]]:
     request = tally.request
-    if request.owner_user_id and not request.is_routed_by_policy:
+    if request.is_for_end_user:
         return set()
     keys = set()
     for requirement in tally.awaited:

@@ -1,7 +1,6 @@
 """Registering agents, and keeping their parameters and webhook secrets."""
 
 import base64
-import logging
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -20,8 +19,6 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
 from supervaize.workspaces.models import Workspace
-
-logger = logging.getLogger(__name__)
 
 _SEEN_GRANULARITY = timedelta(seconds=10)
 
@@ -142,14 +139,21 @@ def set_parameters(actor: Actor, agent: Agent, values: Mapping[str, str | None])
 
 
 def mask_all_secrets() -> None:
-    """Add any secrets that an upgrade or a restore under the wrong secret key could not read."""
+    """Mask what an upgrade under the wrong secret key could not. Raises if it is still wrong."""
     for agent in Agent.objects.exclude(encrypted_parameters="").select_related("workspace"):
-        try:
-            with transactions.atomic():
-                agent.workspace.lock()
-                _mask_from_now_on(agent.workspace, agent)
-        except encryption.Undecryptable as error:
-            logger.error("The parameters of %s cannot be masked. %s", agent.slug, error)
+        with transactions.atomic():
+            agent.workspace.lock()
+            _mask_from_now_on(agent.workspace, agent)
+
+
+@transactions.atomic()
+def forget_parameters(actor: Actor) -> None:
+    """Drop a workspace's parameters, and stop masking them, as when the secret key is lost."""
+    actor.workspace.lock()
+    actor.workspace.agents.update(encrypted_parameters="")
+    actor.workspace.encrypted_secrets = ""
+    actor.workspace.save(update_fields=["encrypted_secrets"])
+    trail.record(actor, "agent.parameters_forgotten", actor.workspace.slug)
 
 
 def _mask_from_now_on(workspace: Workspace, agent: Agent) -> None:

@@ -192,6 +192,10 @@ class Job(models.Model):
         return self.status not in ENDED and self.stopped_at is None
 
     @property
+    def is_overdue(self) -> bool:
+        return self.deadline is not None and self.deadline <= timezone.now()
+
+    @property
     def instructions(self) -> JobInstructions:
         return JobInstructions.model_validate(self.job_instructions)
 

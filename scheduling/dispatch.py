@@ -121,10 +121,9 @@ class Dispatcher:
     def _count_held(self) -> None:
         # A worker that dies releases nothing, so the database has the last word.
         if time.monotonic() - self._counted_at > _CACHE_SECONDS:
-            self._held = {
-                (row.pk, row.attempts): _Party(row.workspace_id, row.destination)
-                for row in _held_by(self.worker)
-            }
+            held = Work.objects.filter(lease_until__isnull=False, worker=self.worker)
+            rows = held.values_list("pk", "attempts", "workspace", "destination")
+            self._held = {row[:2]: _Party(*row[2:]) for row in rows}
             self._counted_at = time.monotonic()
 
     def _load_due_times(self) -> None:
@@ -134,12 +133,6 @@ class Dispatcher:
         first = soon.values_list("workspace", "destination").annotate(Min("due_at")).order_by()
         self._first_due = {_Party(*party): due_at for *party, due_at in first}
         self._due_times_at = time.monotonic()
-
-
-@Prepared
-def _held_by(worker: str) -> WorkQuerySet:
-    held = Work.objects.filter(lease_until__isnull=False, worker=worker)
-    return held.only("workspace", "destination", "attempts")
 
 
 def _servable(name: Queue) -> WorkQuerySet:

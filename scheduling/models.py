@@ -199,15 +199,18 @@ class Work(models.Model):
 
     @property
     def is_past_its_jobs_limit(self) -> bool:
-        deadline = self.job.deadline if self.job and self.reopens_its_job else None
-        return deadline is not None and deadline <= timezone.now()
+        return bool(self.job and self.reopens_its_job and self.job.is_overdue)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether its job was stopped since. The stop's own `job_stop` and callbacks still run."""
+        return bool(self.job and self.job.stopped_at and self.job.stopped_at > self.created_at)
 
     @property
     def is_retryable(self) -> bool:
         """Whether this work has failed, and no stop or deadline has made a retry pointless."""
-        if self.status != WorkStatus.FAILED or self.is_too_late or self.is_past_its_jobs_limit:
-            return False
-        return not (self.job and self.job.stopped_at and self.job.stopped_at > self.created_at)
+        is_pointless = self.is_too_late or self.is_past_its_jobs_limit or self.is_stopped
+        return self.status == WorkStatus.FAILED and not is_pointless
 
     @property
     def awaits_another_try(self) -> bool:

@@ -66,7 +66,7 @@ def input_spec(node: Node, form_field: FieldSpec | None = None) -> SchemaField:
     spec = field_spec(node)
     if form_field and form_field.kind in (FieldType.CHOICE, FieldType.DATE) and not node.unit:
         try:
-            read = field_for(form_field, on_page=False, enforce_required=False).clean(node.value)
+            read = field_for(form_field).clean(node.value)
         except ValidationError:
             return spec
         if exact_json.same(read, node.value):
@@ -112,11 +112,8 @@ def _read(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) ->
         if len(new) != len(node.value):
             raise _fault(node, at, "Rows cannot be added or removed here.")
         return [_read(row, item, at) for row, item in zip(node.children, new, strict=True)]
-    raise _fault(
-        node,
-        at,
-        "This cannot be removed." if node.is_editable else "This argument is not editable.",
-    )
+    cause = "This cannot be removed." if node.is_editable else "This argument is not editable."
+    raise _fault(node, at, cause)
 
 
 def _clean(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) -> Any:
@@ -134,14 +131,10 @@ def _clean(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) -
         node = other if allows(types_in(other.declared), new) else node
     spec = input_spec(node, form_field)
     try:
-        if (
-            spec.kind == FieldType.INTEGER
-            and isinstance(new, str)
-            and new.strip()
-            and not spec.unit
-        ):
+        is_text = isinstance(new, str) and new.strip()
+        if spec.kind == FieldType.INTEGER and is_text and not spec.unit:
             parsing.read_typed_number(new, whole=True)
-        cleaned = field_for(spec, on_page=False, enforce_required=False).clean(new)
+        cleaned = field_for(spec).clean(new)
     except ValidationError as error:
         raise _fault(node, at, " ".join(error.messages)) from None
     if cleaned is None:
@@ -161,7 +154,7 @@ def _with_declared_types(node: Node, at: str) -> Any:
     if not types or allows(types, node.value) or node.value is None:
         return node.value
     try:
-        return field_for(field_spec(node), on_page=False, enforce_required=False).clean(node.value)
+        return field_for(field_spec(node)).clean(node.value)
     except ValidationError as error:
         raise _fault(node, at, " ".join(error.messages)) from None
 

@@ -54,11 +54,8 @@ def _without_broken_rules(schema: Keywords, arguments: dict[str, Any]) -> Keywor
             with_rule.pop(rule, None)
         else:
             only_nulls = value is None and misfits.get(id(of_value), [True])[-1]
-            misfits[id(of_value)] = (
-                of_value,
-                tree.schema.keywords_for(of_value, value),
-                only_nulls,
-            )
+            meant = tree.schema.keywords_for(of_value, value)
+            misfits[id(of_value)] = (of_value, meant, only_nulls)
     for part, meant, only_nulls in misfits.values():
         rules = _take_rules(part, keeping=_DESCRIBING)
         if only_nulls:

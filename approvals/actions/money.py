@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from iso4217 import Currency
 
 from supervaize.protocol import exact_json, limits
-from supervaize.protocol.values import PLAIN_NUMBER, format_number, is_of_usual_size
+from supervaize.protocol.values import PLAIN_NUMBER, abridged, format_number, is_of_usual_size
 
 # Wide enough that neither adding nor moving the decimal point ever rounds.
 EXACT = Context(prec=8 * limits.NUMBER_DIGITS)
@@ -59,7 +59,7 @@ class Unit:
         exponent = PLACES.get(code.upper()) if code.isascii() else None
         minor_units = marking.get("minor_units")
         if exponent is None and (code or minor_units is True):
-            return cls(code[:20], is_known=False)
+            return cls(abridged(code, 20), is_known=False)
         code = code.upper()
         if minor_units is True:
             stated = (marking.get("exponents") or {}).items()

@@ -15,7 +15,7 @@ _MEMBERS_READ = 50
 
 
 def summary(tree: Tree) -> str:
-    """The first few arguments. Amounts of money are never the ones left out."""
+    """A few of the arguments near the top, with amounts of money before any others."""
     nodes = _near_the_top(tree.root)
     ranked = sorted(
         nodes, key=lambda node: (node.amount is None, len(node.path), node.is_container)

@@ -8,7 +8,6 @@ from django.core.exceptions import ValidationError
 
 from approvals.actions import validation
 from approvals.actions.tree import Tree
-from approvals.forms.answer_field import AnswerField
 from approvals.forms.fields import field_for
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
@@ -36,7 +35,7 @@ class AnswerForm(forms.Form):
         for spec in specs:
             field = field_for(spec, on_page=on_page, enforce_required=enforce_required)
             if on_page:
-                field.show((shown or {}).get(spec.name, _default_of(spec)))
+                field.show((shown or {}).get(spec.name, field_for(spec).clean(spec.default)))
             self.fields[self.inputs[spec.name]] = field
 
     def answers(self) -> dict[str, Any]:
@@ -70,7 +69,7 @@ def fitting(specs: Sequence[FieldSpec], answers: Mapping[str, Any]) -> dict[str,
     shown = {}
     for spec in (spec for spec in specs if spec.name in answers):
         try:
-            shown[spec.name] = _lenient(spec).clean(answers[spec.name])
+            shown[spec.name] = field_for(spec).clean(answers[spec.name])
         except ValidationError:
             shown[spec.name] = None
     return shown
@@ -95,7 +94,7 @@ def hold_to_schema(
 def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:
     """Refuse defaults and bounds that no answer could be held to."""
     for spec in specs:
-        field = _lenient(spec)
+        field = field_for(spec)
         key = ""
         try:
             bounds = []
@@ -108,11 +107,3 @@ def check_definition(specs: Sequence[FieldSpec], *, at: str) -> None:
             field.clean(spec.default)
         except ValidationError as error:
             raise Invalid.of({f"{at}.{spec.name}.{key}": error.messages}) from None
-
-
-def _lenient(spec: FieldSpec) -> AnswerField:
-    return field_for(spec, on_page=False, enforce_required=False)
-
-
-def _default_of(spec: FieldSpec) -> Any:
-    return _lenient(spec).clean(spec.default)

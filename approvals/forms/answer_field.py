@@ -47,8 +47,8 @@ class AnswerField(forms.Field):
             widget=self.page_widget() if on_page else forms.HiddenInput,
         )
 
-    def page_widget(self) -> forms.Widget:
-        return forms.TextInput()
+    def page_widget(self) -> Any:
+        return self.widget
 
     def read(self, value: Any) -> Any:
         """The value as something comparable."""

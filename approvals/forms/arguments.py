@@ -102,11 +102,8 @@ class ArgumentsForm(forms.Form):
 
     def carried_to(self, tree: Tree) -> tuple["ArgumentsForm", list[str]]:
         """Move this form onto newer arguments. Also returns what was typed and no longer fits."""
-        fresh, data, lost = (
-            ArgumentsForm(tree, None, self._form_fields),
-            QueryDict(mutable=True),
-            [],
-        )
+        fresh = ArgumentsForm(tree, None, self._form_fields)
+        data, lost = QueryDict(mutable=True), []
         for argument in self._names:
             if not self._lines_up_with(fresh, argument):
                 lost += self.typed(argument)
@@ -177,7 +174,7 @@ class ArgumentsForm(forms.Form):
             self._add(rows.added[-1], f"{name}_{index}", is_new=True)
             self.focus = next(iter(list(self.inputs)[before:]), None) if is_adding else self.focus
         ticked = self.data.getlist(rows.remove_name) if self.is_bound else []  # type: ignore[attr-defined]
-        rows.removed = {_as_count(index) for index in ticked}
+        rows.removed = {index for index in range(len(node.value) + count) if str(index) in ticked}
 
     def _add_input(self, node: Node, name: str, *, is_new: bool) -> None:
         field = self.fields[name] = self._field(node)
@@ -268,10 +265,8 @@ class ArgumentsForm(forms.Form):
                 )
                 return {key: value for key, value in built if value is not MISSING}
             if isinstance(node.value, list) and node.path in self._nodes:
-                rows = [
-                    *node.children,
-                    *(self.rows[node.path].added if node.path in self.rows else ()),
-                ]
+                added = self.rows[node.path].added if node.path in self.rows else []
+                rows = [*node.children, *added]
                 kept = [row for row in rows if not (final and self._is_dropped(row.path))]
                 built_rows = (build(row, (*lands_at, index)) for index, row in enumerate(kept))
                 return [None if value is MISSING else value for value in built_rows]
@@ -290,11 +285,7 @@ class ArgumentsForm(forms.Form):
             ):
                 yield node.path, form.inputs.get(node.path)
                 # A row whose text has changed may be another row.
-                if (
-                    len(node.path) > 1
-                    and isinstance(node.value, str)
-                    and any(isinstance(key, int) for key in node.path)
-                ):
+                if isinstance(node.value, str) and any(isinstance(key, int) for key in node.path):
                     yield node.value
 
         return list(layout(self)) == list(layout(other))

@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.forms.utils import from_current_timezone
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals.forms import parsing
 from approvals.forms.answer_field import AnswerField, SchemaField
@@ -77,8 +78,7 @@ class TextAnswer(AnswerField):
 class EmailAnswer(AnswerField):
     blank_answer = ""
 
-    def page_widget(self) -> forms.Widget:
-        return forms.EmailInput()
+    widget = forms.EmailInput()
 
     def read(self, value: Any) -> str:
         address = self.text_of(value).strip()
@@ -91,8 +91,7 @@ class EmailAnswer(AnswerField):
 class UrlAnswer(AnswerField):
     blank_answer = ""
 
-    def page_widget(self) -> forms.Widget:
-        return forms.URLInput()
+    widget = forms.URLInput()
 
     def read(self, value: Any) -> str:
         address = self.text_of(value).strip()
@@ -102,9 +101,8 @@ class UrlAnswer(AnswerField):
 
 
 class DateAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        # Not type=date: a browser posts nothing for a date that is unfinished or does not exist.
-        return forms.TextInput({"placeholder": _("YYYY-MM-DD"), "autocomplete": "off"})
+    # Not type=date: a browser posts nothing for a date that is unfinished or does not exist.
+    widget = forms.TextInput({"placeholder": gettext_lazy("YYYY-MM-DD"), "autocomplete": "off"})
 
     def read_typed(self, text: Any) -> date:
         return parsing.with_full_year(self.read(text))
@@ -117,8 +115,7 @@ class DateAnswer(AnswerField):
 
 
 class TimeAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        return forms.TextInput({"placeholder": "14:30"})
+    widget = forms.TextInput({"placeholder": "14:30"})
 
     def read(self, value: Any) -> time:
         return parsing.read_clock(self.text_of(value))
@@ -128,8 +125,9 @@ class TimeAnswer(AnswerField):
 
 
 class MomentAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        return forms.TextInput({"placeholder": _("YYYY-MM-DD HH:MM"), "autocomplete": "off"})
+    widget = forms.TextInput(
+        {"placeholder": gettext_lazy("YYYY-MM-DD HH:MM"), "autocomplete": "off"}
+    )
 
     def read_typed(self, text: Any) -> datetime:
         return parsing.with_full_year(self.read(text))
@@ -215,8 +213,7 @@ class MultipleChoiceAnswer(ChoiceAnswer):
 
 
 class JsonAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        return forms.Textarea({"rows": 4, "class": "code", "spellcheck": "false"})
+    widget = forms.Textarea({"rows": 4, "class": "code", "spellcheck": "false"})
 
     def is_blank(self, value: Any) -> bool:
         return super().is_blank(value) if self.on_page else value is None
@@ -262,7 +259,9 @@ _FIELD_CLASSES: dict[FieldType, type[AnswerField]] = {
 }
 
 
-def field_for(spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> AnswerField:
+def field_for(
+    spec: FieldSpec, *, on_page: bool = False, enforce_required: bool = False
+) -> AnswerField:
     kind = _FIELD_CLASSES[spec.kind]
     if isinstance(spec, SchemaField) and kind is NumberAnswer:
         if spec.unit:

@@ -16,9 +16,8 @@ from supervaize.protocol.values import format_decimal, format_number, is_of_usua
 
 
 class NumberAnswer(AnswerField):
-    def page_widget(self) -> forms.Widget:
-        # Not type=number: browsers read its commas by their own locale, silently.
-        return forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
+    # Not type=number: browsers read its commas by their own locale, silently.
+    widget = forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
 
     def read(self, value: Any) -> Decimal:
         if isinstance(value, str):
@@ -79,11 +78,8 @@ class MoneyAnswer(NumberAnswer):
 
     def read(self, value: Any) -> Decimal:
         number = super().read(value)
-        if (
-            self.unit.scale
-            and self.spec.kind == FieldType.INTEGER
-            and "." in format_decimal(number)
-        ):
+        counts_minor = self.unit.scale and self.spec.kind == FieldType.INTEGER
+        if counts_minor and "." in format_decimal(number):
             raise ValidationError(_("Give the amount in minor units, with no decimal places."))
         return number
 

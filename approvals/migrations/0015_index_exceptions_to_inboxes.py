@@ -32,5 +32,10 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField("addressee", "is_exception", models.BooleanField(default=False)),
+        migrations.AddField("approvalrequest", "withdrawn", models.BooleanField(default=False)),
+        migrations.AddField(
+            "redemption", "key_prefix", models.CharField(blank=True, default="", max_length=20)
+        ),
+        migrations.RemoveField("vote", "covered_id"),
         migrations.RunPython(index_again),
     ]

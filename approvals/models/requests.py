@@ -187,6 +187,11 @@ class ApprovalRequest(models.Model):
     def is_routed_by_policy(self) -> bool:
         return any(policy["effect"] == Effect.REVIEW for policy in self.policies)
 
+    @property
+    def is_for_end_user(self) -> bool:
+        """Whether its owner answers it, and no member is asked to."""
+        return bool(self.owner_user_id) and not self.is_routed_by_policy
+
     @functools.cached_property
     def form_spec(self) -> FormSpec:
         if (schema := self.as_asked.get("form_schema")) is not None:
@@ -284,8 +289,6 @@ class Vote(models.Model):
     # The key of each member for whom they covered then, with the positions of the requirements
     # that named that member. Cover counts for no other requirement.
     covering = ExactJSONField(default=dict)
-    # The one of those whose inbox it leaves.
-    covered_id = models.BigIntegerField(null=True)
     on_behalf_of = models.TextField(blank=True, default="")
     # The positions of the reached stages that named them. It counts for no other stage.
     stages = ExactJSONField(default=list)

@@ -46,20 +46,12 @@ def notify(
     `about` narrows that to the people of some requirements.
     """
     request = tally.request
-    if request.owner_user_id and not request.is_routed_by_policy:
+    if request.is_for_end_user:
         return
     teams = {name for item in about or tally.awaited for name in item.current_teams}
     persons = tally.wanted() if settings.SUPERVAIZE_SMTP else []
     if about:
-        persons = [
-            person
-            for person in persons
-            if any(
-                one.is_named_by(item)
-                for one in (person, *tally.people.covered_by(person))
-                for item in about
-            )
-        ]
+        persons = [person for person in persons if tally.naming(person, about)]
     _queue(request, rules, teams, persons, occasion=occasion)
 
 

@@ -60,12 +60,15 @@ class RequiredCurrencies:
         }
 
 
-def money_in(node: Node | None) -> Amount | Doubt:
-    """An argument as an amount in a known currency."""
-    if isinstance(number := _number_in(node), Doubt):
-        return number
-    unit = node.unit if node else None
-    if unit is None:
+def amount_in(node: Node | None, required: RequiredCurrencies, *, as_money: bool) -> Amount | Doubt:
+    """An argument in a known currency, or as the number sent, unless its currency could vary."""
+    if node is None:
+        return Doubt(Cause.MISSING)
+    if (number := number_of(node.value)) is None:
+        return Doubt(Cause.WRONG_TYPE)
+    if not as_money:
+        return Doubt(Cause.BARE_NUMBER) if may_vary(node, required) else Amount(number)
+    if (unit := node.unit) is None:
         return Doubt(Cause.NOT_MONEY)
     if unit.currency not in PLACES:
         return Doubt(Cause.UNKNOWN_CURRENCY)
@@ -73,13 +76,6 @@ def money_in(node: Node | None) -> Amount | Doubt:
         return Doubt(Cause.UNKNOWN_UNIT, currency=unit.currency)
     amount = unit.amount(number)
     return amount if amount.is_payable else Doubt(Cause.TOO_MANY_PLACES, currency=unit.currency)
-
-
-def bare_number_in(node: Node | None, required: RequiredCurrencies) -> Amount | Doubt:
-    """An argument as the number that was sent, unless its currency could vary."""
-    if isinstance(number := _number_in(node), Doubt):
-        return number
-    return Doubt(Cause.BARE_NUMBER) if node and may_vary(node, required) else Amount(number)
 
 
 def may_vary(node: Node, required: RequiredCurrencies) -> bool:
@@ -120,13 +116,6 @@ def number_of(value: Any) -> Decimal | None:
 
 def present(node: Node) -> Node | None:
     return node if node.is_present and node.value is not None else None
-
-
-def _number_in(node: Node | None) -> Decimal | Doubt:
-    if node is None:
-        return Doubt(Cause.MISSING)
-    number = number_of(node.value)
-    return Doubt(Cause.WRONG_TYPE) if number is None else number
 
 
 def _one(node: Node | None, path: str) -> Node | None:

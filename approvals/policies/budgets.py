@@ -50,10 +50,8 @@ def charge_of(policy: Policy, budget: Budget, arguments: Arguments) -> Charge | 
         found = arguments.at(budget.argument, needs_items=True)
         if isinstance(total := _total_of(found, policy, budget), Doubt):
             return replace(total, argument=budget.argument)
-        amount, unit = (
-            total,
-            (total.currency, 0) if budget.amounts else min(reading.units_of(found)),
-        )
+        amount = total
+        unit = (total.currency, 0) if budget.amounts else min(reading.units_of(found))
     holders = set(map(_holder, arguments.at(budget.per))) if budget.per else {""}
     if len(holders) != 1 or None in holders:
         return Doubt(Cause.WRONG_TYPE if holders - {None} else Cause.MISSING, budget.per or "")
@@ -127,10 +125,7 @@ def most_used(policy: Policy, budget: Budget) -> dict[str, Decimal]:
 
 def _total_of(found: reading.Found, policy: Policy, budget: Budget) -> Amount | Doubt:
     required = RequiredCurrencies(policy.rule.conditions)
-    read = [
-        reading.money_in(node) if budget.amounts else reading.bare_number_in(node, required)
-        for node in found
-    ]
+    read = [reading.amount_in(node, required, as_money=bool(budget.amounts)) for node in found]
     if any(isinstance(one, Amount) and one.number < 0 for one in read):
         return Doubt(Cause.NEGATIVE)
     total = reading.sum_of(found, read)

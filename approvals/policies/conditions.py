@@ -136,9 +136,7 @@ class Check:
         return reading.gravest(doubts) if doubts else self.over == Over.ALL
 
     def _read(self, node: Node | None) -> Amount | Doubt:
-        if self.condition.amounts:
-            return reading.money_in(node)
-        return reading.bare_number_in(node, self._required)
+        return reading.amount_in(node, self._required, as_money=bool(self.condition.amounts))
 
     def _as_asked(self, is_listed: Outcome) -> Outcome:
         if isinstance(is_listed, Doubt):

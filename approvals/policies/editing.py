@@ -1,6 +1,5 @@
 """Finding, saving and deleting a workspace's policies, one at a time or as a set."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Max
@@ -10,23 +9,17 @@ from approvals.policies.drafts import Drafts
 from approvals.policies.warnings import Warnings
 from supervaize.db import transactions
 from supervaize.protocol.errors import NotFound
-from supervaize.protocol.policies import ApplyPolicies, PolicyRule
+from supervaize.protocol.policies import ApplyPolicies, PolicyChanges, PolicyRule
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(PolicyChanges):
     """What applying a set did, or would do. `before` and `after` hold definitions by name."""
 
     before: dict[str, Any]
     after: dict[str, Any]
-    added: list[str]
-    changed: list[str]
-    removed: list[str]
-    unchanged: list[str]
-    warnings: list[str]
 
 
 def find_policy(actor: Actor, name: str) -> Policy:
@@ -111,7 +104,7 @@ def _store(actor: Actor, policy: Policy, stored: Policy | None) -> None:
     policy.pk, policy.revision = stored.pk if stored else None, (last or 0) + 1
     policy.save()
     said = {"name": policy.name, "revision": policy.revision, "definition": policy.definition}
-    versions.create(**said, saved_by=str(actor.membership or actor.label))
+    versions.create(**said, saved_by=actor.name)
     event, before = ("changed", {"before": stored.definition}) if stored else ("created", {})
     details = {**before, "after": policy.definition, "revision": policy.revision}
     trail.record(actor, f"policy.{event}", policy.name, **details)

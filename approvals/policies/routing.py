@@ -145,10 +145,8 @@ def _why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | No
     """What keeps every policy from approving a request, if anything."""
     if is_frozen:
         return _("its agent was frozen")
-    if any(item.is_restricted for item in request.required) or request.as_asked.keys() & {
-        "reviewers",
-        "quorum",
-    }:
+    names_its_own = request.as_asked.keys() & {"reviewers", "quorum"}
+    if names_its_own or any(item.is_restricted for item in request.required):
         return _("it has its own reviewers, stages, quorum or four-eyes")
     if request.owner_user_id:
         return _("it is for an end user")

@@ -45,6 +45,11 @@ def page_of(record: type[BaseModel]) -> type[BaseModel]:
     )
 
 
+def each(as_record: Callable[[_Row], Any]) -> Callable[[Sequence[_Row]], list[Any]]:
+    """For `page`, where a record needs only its own row."""
+    return lambda rows: [*map(as_record, rows)]
+
+
 def page(
     request: Request,
     rows: QuerySet[_Row],

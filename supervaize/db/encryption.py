@@ -14,6 +14,7 @@ from supervaize.protocol.errors import SupervaizeError
 
 
 class Undecryptable(SupervaizeError):
+    status = 503
     code = "undecryptable"
 
 
@@ -27,7 +28,7 @@ def decrypt(token: str) -> str:
     except InvalidToken:
         raise Undecryptable(
             "A stored secret was encrypted under another secret key. "
-            "List that key in SUPERVAIZE_OLD_SECRET_KEYS, or set the secret again."
+            "List that key in SUPERVAIZE_OLD_SECRET_KEYS."
         ) from None
 
 

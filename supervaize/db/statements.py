@@ -41,4 +41,4 @@ def run_together(*writes: Statement) -> list[Any]:
 @lru_cache(maxsize=256)
 def _numbered(sql: str) -> str:
     numbers = itertools.count(1)
-    return re.sub("%s", lambda _: f"${next(numbers)}", sql)
+    return re.sub("%[s%]", lambda found: "%" if found[0] == "%%" else f"${next(numbers)}", sql)

@@ -45,7 +45,7 @@ def freeze(actor: Actor, slug: str | None, reason: str) -> Freeze:
     if not reason.strip():
         raise Invalid.at("reason", "Say why, for the other managers and for the audit trail.")
     actor.workspace.lock()
-    said = {"reason": reason.strip(), "frozen_by": str(actor.membership or actor.label)}
+    said = {"reason": reason.strip(), "frozen_by": actor.name}
     stored, is_new = actor.workspace.freezes.get_or_create(agent=agent, defaults=said)
     if is_new:
         _announce(actor, stored, "frozen", reason=stored.reason)
@@ -127,7 +127,7 @@ def _announce(actor: Actor, stored: Freeze, change: str, **details: object) -> N
     notifying.alert_managers(
         workspace,
         f"{change.capitalize()}: {kind} {name}",
-        f"By {actor.membership or actor.label}. {details.get('reason', '')}",
+        f"By {actor.name}. {details.get('reason', '')}",
     )
     # Votes that became enough during the freeze are counted once it is over.
     rules.changed(workspace, who_decides=change == "unfrozen")

@@ -207,10 +207,14 @@ def _run_postgres(program: str, *arguments: str) -> None:
     # The others are psycopg's own, which libpq would refuse.
     known = {option.keyword.decode() for option in Conninfo.get_defaults()}
     names = {name: value for name, value in given.items() if name in known}
-    # In the environment, since any user of this machine can read a command line.
-    password = {"PGPASSWORD": str(names.pop("password"))} if "password" in names else {}
-    command = [_program(program), f"--dbname={make_conninfo(**names)}", "--no-password", *arguments]
-    _run(command, {**os.environ, **password}, f"{program} failed")
+    # Any user of this machine can read a command line, and libpq has no variable for sslpassword.
+    hidden = {"PGPASSWORD": str(names.pop("password"))} if "password" in names else {}
+    with tempfile.NamedTemporaryFile("w") as service:
+        if "sslpassword" in names:
+            print(f"[own]\nsslpassword={names.pop('sslpassword')}", file=service, flush=True)
+            hidden |= {"PGSERVICEFILE": service.name, "PGSERVICE": "own"}
+        command = [_program(program), f"--dbname={make_conninfo(**names)}", "--no-password"]
+        _run([*command, *arguments], {**os.environ, **hidden}, f"{program} failed")
 
 
 def _run(command: list[str], environment: dict[str, str], failure: str) -> None:

@@ -77,8 +77,7 @@ def _send_changes(request: ApprovalRequest, deadline: float) -> bool:
     tally, content = Tally(request, people_of(request.workspace)), Content(request)
     sent = SlackMessage.objects.filter(request=request).order_by("pk")
     told = {one.member_id for one in sent if one.revision == request.revision}
-    is_for_members = not request.owner_user_id or request.is_routed_by_policy
-    for person in tally.wanted() if request.is_pending and is_for_members else ():
+    for person in tally.wanted() if request.is_pending and not request.is_for_end_user else ():
         if time.monotonic() > deadline:
             return True
         if person.id not in told and (user_id := _slack_user_of(person)):

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from supervaize.db import availability
+from supervaize.db import availability, encryption
 from supervaize.protocol.errors import Invalid, SupervaizeError
 from supervaize.workbench import addresses, drafts, viewer
 from supervaize.workbench.logins import sessions
@@ -39,12 +39,14 @@ class PageMiddleware:
             return HttpResponseBadRequest(_("A search cannot hold a NUL character."))
         try:
             membership = viewer.addressed_membership(request)
+            mask = membership.workspace.mask if membership else masking.NOTHING
         except (OperationalError, InterfaceError) as error:
             return _unavailable(error)
+        except encryption.Undecryptable as error:
+            return HttpResponse(error.message, "text/plain", status=error.status)
         if membership:
             request.META[WORKSPACE_KEY] = membership.workspace_id
             request.urlconf = addresses.urlconf_of(membership.workspace.slug)
-        mask = membership.workspace.mask if membership else masking.NOTHING
         with timezone.override(_zone_of(request)), masking.applied(mask):
             response = self._get_response(request)
         # Browsers hold a form's redirects to this too, and single sign-on's go to any host.

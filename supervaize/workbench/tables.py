@@ -139,29 +139,17 @@ class _Drawing:
             "aria-label": revealed(label_of(node)),
             "autofocus": node.path == form.focus,
         }
-        notes = (
-            [
-                format_html(
-                    '<span class="error" id="{}_error">{}</span>',
-                    field.auto_id,
-                    shown(" ".join(map(str, field.errors))),
-                )
-            ]
-            if field.errors
-            else []
-        )
+        notes = []
+        if field.errors:
+            error = '<span class="error" id="{}_error">{}</span>'
+            notes.append(format_html(error, field.auto_id, shown(" ".join(map(str, field.errors)))))
         # An input cannot show a currency, a hidden character, or more than fits in it.
         held = "" if hasattr(widget, "choices") else str(field.initial or "")
         room = _DIGITS_IN_INPUT if "inputmode" in widget.attrs else _LETTERS_IN_INPUT
         if node.amount is not None or revealed(held) != held or len(held) > room:
-            notes.append(format_html('<span class="quiet">{}</span>', _scalar(node)))
+            notes.append(_quiet(_scalar(node)))
         elif node.unit:
-            notes.append(
-                format_html(
-                    '<span class="quiet">{}</span>',
-                    node.unit.currency if node.unit.is_known else _("stored value"),
-                )
-            )
+            notes.append(_quiet(node.unit.currency if node.unit.is_known else _("stored value")))
         markup = '<div class="cell{}">{}{}</div>'
         return format_html(
             markup,
@@ -169,6 +157,10 @@ class _Drawing:
             field.as_widget(attrs=attrs),
             _each("{}", notes),
         )
+
+
+def _quiet(text: Any) -> SafeString:
+    return format_html('<span class="quiet">{}</span>', text)
 
 
 def _each(markup: str, items: Iterable[Any]) -> SafeString:
@@ -190,7 +182,7 @@ def _headings(nodes: list[Node]) -> list[SafeString]:
 
 def _footer(node: Node, rows: Rows | None) -> SafeString:
     count = ngettext("%d row", "%d rows", len(node.value)) % len(node.value)
-    footer = format_html('<span class="quiet">{}</span>', count)
+    footer = _quiet(count)
     if rows is None:
         return footer
     return format_html(
@@ -212,7 +204,7 @@ def _scalar(node: Node) -> SafeString:
         return format_html("{}{}", _number(str(node.unit.amount(node.amount))), beside)
     if not node.is_present or value in (None, "", [], {}):
         word = _("none") if value is None else _("empty") if node.is_present else _("not set")
-        return format_html('<span class="quiet">{}</span>', word)
+        return _quiet(word)
     text = in_words(node)
     for choice, title in choices_in(node.declared) if "enumNames" in node.declared else ():
         if title != choice and exact_json.same(choice, value):

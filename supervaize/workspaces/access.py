@@ -55,6 +55,10 @@ class Actor:
         return cls(workspace, f"policy:{name}")
 
     @property
+    def name(self) -> str:
+        return str(self.membership or self.label)
+
+    @property
     def is_manager(self) -> bool:
         if self.membership:
             return self.membership.role == Role.MANAGER

@@ -8,7 +8,6 @@ import base64
 import copy
 import html
 import json
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -23,8 +22,6 @@ from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Operator
 from supervaize.protocol.statuses import EntityStatus, RequestStatus
 from supervaize.protocol.values import BETWEEN_WORDS, CUT
-
-logger = logging.getLogger(__name__)
 
 _SHORTEST = 4
 # A shorter secret is masked only where it stands alone, or "2026" would spoil every date.
@@ -155,12 +152,8 @@ _applied: ContextVar[Mask] = ContextVar("mask")
 
 @lru_cache(maxsize=256)
 def mask_of(encrypted_secrets: str) -> Mask:
-    try:
-        return Mask(secrets_in(encrypted_secrets))
-    except encryption.Undecryptable as error:
-        # Losing the secret key must not stop decisions too.
-        logger.error("Secret parameters cannot be masked. %s", error)
-        return NOTHING
+    """Raises Undecryptable under the wrong secret key, so that nothing is shown unmasked."""
+    return Mask(secrets_in(encrypted_secrets))
 
 
 def secrets_in(encrypted_secrets: str) -> dict[str, str]:

@@ -77,6 +77,9 @@ def test_the_whole_of_schedule(tenant, puller, travel):
     assert states == {1: ("failed", False), 2: ("cancelled", False), 3: ("pending", True)}
     command("schedule", "retry", "acme", "j", "c", 1)
     command("schedule", "resume", "acme")
+    command("agent", "freeze", "acme", "--reason", "Looking")
+    assert [row["held"] for row in listed("schedule", "list")].count(True) == 2
+    command("agent", "unfreeze", "acme")
     assert [tenant.claim()["attempt"] for _ in range(2)] == [1, 2]
     with pytest.raises(CommandError, match="cancelled, not pending"):
         command("schedule", "run", "acme", "j", "c", 2)

@@ -36,6 +36,7 @@ def state_of(row, depth=2):
         lambda workspace, title: REQUESTS.select_related("job__agent", "redemption"),
         lambda workspace, title: REQUESTS.annotate(voted=HAS_VOTES).defer("payload"),
         lambda workspace, title: REQUESTS.filter(title__startswith="100%").select_for_update(),
+        lambda workspace, title: REQUESTS.annotate(odd=models.F("revision") % 2),
     ],
 )
 def test_a_read_is_the_orms(tenant, bot, reviewer, build):

@@ -1,5 +1,6 @@
 """A guard waits out a freeze, and carries on by itself."""
 
+import asyncio
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from supervaize.sdk import (
     Agent,
     AgentMethod,
     AgentMethods,
+    ApprovalCancelled,
     ApprovalHeld,
     ApprovalPending,
     JobResponse,
@@ -72,3 +74,15 @@ def test_an_agents_job_is_held_and_then_pays_once(revoke):
             box.reply(approve())
         eventually(lambda: box.job(job.job_id).status == "completed")
     assert paid == [1]
+
+
+def test_a_revoked_approval_does_not_read_as_approved():
+    with Sandbox() as box:
+        pay = requires_approval(id="r", account=box.account, timeout=0.1)(lambda: "paid")
+        with pytest.raises(ApprovalPending):
+            pay()
+        box.reply(approve())
+        asyncio.run(box.account.cancel_approval("r"))
+        with pytest.raises(ApprovalCancelled) as raised:
+            pay()
+        assert (raised.value.result.decision, raised.value.result.approved) == ("cancelled", False)

@@ -1,6 +1,7 @@
 """A database that is locked, read-only or damaged."""
 
 import os
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -86,3 +87,20 @@ def test_a_damaged_file_is_not_backed_up(own_site):
         file.write(b"\xff" * 100)
     printed, status = own_site.run("backup", "out")
     assert (status, "damaged" in printed, (own_site.home / "out").exists()) == (1, True, False)
+
+
+@pytest.mark.postgresql
+def test_a_backup_puts_no_passphrase_on_a_command_line(own_site):
+    own_site.workspace()
+    spy, real = (
+        own_site.home / "pg_dump",
+        shutil.which("pg_dump", path=own_site.environment["PATH"]),
+    )
+    spy.write_text(f'#!/bin/sh\necho "$@" >> "$0.log"\nexec {real} "$@"\n')
+    spy.chmod(0o700)
+    own_site.environment["PATH"] = f"{own_site.home}:{os.environ['PATH']}"
+    address = own_site.environment["DATABASE_URL"]
+    own_site.environment["DATABASE_URL"] += f"{'&' if '?' in address else '?'}sslpassword=hush"
+    assert own_site.run("backup", own_site.home / "out")[1] == 0
+    logged = (own_site.home / "pg_dump.log").read_text()
+    assert ("--dbname" in logged, "hush" in logged) == (True, False)

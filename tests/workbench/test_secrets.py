@@ -15,6 +15,7 @@ from django.test import Client
 
 from approvals.notifications import channels
 from cases import agents
+from supervaize.db.encryption import Undecryptable
 from supervaize.protocol.values import abridged
 from supervaize.server import serving
 from supervaize.workspaces import masking
@@ -212,6 +213,32 @@ def test_a_start_masks_what_an_upgrade_could_not_read(tenant, set_secret):
     Workspace.objects.update(encrypted_secrets="")
     serving.prepare()
     assert Workspace.objects.get().mask(PLAIN) == "[TOKEN]"
+
+
+def test_the_wrong_secret_key_shows_nothing_unmasked(tenant, bot, reviewer, set_secret, settings):
+    set_secret()
+    asked = bot.get(bot.ask(title=f"Pay with {PLAIN}")).ok
+    settings.SECRET_KEY = "another key"
+    masking.mask_of.cache_clear()
+    shown = browser_of(reviewer).get(asked["review_url"], follow=True)
+    assert (shown.status_code, PLAIN in shown.text) == (503, False)
+    assert "SUPERVAIZE_OLD_SECRET_KEYS" in shown.text
+    for refused in (reviewer.get("/v1/approvals"), bot.try_to_ask(title=PLAIN)):
+        assert refused.refusal == (503, "undecryptable")
+    with pytest.raises(Undecryptable):
+        serving.prepare()
+    command("agent", "forget-parameters", tenant.workspace.slug)
+    serving.prepare()
+    assert len(reviewer.get("/v1/approvals")["results"]) == 1
+    assert tenant.workspace.audit_events.filter(event="agent.parameters_forgotten").exists()
+
+
+def test_a_secret_in_place_of_a_currency(bot, reviewer, set_secret):
+    set_secret(PLAIN * 2)
+    money = {"amount": {"x-money": {"currency_from": "currency"}}}
+    asked = bot.get(bot.ask(**payment(money, amount="5", currency=PLAIN * 2))).ok
+    for shown in pages_at(browser_of(reviewer), ["/admin/", asked["review_url"]]).values():
+        assert PLAIN[:8].encode() not in shown
 
 
 def test_a_link_that_holds_a_secret_is_only_text(bot, review, set_secret):

@@ -10,7 +10,7 @@ from scheduling import wakeups
 from scheduling.calls import call_body
 from scheduling.models import OUTSTANDING, Work
 from supervaize.api.operation import operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import Paged, each, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
 from supervaize.operations.jobs import records, registration
 from supervaize.operations.work import attempts, failures, pulling, schedule
@@ -40,9 +40,7 @@ class Agents(APIView):
     @operation("list_agents", query=Paged, returns=page_of(AgentRecord))
     def get(self, actor: Actor, query: Paged) -> Any:
         found = Agent.objects.visible_to(actor).select_related("workspace")
-        return page(
-            self.request, found, query, "pk", lambda rows: [*map(records.agent_record, rows)]
-        )
+        return page(self.request, found, query, "pk", each(records.agent_record))
 
 
 class OneAgent(APIView):
@@ -73,9 +71,7 @@ class Calls(APIView):
     def get(self, actor: Actor, query: CallFilter) -> Any:
         found = Work.objects.calls().visible_to(actor).select_related("job__agent")
         found = found.filter(**query.filters(job_id="job__job_id", status="status"))
-        return page(
-            self.request, found, query, "pk", lambda rows: [*map(records.call_record, rows)]
-        )
+        return page(self.request, found, query, "pk", each(records.call_record))
 
 
 class ClaimCall(APIView):

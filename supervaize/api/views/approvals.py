@@ -1,6 +1,5 @@
 """Routes for requests: asking, deciding and redeeming."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from django.utils import timezone
@@ -10,7 +9,7 @@ from approvals import records
 from approvals.models import ApprovalRequest
 from scheduling import wakeups
 from supervaize.api.operation import created, operation
-from supervaize.api.paging import InPeriod, Paged, page, page_of
+from supervaize.api.paging import InPeriod, Paged, each, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
 from supervaize.operations.approvals import asking, deciding, redeeming, requests, standing
 from supervaize.operations.jobs import deadlines
@@ -48,10 +47,6 @@ class WaitForRound(Wait):
     round: Ordinal | None = None
 
 
-def _records(rows: Sequence[ApprovalRequest]) -> list[Any]:
-    return [records.request_record(request) for request in rows]
-
-
 class Requests(APIView):
     @operation("list_requests", query=RequestFilter, returns=page_of(RequestRecord))
     def get(self, actor: Actor, query: RequestFilter) -> Any:
@@ -72,7 +67,8 @@ class Requests(APIView):
         if query.status == RequestStatus.PENDING:
             found = found.filter(expires_at__gt=timezone.now(), case__closed_at=None)
         order = "-pk" if query.newest_first else "pk"
-        return page(self.request, records.for_records(found), query, order, _records)
+        found = records.for_records(found)
+        return page(self.request, found, query, order, each(records.request_record))
 
     @operation(
         "ask",

@@ -1,5 +1,6 @@
 """Routes for the audit trail: a feed to follow, and signed exports."""
 
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse, StreamingHttpResponse
@@ -10,7 +11,7 @@ from rest_framework.views import APIView
 from approvals import activity
 from cases import agents
 from supervaize.api.operation import operation
-from supervaize.api.paging import InPeriod, Paged, page, page_of
+from supervaize.api.paging import InPeriod, Paged, each, page, page_of
 from supervaize.protocol import exact_json
 from supervaize.protocol.audit import AuditRecord
 from supervaize.protocol.errors import Forbidden
@@ -34,13 +35,8 @@ class Events(APIView):
         if query.agent is not None:
             events = activity.events_of(agents.find_agent(actor, query.agent))
         events = events.filter(period.holds("at"), sequence__gt=query.after)
-        found = page(
-            self.request,
-            events,
-            query,
-            "sequence",
-            lambda rows: [trail.as_line(workspace, row) for row in rows],
-        )
+        as_line = partial(trail.as_line, workspace)
+        found = page(self.request, events, query, "sequence", each(as_line))
         # As it is: masking it again, for a secret that was set since, would break the hashes.
         return HttpResponse(exact_json.dumps(found), "application/json")
 

@@ -7,7 +7,7 @@ from rest_framework.views import APIView
 
 from cases import lookup
 from supervaize.api.operation import created, operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import Paged, each, page, page_of
 from supervaize.operations.approvals import asking
 from supervaize.operations.jobs import cases, records, retries, steps
 from supervaize.operations.work import schedule
@@ -56,9 +56,7 @@ class Cases(APIView):
     @operation("list_cases", query=CaseFilter, returns=page_of(CaseRecord))
     def get(self, actor: Actor, job_id: str, query: CaseFilter) -> Any:
         found = lookup.find_job(actor, job_id).cases.filter(**query.filters(status="status"))
-        return page(
-            self.request, found, query, "pk", lambda rows: [*map(records.case_record, rows)]
-        )
+        return page(self.request, found, query, "pk", each(records.case_record))
 
     @operation("open_case", body=NewCase, returns=CaseRecord, statuses=(200, 201))
     def post(self, actor: Actor, job_id: str, body: NewCase) -> Any:

@@ -13,15 +13,6 @@ from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 
-def _freeze(actor: Actor, slug: str | None, body: FreezeOrder) -> dict[str, Any]:
-    freezing.freeze(actor, slug, body.reason)
-    return _record(actor, slug, [])
-
-
-def _unfreeze(actor: Actor, slug: str | None, body: UnfreezeOrder) -> dict[str, Any]:
-    return _record(actor, slug, freezing.unfreeze(actor, slug, revoke=body.revoke))
-
-
 def _record(actor: Actor, slug: str | None, withdrawn: list[str]) -> dict[str, Any]:
     held = freezes.holding(rules.current(actor.workspace), slug or "")
     return {
@@ -38,25 +29,27 @@ class FreezeAgent(APIView):
     @operation("freeze_agent", body=FreezeOrder, returns=FreezeRecord, keyed=False)
     def post(self, actor: Actor, slug: str, body: FreezeOrder) -> Any:
         """Hold the agent's approvals and calls. Once this is answered, nothing is redeemed."""
-        return _freeze(actor, slug, body)
+        freezing.freeze(actor, slug, body.reason)
+        return _record(actor, slug, [])
 
 
 class UnfreezeAgent(APIView):
     @operation("unfreeze_agent", body=UnfreezeOrder, returns=FreezeRecord, keyed=False)
     def post(self, actor: Actor, slug: str, body: UnfreezeOrder) -> Any:
         """Lift the agent's own freeze. The workspace's stays."""
-        return _unfreeze(actor, slug, body)
+        return _record(actor, slug, freezing.unfreeze(actor, slug, revoke=body.revoke))
 
 
 class FreezeWorkspace(APIView):
     @operation("freeze_workspace", body=FreezeOrder, returns=FreezeRecord, keyed=False)
     def post(self, actor: Actor, body: FreezeOrder) -> Any:
         """Hold every agent's approvals and calls."""
-        return _freeze(actor, None, body)
+        freezing.freeze(actor, None, body.reason)
+        return _record(actor, None, [])
 
 
 class UnfreezeWorkspace(APIView):
     @operation("unfreeze_workspace", body=UnfreezeOrder, returns=FreezeRecord, keyed=False)
     def post(self, actor: Actor, body: UnfreezeOrder) -> Any:
         """Lift the workspace's freeze. Each agent's own stays."""
-        return _unfreeze(actor, None, body)
+        return _record(actor, None, freezing.unfreeze(actor, None, revoke=body.revoke))

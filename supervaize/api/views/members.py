@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 
 from approvals import records
 from supervaize.api.operation import operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import Paged, each, page, page_of
 from supervaize.operations.approvals import comments, cover, reassigning, requests
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.members import (
@@ -32,9 +32,7 @@ class Comments(APIView):
         """The comments on every round, oldest first. For members."""
         comments.require_member(actor)
         found = comments.comments_on(requests.find_request(actor, request_id))
-        return page(
-            self.request, found, query, "pk", lambda rows: [*map(comments.comment_record, rows)]
-        )
+        return page(self.request, found, query, "pk", each(comments.comment_record))
 
     @operation("add_comment", body=NewComment, returns=CommentRecord, statuses=(201, 200))
     def post(self, actor: Actor, request_id: str, body: NewComment) -> Any:

@@ -7,7 +7,7 @@ from rest_framework.views import APIView
 from approvals.models import Policy, PolicyVersion
 from approvals.policies import editing, trial
 from supervaize.api.operation import created, operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import Paged, each, page, page_of
 from supervaize.protocol.base import Message
 from supervaize.protocol.policies import (
     ApplyPolicies,
@@ -35,7 +35,7 @@ class Policies(APIView):
     def get(self, actor: Actor, query: Paged) -> Any:
         actor.require_manager("see policies")
         found = actor.workspace.policies.all()
-        return page(self.request, found, query, "pk", lambda rows: [*map(_record, rows)])
+        return page(self.request, found, query, "pk", each(_record))
 
     @operation("apply_policies", body=ApplyPolicies, needs_body=True, returns=PolicyChanges)
     def put(self, actor: Actor, body: ApplyPolicies) -> Any:

@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 
 from cases import agents
 from supervaize.api.operation import created, operation
-from supervaize.api.paging import Paged, page, page_of
+from supervaize.api.paging import Paged, each, page, page_of
 from supervaize.operations.jobs import recurrences
 from supervaize.operations.jobs.records import recurrence_record
 from supervaize.protocol.recurrences import RecurrenceRecord, RecurrenceRule
@@ -17,7 +17,7 @@ class Recurrences(APIView):
     @operation("list_recurrences", query=Paged, returns=page_of(RecurrenceRecord))
     def get(self, actor: Actor, slug: str, query: Paged) -> Any:
         found = agents.find_agent(actor, slug).recurrences.select_related("timer")
-        return page(self.request, found, query, "pk", lambda rows: [*map(recurrence_record, rows)])
+        return page(self.request, found, query, "pk", each(recurrence_record))
 
 
 class OneRecurrence(APIView):

@@ -71,15 +71,12 @@ def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> Non
     for vote in _pending_votes_for(member):
         vote.covering.pop(str(member.pk), None)
         vote.member_id = None if vote.member_id == member.pk else vote.member_id
-        vote.covered_id = None if vote.covered_id == member.pk else vote.covered_id
-        vote.save(update_fields=["covering", "member_id", "covered_id"])
+        vote.save(update_fields=["covering", "member_id"])
 
 
 def _pending_votes_for(member: Membership) -> list[Vote]:
     votes = Vote.objects.filter(request__in=member.workspace.requests.pending())
-    votes = votes.select_related("request").only(
-        "member_id", "covering", "covered_id", "request__job"
-    )
+    votes = votes.select_related("request").only("member_id", "covering", "request__job")
     return [one for one in votes if one.member_id == member.pk or str(member.pk) in one.covering]
 
 

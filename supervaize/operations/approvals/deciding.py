@@ -1,6 +1,7 @@
 """Deciding a request. The page, bulk actions and the API all come through here."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.utils import timezone
 
@@ -50,7 +51,7 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         before = Tally(request, people)
     votes = _add_vote(actor, before, voter, cleaned)
     if not cleaned.agrees:
-        _end(actor, job, request, cleaned, [voter.username], cleaned.feedback)
+        _end(actor, job, request, cleaned, voter.username)
         return request
     tally = Tally(request, people, votes)
     standing.conclude(actor, job, tally, current, revised=revised, news=added)
@@ -95,7 +96,7 @@ def decide_as_outsider(
         if request.is_routed_by_policy:
             raise Conflict("A policy requires members to review these arguments.")
     _record_vote(actor, request, Vote(username=name), cleaned)
-    _end(actor, job, request, cleaned, [name], cleaned.feedback)
+    _end(actor, job, request, cleaned, name)
 
 
 def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:
@@ -183,7 +184,7 @@ def _add_vote(actor: Actor, tally: Tally, voter: Person, cleaned: CleanedDecisio
             )
         _add_comment(actor, request, vote, cleaned.feedback)
         return tally.votes
-    votes, covered, named = tally.votes, tally.stands_in_for(voter), tally.named_through(voter)
+    votes, named = tally.votes, tally.named_through(voter)
     stage = min((item.stage for item in tally.awaited if item.stage), default=None)
     if vote is None:
         vote = Vote(member_id=voter.id, username=voter.username)
@@ -192,8 +193,8 @@ def _add_vote(actor: Actor, tally: Tally, voter: Person, cleaned: CleanedDecisio
     for one in tally.covered_by(voter):
         earlier = vote.covering.get(str(one.id), ())
         vote.covering[str(one.id)] = sorted({*earlier, *tally.positions_of([one], voter)})
-    if covered:
-        vote.covered_id, vote.on_behalf_of = covered.id, ", ".join(one.username for one in named)
+    if named:
+        vote.on_behalf_of = ", ".join(one.username for one in named)
     _record_vote(actor, request, vote, cleaned, stage=stage)
     return votes
 
@@ -239,20 +240,6 @@ def _add_comment(actor: Actor, request: ApprovalRequest, vote: Vote, comment: st
         trail.record(actor, "request.vote_commented", request.approval_request_id, **said)
 
 
-def _end(
-    actor: Actor,
-    job: Job,
-    request: ApprovalRequest,
-    cleaned: CleanedDecision,
-    decided_by: list[str],
-    feedback: str,
-) -> None:
-    ending.end_request(
-        actor,
-        job,
-        request,
-        cleaned.status,
-        feedback=feedback,
-        fields=cleaned.fields,
-        decided_by=decided_by,
-    )
+def _end(actor: Actor, job: Job, request: ApprovalRequest, said: CleanedDecision, by: str) -> None:
+    answer: dict[str, Any] = {"feedback": said.feedback, "fields": said.fields}
+    ending.end_request(actor, job, request, said.status, decided_by=[by], **answer)

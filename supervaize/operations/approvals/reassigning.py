@@ -21,7 +21,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
     job, request = requests.lock_request(actor, request_id)
     actor.require_manager("reassign a request")
     requests.require_pending(request)
-    if request.owner_user_id and not request.is_routed_by_policy:
+    if request.is_for_end_user:
         raise Conflict("This request is for an end user, so it has no reviewers to replace.")
     current = rules.relied_on(actor.workspace)
     people = current.get(read_people)
@@ -36,10 +36,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
         raise Forbidden("A manager cannot reassign a request to themselves.")
     # The new people replace those whom an escalation brought in, too.
     requirement.escalated = False
-    requirement.reassigned_by, requirement.reason = (
-        str(actor.membership or actor.label),
-        change.reason,
-    )
+    requirement.reassigned_by, requirement.reason = actor.name, change.reason
     _require_enough(request, requirement, people)
     request.has_requirements = True
     request.save(update_fields=["has_requirements"])

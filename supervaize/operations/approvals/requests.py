@@ -1,7 +1,6 @@
 """Finding a request as it stands now, and cancelling one."""
 
 from django.db.models import Subquery
-from django.utils import timezone
 
 from approvals import records
 from approvals.models import ApprovalRequest, RequestQuerySet
@@ -18,8 +17,7 @@ from supervaize.workspaces.access import Actor
 
 def find_request(actor: Actor, request_id: str, round: int | None = None) -> ApprovalRequest:
     request = _stored(actor, request_id, round)
-    deadline = request.job.deadline if request.is_pending else None
-    if lapsing.has_lapsed(request) or (deadline and deadline <= timezone.now()):
+    if lapsing.has_lapsed(request) or (request.is_pending and request.job.is_overdue):
         with transactions.atomic():
             return lock_in_job(actor, lookup.lock_job(request.job_id), request_id, request.round)
     return (
@@ -48,7 +46,7 @@ def lock_in_job(actor: Actor, job: Job, request_id: str, round: int | None) -> A
         return request
 
     request = read()
-    if job.is_open and job.deadline and job.deadline <= timezone.now():
+    if job.is_open and job.is_overdue:
         deadlines.expire_overdue_in_job(job)
         request = read()
     if lapsing.has_lapsed(request):
@@ -72,7 +70,7 @@ def cancel(actor: Actor, request_id: str, reason: str | None = None) -> Approval
     """Cancel a pending request, or revoke an approval that has not been redeemed."""
     job, request = lock_request(actor, request_id)
     actor.require_control(job.agent.slug, "cancel a request")
-    reason = reason or f"Cancelled by {actor.membership or actor.label}."
+    reason = reason or f"Cancelled by {actor.name}."
     if request.is_pending:
         # An agent that withdraws its own question knows; otherwise it would wait for ever.
         by_another = not actor.agent_slugs

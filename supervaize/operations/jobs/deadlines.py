@@ -2,8 +2,6 @@
 
 import math
 
-from django.utils import timezone
-
 from approvals.models import RequestQuerySet
 from cases import lookup
 from cases.models import Job
@@ -21,7 +19,7 @@ def lock_job(actor: Actor, job_id: str) -> Job:
 
 def current_job(actor: Actor, job_id: str) -> Job:
     job = lookup.find_job(actor, job_id)
-    if job.is_open and job.deadline and job.deadline <= timezone.now():
+    if job.is_open and job.is_overdue:
         with transactions.atomic():
             return lock_job(actor, job_id)
     return job

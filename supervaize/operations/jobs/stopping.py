@@ -5,7 +5,6 @@ from django.utils import timezone
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
-from scheduling.models import Work
 from supervaize.db import transactions
 from supervaize.operations.approvals import lapsing
 from supervaize.operations.jobs import job_status
@@ -24,7 +23,7 @@ def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
     actor.require_control(job.agent.slug, "stop a job")
     if not job.stopped_at:
         lookup.require_open(job)
-        stop(actor, job, reason or f"Stopped by {actor.membership or actor.label}.")
+        stop(actor, job, reason or f"Stopped by {actor.name}.")
     return job
 
 
@@ -53,11 +52,6 @@ def _stop_alone(actor: Actor, job: Job, reason: str, *, call_agent: bool) -> Non
     job_status.refresh_status(job)
 
 
-def still_runs_after_stop(work: Work) -> bool:
-    """Whether the stop itself queued this work: `job_stop`, a callback or clearing up."""
-    return bool(work.job and work.job.stopped_at and work.created_at >= work.job.stopped_at)
-
-
 def enforce_limits(job: Job, *, error: str | None = None) -> None:
     """Stop the job if it has passed a limit. `error` says what just went wrong, if anything."""
     if not job.job_instructions or not job.is_open:
@@ -66,7 +60,7 @@ def enforce_limits(job: Job, *, error: str | None = None) -> None:
     if limits.max_cost is not None and job.total_cost > limits.max_cost:
         spent, allowed = format_decimal(job.total_cost), format_decimal(limits.max_cost)
         reason = f"max_cost: the job has cost {spent}, above its limit of {allowed}."
-    elif job.deadline and job.deadline <= timezone.now():
+    elif job.is_overdue:
         reason = f"max_duration: the job has run for its limit of {limits.max_duration:g} seconds."
     elif error and limits.stop_on_error:
         reason = f"stop_on_error: {job.workspace.mask.cut(error, 500)}"

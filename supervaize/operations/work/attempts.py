@@ -70,8 +70,8 @@ def begin(pk: int, attempt: int) -> Work | None:
     is_held = work.waits_out_a_freeze and freezes.holding(
         rules.current(job.workspace), job.agent.slug
     )
-    overdue = job.deadline is not None and job.deadline <= timezone.now()
-    if not (is_held or _reason_not_to_run(work) or overdue or job.status == EntityStatus.QUEUED):
+    is_queued = job.status == EntityStatus.QUEUED
+    if not (is_held or _reason_not_to_run(work) or job.is_overdue or is_queued):
         return work
     with locked_work(work) as work:
         if not may_report(work, attempt):
@@ -102,11 +102,7 @@ def report(seen: Work, result: CallResult) -> Work:
         attempt = result.attempt or work.attempts
         if attempt and attempt == work.reported_attempt:
             return work
-        if (
-            work.status == WorkStatus.CANCELLED
-            and _is_stopped(work)
-            and 0 < attempt <= work.attempts
-        ):
+        if work.status == WorkStatus.CANCELLED and work.is_stopped and 0 < attempt <= work.attempts:
             _keep_late(work, attempt, result)
             return work
         if not may_report(work, attempt):
@@ -188,19 +184,15 @@ def reclaim_expired_leases(rows: WorkQuerySet, now: datetime) -> None:
 
 
 def _reason_not_to_run(work: Work) -> str | None:
-    if _is_stopped(work):
+    if work.is_stopped:
         return stopping.STOPPED
     if work.not_after and work.is_too_late:
         return f"Not run: it was to start by {format_time(work.not_after)}."
     return None
 
 
-def _is_stopped(work: Work) -> bool:
-    return bool(work.job and work.job.stopped_at) and not stopping.still_runs_after_stop(work)
-
-
 def _retry_later(work: Work, kind: FailureKind, error: str, **options: Any) -> None:
-    if _is_stopped(work):
+    if work.is_stopped:
         queue.finish(
             work, WorkStatus.CANCELLED, error=error, traceback=options.get("traceback", "")
         )
@@ -209,7 +201,7 @@ def _retry_later(work: Work, kind: FailureKind, error: str, **options: Any) -> N
 
 
 def _requeue(work: Work, note: str, after: timedelta = timedelta()) -> None:
-    if _is_stopped(work):
+    if work.is_stopped:
         queue.finish(work, WorkStatus.CANCELLED, error=stopping.STOPPED)
     else:
         queue.requeue(work, timezone.now() + after, note=note)
@@ -236,7 +228,7 @@ def _returned(work: Work, result: CallResult) -> None:
     queue.finish(work, WorkStatus.COMPLETED)
     if response and work.method != MethodRole.JOB_STATUS and not _is_overtaken(work, response):
         responding.apply_response(job, response)
-        if _is_stopped(work):
+        if work.is_stopped:
             responding.keep_if_late(job, response)
 
 
@@ -274,7 +266,7 @@ def _suspend(work: Work, suspension: Suspension) -> None:
     )
     steps = [step for name, round, step in rows if (name, round) in awaited]
     work.memo, work.has_paused, work.pausable = {**work.memo, **suspension.memo}, True, False
-    if len(steps) == len(awaited) and not _is_stopped(work):
+    if len(steps) == len(awaited) and not work.is_stopped:
         work.waiting_on.set(steps)
         queue.suspend(work, until=suspension.until)
     else:

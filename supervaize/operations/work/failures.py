@@ -43,4 +43,4 @@ def _dismissal(actor: Actor, note: str) -> str:
     actor.require_manager("dismiss a failure")
     if not note.strip():
         raise Invalid.at("note", "Say why it needs no more attention.")
-    return f"{actor.membership or actor.label}: {note.strip()}"
+    return f"{actor.name}: {note.strip()}"

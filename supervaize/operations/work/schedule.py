@@ -13,7 +13,7 @@ from cases.models import Agent, Job, Step
 from scheduling import queue, wakeups
 from scheduling.models import Queue, Work
 from supervaize.db import transactions
-from supervaize.operations.jobs import deadlines, job_status, stopping
+from supervaize.operations.jobs import deadlines, job_status
 from supervaize.operations.work import attempts
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.statuses import WorkStatus
@@ -88,7 +88,7 @@ def retry(actor: Actor, seen: Work, *, even_if_started_again: bool = False) -> W
     with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.FAILED:
             raise Conflict(f"Only failed work can be retried; this is {work.status}.")
-        if work.job and not stopping.still_runs_after_stop(work):
+        if work.job and work.is_stopped:
             lookup.require_not_stopped(work.job)
         _require_in_time(work)
         if work.is_past_its_jobs_limit:

@@ -177,10 +177,8 @@ class Account:
         self, username: str, *, by: str, until: datetime | str, starts: datetime | str | None = None
     ) -> CoverRecord:
         """For a time, let `by` decide what this member could."""
-        path, body = (
-            path_of("v1", "members", username, "cover"),
-            {"by": by, "until": until, "from": starts},
-        )
+        path = path_of("v1", "members", username, "cover")
+        body = {"by": by, "until": until, "from": starts}
         return CoverRecord.model_validate(await self.link.call("PUT", path, body))
 
     @must_be_awaited

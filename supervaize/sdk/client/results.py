@@ -5,7 +5,7 @@ from typing import Any, NoReturn, Self
 
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid, SupervaizeError
-from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,9 @@ class ApprovalResult:
 
     @classmethod
     def of(cls, request: RequestRecord) -> Self:
+        is_revoked = request.redemption == RedemptionStatus.REVOKED
         return cls(
-            decision=request.status.value,
+            decision=(RequestStatus.CANCELLED if is_revoked else request.status).value,
             feedback=request.revocation_reason or request.feedback,
             fields=request.fields or {},
             arguments=request.action.arguments if request.action else None,

@@ -19,7 +19,7 @@ from scheduling.models import Work
 from supervaize.operations.jobs import recurrences
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
 from supervaize.workbench.pages.jobs import activity, controls, recurrence
 from supervaize.workbench.pages.managing import freezing
 from supervaize.workbench.responses import form_page, is_poll, page, posted
@@ -117,6 +117,9 @@ class AgentAdmin(ScopedAdmin):
         "end_recurrence": ("<int:pk>/recurrences/<str:name>/end/", recurrence.delete),
     }
 
+    called = column(_("Name"), excerpt)
+    calls_waiting = column(_("Calls waiting"), lambda agent: int(agent.waiting or 0))
+
     def get_queryset(self, request: HttpRequest) -> Any:
         waiting = Work.objects.calls().filter(agent=OuterRef("pk"), due_at__isnull=False)
         count = waiting.values("agent").annotate(count=Count("pk")).values("count")
@@ -125,20 +128,12 @@ class AgentAdmin(ScopedAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         return self.list_display if viewer.actor_of(request).is_manager else self.list_display[:-1]
 
-    @admin.display(description=_("Name"))
-    def called(self, agent: Agent) -> str:
-        return excerpt(agent)
-
     @admin.display(description=_("Connection"))
     def presence(self, agent: Agent) -> str:
         if agent.online is None:
             return ""
         seen = relative(agent.last_seen_at) if agent.last_seen_at and not agent.online else ""
         return format_html("{} {}", badge("online" if agent.online else "offline"), seen)
-
-    @admin.display(description=_("Calls waiting"))
-    def calls_waiting(self, agent: Any) -> int:
-        return int(agent.waiting or 0)
 
     @admin.display(description=_("Action"))
     def start(self, agent: Agent) -> str:

@@ -1,6 +1,7 @@
 """The audit trail: its list and its exports."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -10,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from supervaize.operations.approvals import decision_csv
 from supervaize.workbench import viewer
-from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, column, excerpt
 from supervaize.workbench.responses import page
 from supervaize.workbench.templatetags.workbench import moment
 from supervaize.workspaces.audit import trail
@@ -23,29 +24,14 @@ def event_page(request: HttpRequest, pk: int) -> HttpResponse:
     return page(request, "audit_event", title=_("Event %d") % event.sequence, event=event)
 
 
-def export_trail(request: HttpRequest) -> StreamingHttpResponse:
-    workspace = viewer.actor_of(request).workspace
-    return _download(
-        trail.export(workspace, _period(request)), f"{workspace}-audit.jsonl", "application/jsonl"
-    )
-
-
-def export_decisions(request: HttpRequest) -> StreamingHttpResponse:
-    workspace = viewer.actor_of(request).workspace
-    return _download(
-        decision_csv.export(workspace, _period(request)), f"{workspace}-decisions.csv", "text/csv"
-    )
-
-
-def _period(request: HttpRequest) -> Period:
-    return Period.read(
-        request.GET.get("since"), request.GET.get("until"), timezone.get_current_timezone()
-    )
-
-
-def _download(lines: Iterator[str], name: str, kind: str) -> StreamingHttpResponse:
-    disposition = {"Content-Disposition": str(content_disposition_header(True, name))}
-    return StreamingHttpResponse(lines, content_type=f"{kind}; charset=utf-8", headers=disposition)
+def export(
+    lines_of: Callable[..., Iterator[str]], name: str, kind: str, request: HttpRequest
+) -> StreamingHttpResponse:
+    workspace, zone = viewer.actor_of(request).workspace, timezone.get_current_timezone()
+    period = Period.read(request.GET.get("since"), request.GET.get("until"), zone)
+    headers = {"Content-Disposition": str(content_disposition_header(True, f"{workspace}-{name}"))}
+    kind = f"{kind}; charset=utf-8"
+    return StreamingHttpResponse(lines_of(workspace, period), content_type=kind, headers=headers)
 
 
 class EventPeriodFilter(PeriodFilter):
@@ -62,18 +48,13 @@ class AuditAdmin(ScopedAdmin):
     change_list_template = "workbench/audit_list.html"
     routes = {
         "change": ("<int:pk>/change/", event_page),
-        "export": ("export/", export_trail),
-        "decisions": ("decisions/", export_decisions),
+        "export": ("export/", partial(export, trail.export, "audit.jsonl", "application/jsonl")),
+        "decisions": (
+            "decisions/",
+            partial(export, decision_csv.export, "decisions.csv", "text/csv"),
+        ),
     }
 
-    @admin.display(description=_("When"))
-    def when(self, event: AuditEvent) -> str:
-        return moment(event.at)
-
-    @admin.display(description=_("Who"))
-    def who(self, event: AuditEvent) -> str:
-        return excerpt(event.actor, 40)
-
-    @admin.display(description=_("Subject"))
-    def about(self, event: AuditEvent) -> str:
-        return excerpt(event.subject, 24)
+    when = column(_("When"), lambda event: moment(event.at))
+    who = column(_("Who"), lambda event: excerpt(event.actor, 40))
+    about = column(_("Subject"), lambda event: excerpt(event.subject, 24))

@@ -13,7 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from approvals.models import Channel
 from approvals.notifications import channels
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
 from supervaize.workbench.responses import form_page, posted
 from supervaize.workspaces.models import Team
 
@@ -85,16 +85,11 @@ class ChannelAdmin(ScopedAdmin):
     buttons = ((_("Add a channel"), "add"),)
     routes = {"change": ("<int:pk>/change/", channel_page), "add": ("add/", add)}
 
+    called = column(_("Name"), lambda channel: excerpt(channel.name))
+    destination = column(_("Sends to"), channels.describe_address)
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return super().changelist_view(request, {"has_slack": bool(settings.SUPERVAIZE_SLACK)})
-
-    @admin.display(description=_("Name"))
-    def called(self, channel: Channel) -> str:
-        return excerpt(channel.name)
-
-    @admin.display(description=_("Sends to"))
-    def destination(self, channel: Channel) -> str:
-        return channels.describe_address(channel)
 
     @admin.display(description=_("Told of"))
     def audience(self, channel: Channel) -> str:

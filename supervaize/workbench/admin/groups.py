@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from supervaize.protocol.errors import Invalid
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.members import MemberForm
-from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
 from supervaize.workbench.responses import form_page, posted, reporting
 from supervaize.workspaces import sign_on
 from supervaize.workspaces.models import GroupMapping
@@ -85,12 +85,10 @@ class GroupAdmin(ScopedAdmin):
     buttons = ((_("Map a group"), "add"),)
     routes = {"change": ("<int:pk>/change/", group_page), "add": ("add/", add)}
 
+    name = column(_("Group"), lambda mapping: excerpt(mapping.group))
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).prefetch_related("teams")
-
-    @admin.display(description=_("Group"))
-    def name(self, mapping: GroupMapping) -> str:
-        return excerpt(mapping.group)
 
     @admin.display(description=_("Teams"))
     def in_teams(self, mapping: GroupMapping) -> str:

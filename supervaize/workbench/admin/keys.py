@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from cases import agents
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
 from supervaize.workbench.pages.accounts.account import KeyForm
 from supervaize.workbench.responses import form_page, page, posted
 from supervaize.workbench.templatetags.workbench import badge, moment
@@ -98,6 +98,10 @@ class KeyAdmin(ScopedAdmin):
         "own": ("own/", new_own_key),
     }
 
+    maker = column(_("Made by"), lambda key: key.created_by or str(_("The operator")))
+    made = column(_("Created"), lambda key: moment(key.created_at))
+    about = column(_("Label"), lambda key: excerpt(key.label, 40))
+
     @admin.display(description=_("Acts as"))
     def holder(self, key: ApiKey) -> str:
         if key.membership:
@@ -105,23 +109,11 @@ class KeyAdmin(ScopedAdmin):
         pattern = _("Agent %s, and its end users") if key.answer_for_users else _("Agent %s")
         return pattern % ", ".join(key.agent_slugs)
 
-    @admin.display(description=_("Made by"))
-    def maker(self, key: ApiKey) -> str:
-        return key.created_by or str(_("The operator"))
-
-    @admin.display(description=_("Created"))
-    def made(self, key: ApiKey) -> str:
-        return moment(key.created_at)
-
     @admin.display(description=_("Status"))
     def state(self, key: ApiKey) -> str:
         if key.revoked_at or key.has_expired:
             return badge("revoked" if key.revoked_at else "expired")
         return str(_("Active"))
-
-    @admin.display(description=_("Label"))
-    def about(self, key: ApiKey) -> str:
-        return excerpt(key.label, 40)
 
     @admin.display(description=_("Last used"))
     def used(self, key: ApiKey) -> str:

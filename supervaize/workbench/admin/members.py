@@ -18,7 +18,7 @@ from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
 from supervaize.operations.approvals import departures, standing
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.scoped import ScopedAdmin
+from supervaize.workbench.admin.scoped import ScopedAdmin, column
 from supervaize.workbench.pages.accounts.account import email_field
 from supervaize.workbench.pages.reviewing import cover
 from supervaize.workbench.responses import form_page, page, posted, reporting
@@ -192,6 +192,8 @@ class MemberAdmin(ScopedAdmin):
         "remove_team": ("teams/<int:pk>/remove/", remove_team),
     }
 
+    email = column(_("Email"), lambda member: member.email)
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).prefetch_related("teams")
 
@@ -212,7 +214,3 @@ class MemberAdmin(ScopedAdmin):
     @admin.display(description=_("Teams"))
     def in_teams(self, member: Membership) -> str:
         return ", ".join(team.name for team in member.teams.all())
-
-    @admin.display(description=_("Email"))
-    def email(self, member: Membership) -> str:
-        return member.email

@@ -28,6 +28,11 @@ def excerpt(value: object, length: int = 90) -> str:
     return written.revealed(text.shortened(value, length))
 
 
+def column(label: Any, show: Callable[[Any], object]) -> Any:
+    """A list's column, to be set as an attribute of its admin."""
+    return admin.display(description=label)(lambda _admin, row: show(row))
+
+
 def _reach(request: HttpRequest, per_page: int) -> int:
     """How many rows fill the pages up to this one, and show that there is a next."""
     number = request.GET.get(PAGE_VAR, "")
@@ -159,14 +164,10 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return True
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+    has_add_permission = has_delete_permission = has_change_permission
 
     def _route_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"

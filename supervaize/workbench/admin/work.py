@@ -14,7 +14,13 @@ from scheduling.models import SLOW_KINDS, Work
 from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
-from supervaize.workbench.admin.scoped import AgentFilter, PeriodFilter, ScopedAdmin, excerpt
+from supervaize.workbench.admin.scoped import (
+    AgentFilter,
+    PeriodFilter,
+    ScopedAdmin,
+    column,
+    excerpt,
+)
 from supervaize.workbench.pages.jobs import controls, failures, timeline
 from supervaize.workbench.pages.reviewing import inbox, request_controls, review
 from supervaize.workbench.responses import is_poll, page
@@ -22,29 +28,12 @@ from supervaize.workbench.templatetags.workbench import badge, cost, moment
 
 
 class _Columns(ScopedAdmin):
-    @admin.display(description=_("Name"))
-    def called(self, row: Any) -> str:
-        return excerpt(row)
-
-    @admin.display(description=_("Status"))
-    def state(self, row: Any) -> str:
-        return badge(row.status)
-
-    @admin.display(description=_("Agent"))
-    def by(self, row: Any) -> str:
-        return excerpt(row.agent, 40)
-
-    @admin.display(description=_("Job"))
-    def in_job(self, row: Any) -> str:
-        return excerpt(row.job or "", 40)
-
-    @admin.display(description=_("Cost"))
-    def spent(self, row: Any) -> str:
-        return cost(row.total_cost)
-
-    @admin.display(description=_("Created"))
-    def began(self, row: Any) -> str:
-        return moment(row.created_at)
+    called = column(_("Name"), excerpt)
+    state = column(_("Status"), lambda row: badge(row.status))
+    by = column(_("Agent"), lambda row: excerpt(row.agent, 40))
+    in_job = column(_("Job"), lambda row: excerpt(row.job or "", 40))
+    spent = column(_("Cost"), lambda row: cost(row.total_cost))
+    began = column(_("Created"), lambda row: moment(row.created_at))
 
 
 class KindFilter(admin.SimpleListFilter):
@@ -119,12 +108,10 @@ class RequestAdmin(_Columns):
         "file": ("<int:pk>/files/<str:file_id>/", review.attachment),
     }
 
+    asks_for = column(_("Kind"), lambda row: badge(row.kind))
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("payload", "description", "form")
-
-    @admin.display(description=_("Kind"))
-    def asks_for(self, row: ApprovalRequest) -> str:
-        return badge(row.kind)
 
     @admin.display(description=_("Decided by"))
     def deciders(self, row: ApprovalRequest) -> str:

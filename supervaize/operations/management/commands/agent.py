@@ -1,12 +1,13 @@
 from typing import Any
 
+from cases import agents
 from supervaize.operations import freezing
 from supervaize.protocol.values import format_time
 from supervaize.workspaces.commands import CommandGroup, one_line
 
 
 class Command(CommandGroup):
-    help = "Freeze an agent or a whole workspace, and unfreeze it."
+    help = "Freeze an agent or a whole workspace, unfreeze it, or forget its parameters."
 
     def add_verbs(self) -> None:
         freeze = self.verb("freeze", self.freeze, "slug")
@@ -16,6 +17,12 @@ class Command(CommandGroup):
         unfreeze.add_argument("--dry-run", action="store_true", help="only list what to check")
         for parser in (freeze, unfreeze):
             parser.add_argument("agent", metavar="AGENT", nargs="?", help="default: all of them")
+        self.verb("forget-parameters", self.forget_parameters, "slug")
+
+    def forget_parameters(self, slug: str, **_: Any) -> None:
+        """Drop all agents' parameters, for when the secret key is lost."""
+        agents.forget_parameters(self.operator(slug))
+        self.stdout.write(f"The agents of {slug} have no parameters, and none is masked.")
 
     def freeze(self, slug: str, agent: str | None, reason: str, **_: Any) -> None:
         """Hold all approvals and calls, at once."""

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any
 
-from cases import agents
+from cases import agents, freezes
 from cases.models import Step
 from scheduling.models import Recurrence, Work
 from supervaize.operations.jobs import methods, records, recurrences
@@ -13,6 +13,7 @@ from supervaize.protocol.forms import FieldType
 from supervaize.protocol.recurrences import Overlap, RecurrenceRule
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import format_time, read_time
+from supervaize.workspaces import rules
 from supervaize.workspaces.commands import CommandGroup
 
 
@@ -44,6 +45,8 @@ class Command(CommandGroup):
         found = found.select_related("workspace", "job", "step__case").order_by(
             "scheduled_at", "pk"
         )
+        due = found.filter(due_at__isnull=False)
+        held = {*due.exclude(pk__in=due.not_held()).values_list("pk", flat=True)}
         rows = [
             {
                 "workspace": work.workspace.slug,
@@ -53,9 +56,9 @@ class Command(CommandGroup):
                 "scheduled_method": work.target,
                 "scheduled_at": format_time(work.scheduled_at),
                 "scheduled_status": work.step_status,
-                "held": work.pausable and work.workspace.schedule_paused and bool(work.due_at),
+                "held": work.pk in held,
                 "lateness_seconds": work.lateness_seconds,
-                "error": work.error or None,
+                "error": work.workspace.mask(work.error) or None,
             }
             for work in found
             if work.job and work.step and status in (None, work.step_status)
@@ -108,14 +111,15 @@ class Command(CommandGroup):
         rows = []
         for recurrence in found.order_by("workspace__slug", "agent__slug", "name"):
             record, workspace = records.recurrence_record(recurrence), recurrence.workspace
+            freeze = freezes.holding(rules.current(workspace), recurrence.agent.slug)
             rows.append(
                 {
                     "workspace": workspace.slug,
                     **{key: record[key] for key in ("agent", "name", "cron", "time_zone")},
                     "next_run": next(iter(record["next_runs"]), None),
-                    "held": workspace.schedule_paused,
+                    "held": workspace.schedule_paused or bool(freeze),
                     "last_run": record["last_run"] and record["last_run"]["status"],
-                    "problem": record["problem"],
+                    "problem": workspace.mask(record["problem"]),
                 }
             )
         self.show(rows, as_json=as_json)

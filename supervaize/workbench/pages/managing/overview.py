@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from django.conf import settings
 from django.db.models import Avg, Count, F, FloatField, Min, Q, Sum
 from django.db.models.functions import Cast, TruncDate
 from django.http import HttpRequest, HttpResponse
@@ -64,7 +63,6 @@ def show(request: HttpRequest) -> HttpResponse:
         charts=[backlog, *_decisions(workspace, days, since)],
         costs=_costs(workspace, days, since),
         is_new=not workspace.jobs.exists(),
-        base_url=settings.SUPERVAIZE_BASE_URL,
     )
 
 

@@ -16,7 +16,7 @@ from approvals import requirements
 from approvals.actions.tree import size_of
 from approvals.decisions import fields_to_fill_in
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, Vote
+from approvals.models import ApprovalRequest
 from approvals.people import People, Person, people_of
 from supervaize.db import transactions
 from supervaize.operations.approvals import deciding, requests
@@ -57,10 +57,6 @@ class Item:
     @cached_property
     def details(self) -> Details:
         return Details(self.request)
-
-    @property
-    def votes(self) -> list[Vote]:
-        return self.request.cast_votes
 
     @property
     def needs_several(self) -> bool:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from approvals import requirements
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, PolicyVersion, Vote
+from approvals.models import ApprovalRequest, PolicyVersion
 from approvals.people import People, Person, people_of
 from supervaize.operations.approvals import comments
 from supervaize.protocol.errors import Invalid
@@ -21,15 +21,13 @@ _NAMES_SHOWN = 12
 _COMMENTS_SHOWN = 100
 
 
-def context(
-    asked: ApprovalRequest, votes: list[Vote], me: Person, people: People
-) -> dict[str, Any]:
-    tally = Tally(asked, people, votes)
+def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any]:
+    tally = Tally(asked, people)
     refusal = tally.refusal(me)
     needs = [item for item in requirements.listed(asked) if not item.is_open or item.quorum > 1]
     wanted = tally.wanted() if needs and asked.is_pending else []
     return {
-        "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in votes],
+        "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in asked.cast_votes],
         **_policies_of(asked),
         "counted": tally.voters,
         "needs": [(item, tally.progress[item.position].is_reached) for item in needs],

@@ -94,13 +94,16 @@ def show(request: HttpRequest) -> HttpResponse:
     number = wanted.get("page") or 1
     most = max(_MOST_COUNTED, number * _PAGE)
     listed = search.found(listed, wanted.get("q", ""), _SEARCHED, most=most + 1)
-    total = listed[: most + 1].count()
+    # One query for the count and the page. Asked for a page alone, PostgreSQL may read every row.
+    keys = list(listed.values_list("pk", flat=True)[: most + 1])
+    total = len(keys)
     # A last page that has emptied gives way to the one before.
     number = max(min(number, math.ceil(total / _PAGE)), 1)
     is_filtered = filters.errors or any(wanted.get(name) for name in ("q", "kind", "agent"))
     count = mine[: _MOST_COUNTED + 1].count() if everyone or is_filtered else total
-    listed = listed.select_related("agent").prefetch_related("votes", "requirements")
-    found = listed.defer("payload", "description", "form")[(number - 1) * _PAGE : number * _PAGE]
+    shown = ApprovalRequest.objects.filter(pk__in=keys[(number - 1) * _PAGE : number * _PAGE])
+    shown = shown.select_related("agent").prefetch_related("votes", "requirements")
+    found = shown.defer("payload", "description", "form").order_by("expires_at", "pk")
     rows = [_row(item, me, people) for item in found]
     return page(
         request,

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from approvals import files, inboxes
 from approvals.actions.diffs import changes
-from approvals.models import ApprovalRequest, Vote
+from approvals.models import ApprovalRequest
 from approvals.people import People, Person, people_of
 from scheduling.models import Work
 from supervaize.db import transactions
@@ -43,29 +43,25 @@ _REDRAWING = ("look", "add_row", "comment")
 
 def show(request: HttpRequest, pk: int) -> HttpResponse:
     actor, asked = open_request(request, pk)
-    votes = asked.cast_votes
     if is_poll(request):
-        if request.GET.get("seen") == _state_of(asked, votes):
+        if request.GET.get("seen") == _state_of(asked):
             return HttpResponse(status=204)
         edited = not request.GET.get("seen", "").startswith(f"{asked.revision}:")
         return page(request, "review_news", asked=asked, edited=edited)
     people = people_of(actor.workspace)
-    me, data = (
-        people.by_id[viewer.membership_of(request).pk],
-        posted(request) or drafts.take(request),
-    )
-    form, error = ReviewForm(asked, votes, data), None
+    me = people.by_id[viewer.membership_of(request).pk]
+    data = posted(request) or drafts.take(request)
+    form, error = ReviewForm(asked, data), None
     is_submitted = request.method == "POST" and not any(name in request.POST for name in _REDRAWING)
     if is_submitted and form.is_valid():
         try:
-            return _submit(request, actor, me, asked, votes, form)
+            return _submit(request, actor, me, asked, form)
         except (Conflict, Forbidden, Invalid, TooLarge) as raised:
             error, asked = raised, open_request(request, pk)[1]
-            votes = asked.cast_votes
             # A double click's two posts may run at the same time.
-            if _is_repeat(form, me, asked, votes):
+            if _is_repeat(form, me, asked):
                 return _go_on(request, actor, me, asked, form)
-    form.bring_up_to_date(asked, votes)
+    form.bring_up_to_date(asked)
     if not is_submitted:
         form.forget_errors()
     elif error and not (error.code == "stale" and asked.is_pending):
@@ -74,7 +70,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
     if "comment" in request.POST and deciders.add_comment(request, actor, asked, remark):
         messages.success(request, _("Your comment is added. Nothing was decided."))
         remark = ""
-    return _review_page(request, actor, me, people, asked, votes, form, error, is_submitted, remark)
+    return _review_page(request, actor, me, people, asked, form, error, is_submitted, remark)
 
 
 def attachment(request: HttpRequest, pk: int, file_id: str) -> HttpResponse:
@@ -91,16 +87,11 @@ def open_request(request: HttpRequest, pk: int) -> tuple[Actor, ApprovalRequest]
 
 
 def _submit(
-    request: HttpRequest,
-    actor: Actor,
-    me: Person,
-    asked: ApprovalRequest,
-    votes: list[Vote],
-    form: ReviewForm,
+    request: HttpRequest, actor: Actor, me: Person, asked: ApprovalRequest, form: ReviewForm
 ) -> HttpResponse:
     """Decide, unless that would change the request and the change has not been confirmed."""
     decision = form.decision()
-    if _is_repeat(form, me, asked, votes):
+    if _is_repeat(form, me, asked):
         return _go_on(request, actor, me, asked, form)
     if form.agrees and (decision.arguments or decision.fields):
         outcome = deciding.preview(actor, asked.approval_request_id, decision)
@@ -114,11 +105,11 @@ def _submit(
     return _go_on(request, actor, me, decided, form)
 
 
-def _is_repeat(form: ReviewForm, me: Person, asked: ApprovalRequest, votes: list[Vote]) -> bool:
+def _is_repeat(form: ReviewForm, me: Person, asked: ApprovalRequest) -> bool:
     """Whether my vote stands: no later stage needs me, and nobody has ended it another way."""
     if deciders.waits_for(asked, me):
         return False
-    mine = [vote for vote in votes if vote.member_id == me.id]
+    mine = [vote for vote in asked.cast_votes if vote.member_id == me.id]
     return any(
         asked.status in (vote.decision, RequestStatus.PENDING) and form.repeats(asked, vote)
         for vote in mine
@@ -183,7 +174,6 @@ def _review_page(
     me: Person,
     people: People,
     asked: ApprovalRequest,
-    votes: list[Vote],
     form: ReviewForm,
     error: SupervaizeError | None,
     is_submitted: bool,
@@ -208,20 +198,20 @@ def _review_page(
         is_submitted=is_submitted,
         is_changed=is_changed,
         changed_since=changes(form.seen_arguments, details.tree) if is_changed else [],
-        state=_state_of(asked, votes),
+        state=_state_of(asked),
         next_request=_next_for(actor, me, people, asked),
         job_input_is_small=len(exact_json.dumps(asked.job.fields)) < _SMALL_INPUT,
         latest_round=None if asked.is_latest else same_id.get(is_latest=True),
         steps_before=list(before.defer("payload")[:_STEPS_BEFORE])[::-1],
         answers=answers_tree(asked, asked.fields).root,
         failures=list(failures[:_FAILURES]),
-        **deciders.context(asked, votes, me, people),
+        **deciders.context(asked, me, people),
         remark=remark,
     )
 
 
-def _state_of(asked: ApprovalRequest, votes: list[Vote]) -> str:
-    return f"{asked.revision}:{asked.status}:{len(votes)}"
+def _state_of(asked: ApprovalRequest) -> str:
+    return f"{asked.revision}:{asked.status}:{len(asked.cast_votes)}"
 
 
 def _next_for(

@@ -39,10 +39,8 @@ class ReviewForm:
     What was posted is read against the request as that page showed it, which may not be as it is.
     """
 
-    def __init__(
-        self, request: ApprovalRequest, votes: Sequence[Vote], data: QueryDict | None
-    ) -> None:
-        self._data = data
+    def __init__(self, request: ApprovalRequest, data: QueryDict | None) -> None:
+        self._data, votes = data, request.cast_votes
         self.seen_revision = _number(data, "revision", request.revision)
         self.agrees = data is None or data.get("decision") in _AGREEING
         self.decision_form = DecisionForm(data)
@@ -107,13 +105,13 @@ class ReviewForm:
             )
         )
 
-    def bring_up_to_date(self, request: ApprovalRequest, votes: Sequence[Vote]) -> None:
+    def bring_up_to_date(self, request: ApprovalRequest) -> None:
         """Keep what was typed, and have every other input follow the request as it is now."""
         if self._data is None:
             return
         if request.revision != self.seen_revision:
             self.arguments, self.displaced = self.arguments.carried_to(request.argument_tree())
-        current = answers_so_far(votes, request.revision)
+        current = answers_so_far(request.cast_votes, request.revision)
         if not exact_json.same(current, self._seen_answers):
             data, fresh = self._data.copy(), self._answer_form(None, current)
             for field in self.answers:
