@@ -37,6 +37,10 @@ _NEWCOMER = Bar(
     gettext_lazy("Only those who were members when this was asked may decide it."),
     gettext_lazy("joined after it was asked"),
 )
+NOBODY_FOR_EDIT = gettext_lazy(
+    "Under four-eyes, somebody else must approve a value that you change, and nobody else can. "
+    "Approve it as it is, or say what should change."
+)
 
 
 def bar_to(request: ApprovalRequest, person: Person) -> Bar | None:
@@ -64,6 +68,7 @@ class _Voice:
     """What counts as one person: a voter, together with whomever they cover for."""
 
     names: list[str] = field(default_factory=list)
+    # These and `spoken_for` hold each person's `identity`.
     member_ids: set[int] = field(default_factory=set)
     positions: set[int] = field(default_factory=set)
     # Those members whose own vote could add nothing to it.
@@ -94,14 +99,40 @@ class Tally:
             return _("An earlier stage must be met before you can decide this.")
         return _("This request is for other reviewers.")
 
+    def may_reject(self, person: Person) -> bool:
+        """Whether this member may reject. A manager always may, whoever is named."""
+        is_overseer = person.is_manager and person.may_decide and self.request.is_approval
+        return is_overseer or self.refusal(person) is None
+
+    def may_edit(self, person: Person) -> bool:
+        """Whether this member's edit could be approved. Under four-eyes, that takes another."""
+        if not self.is_four_eyes:
+            return True
+        own = {one.identity for one in (person, *self.people.partners_of(person))}
+        afresh = Tally(self.request, self.people, ())
+        able = (one for item in self._admitting for one in afresh._able(item, with_cover=True))
+        return any(one.identity not in own for one in able)
+
+    @property
+    def is_four_eyes(self) -> bool:
+        return any(item.four_eyes for item in self.request.required)
+
+    @cached_property
+    def editor(self) -> Person | None:
+        """Under four-eyes, who last changed the action, and so cannot approve it alone."""
+        if not self.is_four_eyes or self.request.revision == 1:
+            return None
+        edits = [vote for vote in self.request.cast_votes if vote.arguments]
+        return self.people.by_id.get(edits[-1].member_id or 0) if edits else None
+
     def stands_in_for(self, person: Person) -> Person | None:
         """For whom this person's vote would be cast. One who has not voted comes first."""
         return min(self.named_through(person), key=self.has_voted, default=None)
 
     def named_through(self, person: Person) -> list[Person]:
-        """The members whom this person covers, and who could decide now."""
-        covered = self.covered_by(person)
-        return [one for one in covered if self._naming([one], person, self.reached)]
+        """The members whom this person covers, and without whom they could decide less now."""
+        beyond = [item for item in self.reached if not self._naming([person], person, [item])]
+        return [one for one in self.covered_by(person) if self._naming([one], person, beyond)]
 
     def admits(self, person: Person, requirement: Requirement) -> bool:
         """Whether this requirement lets the person decide in their own right, at its stage."""
@@ -110,7 +141,7 @@ class Tally:
 
     def has_voted(self, person: Person) -> bool:
         """Whether this member's vote is in, and another from them would add nothing now."""
-        is_counted = any(person.id in voice.spoken_for for voice in self._voices)
+        is_counted = any(person.identity in voice.spoken_for for voice in self._voices)
         return is_counted and not self._open_to(person, self.awaited)
 
     def naming(self, person: Person, among: Iterable[Requirement]) -> list[Requirement]:
@@ -123,7 +154,7 @@ class Tally:
 
     def _open_to(self, person: Person, among: Iterable[Requirement]) -> list[Requirement]:
         """The requirements that this member's vote could still help to meet."""
-        voices = (voice for voice in self._voices if person.id in voice.member_ids)
+        voices = (voice for voice in self._voices if person.identity in voice.member_ids)
         held = {position for voice in voices for position in voice.positions}
         sources = {item.first_stage for item in self.request.required if item.position in held}
         return [item for item in self.naming(person, among) if item.first_stage not in sources]
@@ -148,6 +179,7 @@ class Tally:
         )
         own = [*filter(None, map(people.by_id.get, keys))]
         own += (one for name in request.barred for one in people.called(name))
+        own = [twin for one in own for twin in people.called(one.username)]
         return {*own, *(partner for one in own for partner in people.partners_of(one))}
 
     @property
@@ -225,7 +257,8 @@ class Tally:
         return [
             item
             for item in among
-            if voter.id not in item.excluded and any(person.is_named_by(item) for person in persons)
+            if voter.same_as.isdisjoint(item.excluded)
+            and any(person.is_named_by(item) for person in persons)
         ]
 
     @cached_property
@@ -280,12 +313,12 @@ class Tally:
         # A cover for two members of one requirement leaves it open which of them still counts.
         several = {item.position for item in self.request.required if item.quorum > 1}
         shared = Counter(at for one in covered for at in named[one.id] & several)
-        spoken_for = {one.id for one in covered if all(shared[at] < 2 for at in named[one.id])}
+        spoken_for = (one for one in covered if all(shared[at] < 2 for at in named[one.id]))
         return _Voice(
             [voter.username],
-            set(named),
+            {one.identity for one in (voter, *covered)},
             positions if is_admitted else set(),
-            {voter.id, *spoken_for},
+            {one.identity for one in (voter, *spoken_for)},
         )
 
     def _progress_with(self, voices: list[_Voice]) -> list[Progress]:
@@ -295,7 +328,9 @@ class Tally:
         for item, share in zip(required, shares, strict=True):
             is_reached = (item.stage or 1) == 1 or progress[-1].is_met
             progress.append(Progress(item, [voices[at].names[0] for at in share], is_reached))
-        return progress
+        is_alone = len(voices) == 1 and self.editor and self.editor.identity in voices[0].member_ids
+        is_met = all(item.is_met for item in progress)
+        return self._progress_with([]) if is_alone and is_met else progress
 
 
 def needs_members(request: ApprovalRequest) -> bool:

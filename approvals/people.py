@@ -10,7 +10,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from approvals.models import Requirement
-from supervaize.workspaces import rules
+from supervaize.workspaces import rules, same_person
 from supervaize.workspaces.models import Cover, Membership, Role, Team, Workspace
 
 
@@ -18,6 +18,8 @@ from supervaize.workspaces.models import Cover, Membership, Role, Team, Workspac
 class Person:
     # The membership's key, which no later member gets, whatever their username.
     id: int
+    # The keys of all memberships that are this person's. There are several only by mistake.
+    same_as: frozenset[int]
     username: str
     email: str
     # Each username and address that they have had here, case-folded.
@@ -27,12 +29,17 @@ class Person:
     is_manager: bool
     joined_at: datetime
 
+    @property
+    def identity(self) -> int:
+        """A key that is the same for all of one person's memberships."""
+        return min(self.same_as)
+
     def is_among(self, usernames: Iterable[str]) -> bool:
         """Whether one of the usernames is this member's, now or before logins were merged."""
         return any(name.casefold() in self.known_as for name in usernames)
 
     def is_named_by(self, requirement: Requirement) -> bool:
-        if self.id in requirement.excluded:
+        if not self.same_as.isdisjoint(requirement.excluded):
             return False
         is_named = requirement.members.get(self.username) == self.id
         return (
@@ -122,8 +129,10 @@ def read_people(workspace: int) -> People:
     teams: dict[int, set[str]] = defaultdict(set)
     for row in rows:
         teams[row.pk] |= {row.team_name} if row.team_name else set()
+    by_id = {row.pk: row for row in rows}
+    twins = same_person.classes(by_id.values())
     return People(
-        (_person(row, teams[row.pk]) for row in rows),
+        (_person(row, teams[pk], [by_id[key] for key in twins[pk]]) for pk, row in by_id.items()),
         Team.objects.filter(workspace=workspace).values_list("name", flat=True),
         Cover.objects.filter(member__workspace=workspace, ends_at__gt=timezone.now()).order_by(
             "pk"
@@ -131,12 +140,12 @@ def read_people(workspace: int) -> People:
     )
 
 
-def _person(membership: Membership, teams: set[str]) -> Person:
-    user = membership.user
-    names = (user.username, user.email, membership.email, *membership.former_names)
+def _person(membership: Membership, teams: set[str], own: list[Membership]) -> Person:
+    names = (name for one in own for name in (*one.names, one.user.email))
     return Person(
         id=membership.pk,
-        username=user.username,
+        same_as=frozenset(one.pk for one in own),
+        username=membership.user.username,
         email=membership.email,
         known_as=frozenset(name.casefold() for name in names if name),
         teams=frozenset(teams),

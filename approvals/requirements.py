@@ -89,7 +89,7 @@ def add(request: ApprovalRequest, added: list[Requirement], people: People) -> N
     request.has_requirements = any(
         item.is_restricted or item.policy or item.escalate_to for item in required
     )
-    request.earlier_members_only = any(item.four_eyes or item.quorum > 1 for item in required)
+    request.earlier_members_only |= _needs_several(required, people)
     if guarded := next((item for item in added if item.four_eyes), None):
         requesters = _requesters(request, people, guarded)
         request.barred = sorted({*request.barred, *(one.username for one in requesters)})
@@ -128,6 +128,19 @@ def as_audited(requirement: Requirement) -> dict[str, Any]:
         "users": list(requirement.members),
         **{name: getattr(requirement, name) for name in (*copied, "stage", "separate_people")},
     }
+
+
+def _needs_several(required: list[Requirement], people: People) -> bool:
+    """Whether it takes more than one person, counting the requester under four-eyes."""
+    if any(item.four_eyes or item.quorum > 1 or (item.stage or 1) > 1 for item in required):
+        return True
+    stated = [item for item in required if not item.is_implied]
+    if len(stated) < 2:
+        return False
+    narrowest = min(stated, key=lambda item: item.is_open)
+    able = (one for one in people.named_by(narrowest) if one.may_decide)
+    is_within_one = any(all(map(one.is_named_by, stated)) for one in able)
+    return any(item.separate_people for item in stated) or not is_within_one
 
 
 def _teams(names: list[str], people: People, path: str, strict: bool) -> list[str]:

@@ -90,7 +90,7 @@ class ApprovalRequest(models.Model):
     policy_redeem_hours = models.FloatField(null=True)
     # Under four-eyes, the members who may not decide.
     barred = ExactJSONField(default=list)
-    # Under quorum or four-eyes, a member who joined after the asking may not vote.
+    # Where it needs more than one person, a member who joined after the asking may not vote.
     earlier_members_only = models.BooleanField(default=False)
 
     status = models.CharField(

@@ -17,24 +17,24 @@ from scheduling import queue
 from scheduling.models import MAIL, Work, WorkKind
 from supervaize.db import transactions
 from supervaize.workspaces import keys, logins
-from supervaize.workspaces.models import ApiKey, Membership, Workspace
+from supervaize.workspaces.models import ApiKey, Workspace
 
 _RESET_EVERY_SECONDS = 60
 
 
 @transactions.atomic()
 def ask_for_reset(typed: str) -> None:
-    """Queue a link for the login that this names. A worker sends it, so no delay gives it away."""
-    user = logins.login_named(typed)
-    member = Membership.objects.filter(user=user).order_by("pk").first()
-    if (
-        user
-        and member
-        and _may_reset(user)
-        and cache.add(f"reset:{user.pk}", 1, _RESET_EVERY_SECONDS)
-    ):
-        logins.audit(user, "login.reset_asked")
-        _queue(member.workspace, _("Password reset for %s") % user, user=user.pk)
+    """Queue a link for each login that this names. A worker sends it, so no delay gives it away."""
+    typed = typed.strip()
+    by_address = logins.reached_at(typed)
+    for user in by_address or filter(None, [logins.login_named(typed)]):
+        member = user.memberships.order_by("pk").first()
+        if member and _may_reset(user) and cache.add(f"reset:{user.pk}", 1, _RESET_EVERY_SECONDS):
+            logins.audit(user, "login.reset_asked")
+            for address in sorted(logins.addresses_of(user)):
+                if not by_address or address.casefold() == typed.casefold():
+                    target = _("Password reset for %s") % user
+                    _queue(member.workspace, target, user=user.pk, email=address)
 
 
 @receiver(keys.key_made)
@@ -51,7 +51,8 @@ def deliver(work: Work) -> str | None:
 
 def _send_reset(work: Work) -> str | None:
     user = User.objects.filter(pk=work.arguments["user"]).first()
-    if user is None or not _may_reset(user):
+    address = work.arguments.get("email") or (user.email if user else "")
+    if user is None or not _may_reset(user) or address not in logins.addresses_of(user):
         return "This login can no longer have its password reset."
     # Made here, so that it is never stored.
     link = logins.link_for(user, "reset_password", default_token_generator)
@@ -59,14 +60,14 @@ def _send_reset(work: Work) -> str | None:
         "To choose a new password for %(name)s, open this link within an hour:\n\n%(link)s\n\n"
         "If you did not ask for it, do nothing. Your password stays as it is."
     ) % {"name": user.username, "link": link}
-    # Never a membership's own address, which a manager can change.
-    mail.send(work.public_id, user.email, _("Your Supervaize password"), body)
+    mail.send(work.public_id, address, _("Your Supervaize password"), body)
     return None
 
 
 def _may_reset(user: User) -> bool:
     is_offered = settings.SUPERVAIZE_PASSWORD_LOGIN and settings.SUPERVAIZE_SMTP
-    return bool(is_offered and user.is_active and user.email and user.has_usable_password())
+    has_way = user.has_usable_password() and logins.addresses_of(user)
+    return bool(is_offered and user.is_active and has_way)
 
 
 def _warn_of_expiry(work: Work) -> str | None:

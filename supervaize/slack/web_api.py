@@ -13,6 +13,9 @@ from scheduling.backoff import Undelivered
 # Slack's names for the errors that pass.
 _PASSING = (
     "ratelimited",
+    "rate_limited",
+    "team_added_to_org",
+    "org_login_required",
     "internal_error",
     "fatal_error",
     "service_unavailable",

@@ -16,9 +16,8 @@ from supervaize.workbench.logins import sessions
 from supervaize.workspaces import masking
 from supervaize.workspaces.access import WORKSPACE_KEY
 
-# The browser's script writes the first; a person's own choice, the second, wins.
-DETECTED_ZONE_COOKIE = "zone"
-CHOSEN_ZONE_COOKIE = "chosen_zone"
+# The browser's script writes this. A person's own choice wins over it.
+_ZONE_COOKIE = "zone"
 _OUTSIDE_WORKSPACES = ("login", "logout", "join")
 _POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
@@ -96,7 +95,7 @@ def _unavailable(error: Exception) -> HttpResponse:
 
 
 def _zone_of(request: HttpRequest) -> ZoneInfo:
-    name = request.COOKIES.get(CHOSEN_ZONE_COOKIE) or request.COOKIES.get(DETECTED_ZONE_COOKIE)
+    name = viewer.chosen_zone(request) or request.COOKIES.get(_ZONE_COOKIE)
     try:
         return ZoneInfo(unquote(name or "UTC"))
     except (ZoneInfoNotFoundError, ValueError, OSError):

@@ -52,6 +52,9 @@ class WorkbenchSite(AdminSite):
     def login(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return passwords.Login.as_view()(request)
 
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return passwords.ChangePassword.as_view(extra_context=self.each_context(request))(request)
+
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         return []
 

@@ -19,16 +19,15 @@ _Row = TypeVar("_Row", bound=Model)
 def memberships_of(request: HttpRequest) -> list[Membership]:
     remembered: dict[str, Any] = vars(request)
     if "memberships" not in remembered:
-        found = Membership.objects.select_related("workspace", "user").order_by("workspace__slug")
+        found = Membership.objects.select_related("workspace", "user__preferences")
+        found = found.order_by("workspace__slug")
         # So that the banner costs no query while nothing is frozen.
         found = found.annotate(
             has_freeze=Exists(Freeze.objects.filter(workspace=OuterRef("workspace")))
         )
-        if request.user.is_active and sessions.factors_of(request)[0] == sessions.PASSWORD:
-            # Or a password would keep a membership that the person's groups no longer give.
-            found = found.filter(is_mapped=False)
         user_pk = request.user.pk if request.user.is_active else None
-        remembered["memberships"] = list(found.filter(user=user_pk)) if user_pk else []
+        own = found.filter(user=user_pk) if user_pk else ()
+        remembered["memberships"] = [one for one in own if sessions.opens(request, one)]
     return list(remembered["memberships"])
 
 
@@ -43,6 +42,12 @@ def membership_of(request: HttpRequest) -> Membership:
     if membership is None:
         raise no_member()
     return membership
+
+
+def chosen_zone(request: HttpRequest) -> str:
+    """The time zone that the viewer chose, if any."""
+    users = [item.user for item in memberships_of(request)]
+    return users[0].preferences.time_zone if users and hasattr(users[0], "preferences") else ""
 
 
 def no_member() -> NotFound:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from supervaize.db import transactions
 from supervaize.protocol.errors import Conflict, NotFound
-from supervaize.workspaces import members
+from supervaize.workspaces import members, same_person
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.keys import digest
@@ -22,6 +22,7 @@ LIFETIME = timedelta(days=7)
 def invite(actor: Actor, invitee: str, role: str, teams: Sequence[str]) -> str:
     actor.require_manager("invite members")
     assert actor.membership, "the operator adds members directly"
+    same_person.require_free(actor.workspace.memberships.all(), [invitee])
     token = secrets.token_urlsafe(32)
     invitation = actor.workspace.invitations.create(
         digest=digest(token),
@@ -60,7 +61,11 @@ def accept(token: str, user: User) -> Membership:
         raise Conflict("You are a member already. This link is for someone else.")
     teams = [team.name for team in invitation.teams.all()]
     membership = members.set_member(
-        Actor.member(invitation.invited_by), user, invitation.role, teams
+        Actor.member(invitation.invited_by),
+        user,
+        invitation.role,
+        teams,
+        invitee=invitation.invitee,
     )
     trail.record(
         Actor.member(membership), "member.joined", user.username, invitee=invitation.invitee

@@ -33,19 +33,42 @@ login_link_tokens = _LoginLinkTokens()
 
 
 def login_named(typed: str) -> User | None:
-    """The one login with this username, or else this email address, in any letter case."""
+    """The login with this username, or else this email address, in any letter case.
+
+    Anybody can type a colleague's address, so one that was only typed names a login only if none
+    had it earlier.
+    """
     typed = typed.strip()
     if exact := User.objects.filter(username=typed).first():
         return exact
-    found = with_value("username", typed) or with_value("email", typed)
-    return found[0] if len(found) == 1 else None
+    vouched = [user for user in with_value("email", typed) if not hasattr(user, "typed_address")]
+    if found := with_value("username", typed) or vouched:
+        return found[0] if len(found) == 1 else None
+    return next(iter(reached_at(typed)), None)
+
+
+def reached_at(address: str) -> list[User]:
+    """The logins whose password a link to this address may reset, its earliest holder first."""
+    chosen = Membership.objects.exclude(email_chosen_at=None).select_related("user")
+    since = {one.user: one.email_chosen_at for one in chosen if _is_same(one.own_email, address)}
+    since |= {user: user.date_joined for user in with_value("email", address)}
+    return sorted(since, key=lambda user: since[user] or user.date_joined)
+
+
+def addresses_of(user: User) -> set[str]:
+    """Where a link to reset a password may go. A manager can set none of these."""
+    chosen = user.memberships.exclude(email_chosen_at=None).values_list("own_email", flat=True)
+    return {address for address in (user.email, *chosen) if address}
 
 
 def with_value(column: str, value: str) -> list[User]:
+    keys = [pk for pk, known in User.objects.values_list("pk", column) if _is_same(known, value)]
+    return list(User.objects.filter(pk__in=keys).order_by("pk"))
+
+
+def _is_same(known: str | None, typed: str) -> bool:
     # Not `iexact`, which folds less than Python does, and differently on each database.
-    stored = User.objects.values_list("pk", column) if value else ()
-    keys = [pk for pk, known in stored if known.casefold() == value.casefold()]
-    return list(User.objects.filter(pk__in=keys))
+    return bool(known and known.casefold() == typed.casefold())
 
 
 @transactions.atomic()

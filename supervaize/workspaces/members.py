@@ -1,19 +1,20 @@
 """Workspaces, and who belongs to them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from django.contrib.auth import password_validation
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from supervaize.db import transactions
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from supervaize.protocol.values import SLUG_PATTERN
-from supervaize.workspaces import rules
+from supervaize.workspaces import rules, same_person
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import AuditHead, Membership, Role, Team, TypedAddress, Workspace
@@ -77,6 +78,8 @@ def ensure_user(
     existed = user.pk is not None
     user.is_staff = True
     if email is not None:
+        for membership in user.memberships.filter(own_email=None) if existed else ():
+            _require_own_address(membership, email)
         user.email = email
     try:
         user.full_clean()
@@ -97,7 +100,7 @@ def ensure_user(
 
 @transactions.atomic()
 def set_member(
-    actor: Actor, user: User, role: str, teams: Sequence[str] | None = None
+    actor: Actor, user: User, role: str, teams: Sequence[str] | None = None, *, invitee: str = ""
 ) -> Membership:
     """Add a member or change one. With `teams` left out, their teams stay as they are."""
     actor.require_manager("manage members")
@@ -110,7 +113,7 @@ def set_member(
         user=user, defaults={"role": role}
     )
     if created:
-        _refuse_second_membership(membership)
+        _recognise(membership, invitee)
     if teams is not None:
         membership.teams.set([ensure_team(actor, name) for name in teams])
     trail.record(
@@ -129,14 +132,44 @@ def set_email(actor: Actor, membership: Membership, email: str) -> None:
     """Change where this workspace's mail to a member goes. An empty address stops it."""
     if actor.membership != membership:
         actor.require_manager("change another's email address")
+    _require_own_address(membership, email)
+    store_email(actor, membership, email)
+
+
+@transactions.atomic()
+def store_email(actor: Actor, membership: Membership, email: str, *others: str) -> None:
+    """Set an address that cannot be refused, as a provider's, and note others of the member's.
+
+    If another member has one of them, the two count as one person.
+    """
     actor.workspace.lock()
-    membership.refresh_from_db(fields=["own_email", "former_names"])
-    if email != (before := membership.email):
+    membership.refresh_from_db(fields=["own_email", "email_chosen_at", "former_names"])
+    before, is_own = membership.email, actor.membership == membership
+    former = sorted({*membership.former_names, before, *others} - {"", email})
+    if (email, former) == (before, membership.former_names):
+        return
+    if email != before:
         membership.own_email = email
-        membership.former_names = sorted({*membership.former_names, before} - {""})
-        membership.save(update_fields=["own_email", "former_names"])
+        membership.email_chosen_at = timezone.now() if is_own else None
         trail.record(actor, "member.email_changed", str(membership), before=before, after=email)
-        rules.changed(actor.workspace)
+    membership.former_names = former
+    membership.save(update_fields=["own_email", "email_chosen_at", "former_names"])
+    rules.changed(actor.workspace, who_decides=True)
+
+
+@transactions.atomic()
+def forget_names(actor: Actor, membership: Membership, names: Collection[str]) -> None:
+    """Stop knowing a member by earlier names that are somebody else's."""
+    actor.require_manager("manage members")
+    if actor.membership == membership:
+        raise Forbidden("Another manager must say that a name was never yours.")
+    actor.workspace.lock()
+    membership.refresh_from_db(fields=["former_names"])
+    if dropped := [name for name in membership.former_names if name in names]:
+        membership.former_names = [name for name in membership.former_names if name not in names]
+        membership.save(update_fields=["former_names"])
+        trail.record(actor, "member.names_forgotten", str(membership), names=dropped)
+        rules.changed(actor.workspace, who_decides=True)
 
 
 @transactions.atomic()
@@ -167,7 +200,24 @@ def remove_team(actor: Actor, team: Team) -> None:
 
 @transactions.atomic()
 def remove_member(actor: Actor, membership: Membership) -> None:
-    """Remove a member, and their keys with them."""
+    """Remove a member, so that no group brings them back."""
+    end_membership(actor, membership)
+    actor.workspace.removals.create(user=membership.user, names=membership.names)
+
+
+@transactions.atomic()
+def lift_removal(actor: Actor, pk: int) -> None:
+    """Let a removed member's groups make them a member again."""
+    actor.require_manager("manage members")
+    actor.workspace.lock()
+    for removal in actor.workspace.removals.filter(pk=pk):
+        trail.record(actor, "member.removal_lifted", str(removal))
+        removal.delete()
+
+
+@transactions.atomic()
+def end_membership(actor: Actor, membership: Membership) -> None:
+    """End a membership, and its keys with it."""
     actor.require_manager("manage members")
     actor.workspace.lock()
     _keep_a_manager(actor, leaving=membership.user)
@@ -202,16 +252,26 @@ def _stored_name(name: str, stored: Iterable[str]) -> str:
     return next((known for known in stored if known.casefold() == name.casefold()), name)
 
 
-def _refuse_second_membership(new: Membership) -> None:
-    """Somebody whom single sign-on has made a member could otherwise vote twice."""
-    if not new.email or new.user.identities.exists():
-        return
-    for other in new.workspace.memberships.filter(is_mapped=True).select_related("user"):
-        if new.email.casefold() in (other.email.casefold(), other.user.email.casefold()):
-            raise Conflict(
-                f"The member {other} has this email address, and logs in by single sign-on. "
-                "One person has one membership."
-            )
+def _recognise(new: Membership, invitee: str) -> None:
+    """Refuse a second membership for one person, and know one who returns by their old names."""
+    signs_on_as = (name for one in new.user.identities.all() for name in one.addresses)
+    names = {*new.names, *signs_on_as, *([invitee] if "@" in invitee else [])}
+    same_person.require_free(new.workspace.memberships.exclude(pk=new.pk), names)
+    for removal in same_person.among(new.workspace.removals.all(), names):
+        # An address that has gone to another member since is theirs.
+        others = new.workspace.memberships.exclude(pk=new.pk)
+        names |= {name for name in removal.names if not same_person.among(others, [name])}
+        removal.delete()
+    new.former_names = sorted(names - {*new.names})
+    new.save(update_fields=["former_names"])
+
+
+def _require_own_address(membership: Membership, email: str) -> None:
+    membership.workspace.lock()
+    if email != membership.email:
+        same_person.require_free(
+            membership.workspace.memberships.exclude(pk=membership.pk), [email]
+        )
 
 
 def _keep_a_manager(actor: Actor, *, leaving: User) -> None:

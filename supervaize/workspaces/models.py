@@ -1,6 +1,7 @@
 """Workspaces, their members and keys, and the audit trail."""
 
 import secrets
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import models
@@ -101,10 +102,14 @@ class Membership(models.Model):
     teams = models.ManyToManyField(Team, related_name="members")
     # A login may span workspaces, so a page changes this and not the login's. None means that one.
     own_email = models.CharField(max_length=254, null=True)
-    # Earlier addresses, and a login that was merged into theirs. Four-eyes knows them by these.
+    # Set if they saved `own_email` themselves, so that a link to reset their password may go there.
+    email_chosen_at = models.DateTimeField(null=True)
+    # Earlier addresses and logins, and the addresses that they sign on with. See `same_person`.
     former_names = ExactJSONField(default=list)
     # Single sign-on made it, and keeps it in line with the person's groups.
     is_mapped = models.BooleanField(default=False)
+    # When the provider last listed a group that gives it.
+    confirmed_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -125,11 +130,45 @@ class Membership(models.Model):
     def may_decide(self) -> bool:
         return self.role != Role.VIEWER and self.user.is_active
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.user.username, self.email, *self.former_names) if name]
+
+    def is_confirmed(self, *, hours: float) -> bool:
+        """Whether it needs no provider's word, or had that within so many hours."""
+        since = timezone.now() - timedelta(hours=hours)
+        return not self.is_mapped or (self.confirmed_at is not None and self.confirmed_at > since)
+
+
+class Removal(models.Model):
+    """A member whom a manager or the operator removed. Their groups do not bring them back."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="removals")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    names = ExactJSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.user.get_username()
+
+
+class Preferences(models.Model):
+    """What a person chose for all their workspaces and browsers."""
+
+    user = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="preferences"
+    )
+    # Empty for the browser's own.
+    time_zone = models.CharField(max_length=100, blank=True)
+
+    def __str__(self) -> str:
+        return f"preferences of {self.user}"
+
 
 class Cover(models.Model):
-    """A period in which the member `by` may decide what `member` could."""
+    """A period in which the member `by` may decide what `member` could. None overlap."""
 
-    member = models.OneToOneField(Membership, models.CASCADE, related_name="cover")
+    member = models.ForeignKey(Membership, models.CASCADE, related_name="covers")
     by = models.ForeignKey(Membership, models.CASCADE, related_name="covering")
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField()
@@ -234,6 +273,11 @@ class Identity(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
     # The agents' keys that they made under a login that was merged into this one.
     earlier_keys = ExactJSONField(default=list)
+    # As of the last sign-on. Besides `email`, the addresses hold such claims as `upn`.
+    email = models.CharField(max_length=254, blank=True, default="")
+    addresses = ExactJSONField(default=list)
+    # Null if the provider did not list them.
+    groups = ExactJSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -1,7 +1,6 @@
-"""Single sign-on: whose login a provider's person gets, and what their groups give them."""
+"""Single sign-on: whose login a provider's person gets, and what is kept of them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
@@ -12,23 +11,19 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from supervaize.db import transactions
-from supervaize.protocol.errors import Conflict, Invalid, NotFound
-from supervaize.workspaces import invitations, keys, logins, members, rules
+from supervaize.protocol.errors import Conflict, NotFound
+from supervaize.workspaces import groups, invitations, keys, logins, members, rules, same_person
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
+from supervaize.workspaces.groups import SIGN_ON
 from supervaize.workspaces.models import (
     ApiKey,
-    GroupMapping,
     Identity,
-    Membership,
-    Role,
     TypedAddress,
     Workspace,
 )
 
-_BY = "single sign-on"
 _OPERATOR = "operator"
-_GROUP_LENGTH = 500
 
 # Sent with `actor` and `member` when a membership is taken from whoever has been using it.
 shut_out = Signal()
@@ -43,30 +38,21 @@ class Claims:
     username: str
     email: str
     is_email_verified: bool
-    groups: frozenset[str]
+    # None if the person is in more groups than the provider will list.
+    groups: frozenset[str] | None
+    # Entra ID's name for an account. It has the form of an address.
+    principal_name: str = ""
 
+    @property
+    def addresses(self) -> list[str]:
+        return sorted(
+            {one for one in (self.email, self.username, self.principal_name) if "@" in one}
+        )
 
-@transactions.atomic()
-def map_group(actor: Actor, group: str, role: str, teams: Sequence[str]) -> GroupMapping:
-    actor.require_manager("map groups")
-    if not 0 < len(group := group.strip()) <= _GROUP_LENGTH or not group.isprintable():
-        raise Invalid.at("group", f"A group's name is 1 to {_GROUP_LENGTH} printable characters.")
-    actor.workspace.lock()
-    mapping, _ = actor.workspace.group_mappings.update_or_create(
-        group=group, defaults={"role": role}
-    )
-    mapping.teams.set([members.ensure_team(actor, name) for name in teams])
-    trail.record(actor, "sso.mapped", group, role=role, teams=[*map(str, mapping.teams.all())])
-    return mapping
-
-
-@transactions.atomic()
-def unmap_group(actor: Actor, group: str) -> None:
-    actor.require_manager("map groups")
-    actor.workspace.lock()
-    if not actor.workspace.group_mappings.filter(group=group.strip()).delete()[0]:
-        raise NotFound(f"The group {group!r} is not mapped in {actor.workspace}.")
-    trail.record(actor, "sso.unmapped", group.strip())
+    @property
+    def handles(self) -> set[str]:
+        """The person's names without their domains."""
+        return {name.partition("@")[0] for name in (self.username, *self.addresses) if name}
 
 
 @transactions.atomic()
@@ -84,8 +70,8 @@ def link(user: User, claims: Claims) -> User:
         return user
     if not _may_join(user, claims):
         raise Conflict(
-            "Nothing was linked. The provider must have verified this login's email address, "
-            "and the login must not be linked already."
+            "Nothing was linked. The provider must know you by the email address that you have "
+            "under Your account, and the login must not be linked already."
         )
     if known:
         if known.user.memberships.filter(is_mapped=False).exists():
@@ -128,16 +114,9 @@ def _identity_of(claims: Claims) -> Identity | None:
 
 def _merge(second: Identity, user: User, claims: Claims) -> User:
     """Move to `user` the memberships of the second login that an earlier sign-on made them."""
-    moved = [
-        (
-            old.workspace,
-            old.role,
-            [*map(str, old.teams.all())],
-            {str(old), old.email, *old.former_names},
-        )
-        for old in second.user.memberships.order_by("workspace")
-    ]
-    _untie(second, _BY)
+    held = second.user.memberships.order_by("workspace")
+    moved = [(old.workspace, old.role, [*map(str, old.teams.all())], old.names) for old in held]
+    _untie(second, SIGN_ON)
     _forget_address(second.user)
     _tie(user, claims)
     made = list(_agent_keys_of(second).values_list("pk", flat=True))
@@ -146,12 +125,12 @@ def _merge(second: Identity, user: User, claims: Claims) -> User:
         member = workspace.memberships.filter(user=user).first()
         if member is None:
             member = members.set_member(
-                Actor(workspace, _BY, is_installation=True), user, role, teams
+                Actor(workspace, SIGN_ON, is_installation=True), user, role, teams
             )
             member.is_mapped = True
         member.former_names = sorted({*member.former_names, *names} - {""})
         member.save(update_fields=["is_mapped", "former_names"])
-        rules.changed(workspace)
+        rules.changed(workspace, who_decides=True)
     return user
 
 
@@ -162,7 +141,9 @@ def _forget_address(user: User) -> None:
 
 def _tie(user: User, claims: Claims) -> User:
     Identity.objects.create(user=user, issuer=claims.issuer, subject=claims.subject)
-    logins.audit(user, "login.joined_to_sso", by=_BY, issuer=claims.issuer, subject=claims.subject)
+    logins.audit(
+        user, "login.joined_to_sso", by=SIGN_ON, issuer=claims.issuer, subject=claims.subject
+    )
     return user
 
 
@@ -170,78 +151,32 @@ def _untie(identity: Identity, by: str) -> None:
     user = identity.user
     logins.audit(user, "login.unlinked_from_sso", by=by, subject=identity.subject)
     for member in user.memberships.filter(is_mapped=True).order_by("workspace"):
-        members.remove_member(Actor(member.workspace, by, is_installation=True), member)
+        members.end_membership(Actor(member.workspace, by, is_installation=True), member)
     identity.delete()
 
 
-def apply_groups(user: User, claims: Claims) -> list[Workspace]:
-    """Bring a login's memberships in line with its groups. Those made by hand stay.
+def admit(user: User, claims: Claims) -> dict[Workspace, groups.Withheld]:
+    """Keep what the provider has just said of a login's person, and give them what it earns.
 
-    Returns the workspaces that gave none, because another member there has the person's address.
+    Returns the workspaces in which their groups gave nothing, each with the cause.
     """
-    mapped = GroupMapping.objects.values_list("workspace", "group")
-    given = {workspace for workspace, group in mapped if group in claims.groups}
-    held = Q(pk__in=user.memberships.filter(is_mapped=True).values("workspace"))
-    workspaces = Workspace.objects.filter(held | Q(pk__in=given))
-    return [
-        one
-        for one in workspaces
-        if not _apply_in(Actor(one, _BY, is_installation=True), user, claims)
-    ]
-
-
-@transactions.atomic()
-def _apply_in(actor: Actor, user: User, claims: Claims) -> bool:
-    actor.workspace.lock()
-    member = actor.workspace.memberships.filter(user=user).first()
-    if member and not member.is_mapped:
-        return True
-    mappings = [one for one in actor.workspace.group_mappings.all() if one.group in claims.groups]
-    if not mappings:
-        if member:
-            members.remove_member(actor, member)
-        return True
-    role = max((one.role for one in mappings), key=Role.values.index)
-    teams = sorted({team.name for one in mappings for team in one.teams.all()})
-    if member is None and (twin := _member_with_address(actor.workspace, claims)):
-        # Or one person could vote twice.
-        trail.record(actor, "sso.withheld", user.username, has_the_address_of=str(twin))
-        return False
-    if member is None:
-        trail.record(
-            actor, "sso.admitted", user.username, issuer=claims.issuer, subject=claims.subject
-        )
-        member = members.set_member(actor, user, role, teams)
-        member.is_mapped = True
-        member.save(update_fields=["is_mapped"])
-    elif (member.role, sorted(map(str, member.teams.all()))) != (role, teams):
-        members.set_member(actor, user, role, teams)
-    # Mail and four-eyes follow the provider's address, verified or not.
-    if claims.email:
-        members.set_email(actor, member, claims.email)
-    return True
-
-
-def _member_with_address(workspace: Workspace, claims: Claims) -> Membership | None:
-    """A member who may be this person. One who signs on as another subject is somebody else."""
-    others = workspace.memberships.exclude(user__identities__issuer=claims.issuer)
-    for member in others.select_related("user"):
-        if _has_address(member, claims, *member.former_names):
-            return member
-    return None
-
-
-def _has_address(member: Membership, claims: Claims, *former: str) -> bool:
-    known = {
-        address.casefold() for address in (member.email, member.user.email, *former) if address
-    }
-    return claims.email.casefold() in known
+    identity = user.identities.get(issuer=claims.issuer)
+    identity.email, identity.addresses = claims.email, claims.addresses
+    identity.groups = None if claims.groups is None else sorted(claims.groups)
+    identity.save(update_fields=["email", "addresses", "groups"])
+    withheld = groups.apply(identity, claims.handles)
+    for member in user.memberships.select_related("workspace"):
+        # Mail and four-eyes follow the provider's address, verified or not.
+        email = (member.is_mapped and claims.email) or member.email
+        actor = Actor(member.workspace, SIGN_ON, is_installation=True)
+        members.store_email(actor, member, email, *claims.addresses)
+    return withheld
 
 
 def _may_join(user: User, claims: Claims) -> bool:
-    if not claims.is_email_verified or user.identities.filter(issuer=claims.issuer).exists():
-        return False
-    return any(_has_address(member, claims) for member in user.memberships.all())
+    names = [*claims.addresses, *claims.handles]
+    is_free = not user.identities.filter(issuer=claims.issuer).exists()
+    return is_free and bool(same_person.among(user.memberships.all(), names))
 
 
 def _join(claims: Claims) -> User | None:
@@ -255,7 +190,7 @@ def _join(claims: Claims) -> User | None:
             "under Your account, or ask the operator to change the others' addresses."
         )
     if free and hasattr(free[0], "typed_address"):
-        _shut_out(free[0], _BY, email=free[0].email)
+        _shut_out(free[0], SIGN_ON, email=free[0].email)
     return next(iter(free), None)
 
 
@@ -273,7 +208,7 @@ def _shut_out(user: User, by: str, *, email: str) -> None:
         # First, since its receivers lock jobs, and the workspace is locked after those.
         shut_out.send(None, actor=actor, member=member)
         # Four-eyes keeps the address as a former one.
-        members.set_email(actor, member, email)
+        members.store_email(actor, member, email)
         for key in member.keys.filter(revoked_at=None):
             keys.revoke_key(actor, key)
         for invitation in member.invitations.all():
@@ -282,11 +217,11 @@ def _shut_out(user: User, by: str, *, email: str) -> None:
             member.slack_link.delete()
         trail.record(actor, "member.shut_out", str(member))
         rules.changed(member.workspace, who_decides=True)
-    user.memberships.update(own_email=None)
+    user.memberships.update(own_email=None, email_chosen_at=None)
 
 
 def _create(claims: Claims) -> User:
-    wanted = (claims.username or claims.email).partition("@")[0]
+    wanted = (claims.username or claims.email or claims.principal_name).partition("@")[0]
     stem = re.sub(r"[^\w.+-]", "", User.normalize_username(wanted))[:100] or "user"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     username = next(name for name in names if not members.logins_called(name).exists())

@@ -1,5 +1,8 @@
+from datetime import timedelta
+
 import pytest
 from django.db import transaction
+from django.utils import timezone
 
 from supervaize.slack.models import SlackMessage
 from supervaize.workspaces import members
@@ -126,7 +129,7 @@ def test_slacks_troubles_are_waited_out_and_its_refusals_shown(slack, tenant, bo
         (429, {"Retry-After": "30"}, b'{"ok":false,"error":"ratelimited"}'),
         (503, {}, b"<html>"),
     ]
-    bot.ask()
+    bot.ask(reviewers={"users": ["ana"]})
     for seconds, left in ((0, 1), (20, 1), (11, 0)):
         travel(seconds=seconds)
         assert (slack.messages("ana"), len(slack.troubles)) == ([], left)
@@ -135,7 +138,7 @@ def test_slacks_troubles_are_waited_out_and_its_refusals_shown(slack, tenant, bo
     slack.troubles.append(
         (200, {"Content-Type": "application/json"}, b'{"ok":false,"error":"invalid_auth"}')
     )
-    bot.ask()
+    bot.ask(reviewers={"users": ["ana"]})
     slack.messages("ana")
     assert "invalid_auth" in tenant.workspace.work.get(status="failed").error
 
@@ -174,3 +177,54 @@ def test_cover_that_was_planned_gets_what_waits_when_it_starts(slack, bot, trave
     assert slack.messages("ben") == []
     travel(hours=2)
     assert len(slack.messages("ben")) == 1
+
+
+def refusal(error):
+    return 200, {"Content-Type": "application/json"}, b'{"ok":false,"error":"%b"}' % error.encode()
+
+
+@pytest.mark.parametrize("error", ["rate_limited", "team_added_to_org"])
+def test_a_passing_refusal_is_tried_again(slack, tenant, bot, travel, error):
+    for name in ("ana", "ben", "cy"):
+        slack.linked(name)
+    slack.troubles += [refusal(error)] * 3
+    bot.ask(reviewers={"users": ["ana", "ben", "cy"]})
+    assert slack.messages("ana") == []
+    travel(seconds=5)
+    assert [len(slack.messages(name)) for name in ("ana", "ben", "cy")] == [1, 1, 1]
+    assert not tenant.workspace.work.filter(status="failed").exists()
+
+
+@pytest.mark.parametrize(
+    "error", ["is_inactive", "edit_window_closed", "internal_error", "one_that_we_do_not_know"]
+)
+def test_one_members_failure_silences_no_other(slack, tenant, bot, error):
+    ana, _ = slack.linked("ana"), slack.linked("ben")
+    request = bot.ask(stages=[{"reviewers": {"users": [name]}} for name in ("ana", "ben")])
+    assert len(slack.messages("ana")) == 1
+    assert ana.decide(request, "approved").ok
+    slack.troubles.append(refusal(error))
+    assert (len(slack.messages("ben")), slack.troubles) == (1, [])
+    assert tenant.workspace.work.filter(status="failed").exists() == error.startswith("one_")
+
+
+def test_a_message_that_cannot_be_edited_is_posted_again_when_a_vote_is_wanted(slack, tenant, bot):
+    ana, ben = slack.linked("ana", teams=["a"]), slack.linked("ben", teams=["a"])
+    request = bot.ask(reviewers={"teams": ["a"]})
+    assert len(slack.messages("ana")) == 1
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", [])
+    assert buttons_of(slack.messages("ana")[0]) == []
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", ["a"])
+    slack.troubles.append(refusal("edit_window_closed"))
+    slack.press(slack.messages("ana")[1], "Approve")
+    assert ben.get(request)["decided_by"] == ["ana"]
+
+
+def test_a_leavers_click_decides_nothing(slack, tenant, bot, travel, settings):
+    settings.SUPERVAIZE_SESSION_HOURS = 12
+    ana = slack.linked("ana")
+    own = tenant.workspace.memberships.filter(pk=ana.membership.pk)
+    own.update(is_mapped=True, confirmed_at=timezone.now() - timedelta(hours=13))
+    request = bot.ask()
+    slack.press(slack.messages("ana")[0], "Approve")
+    assert (bot.status(request), "Sign on at" in slack.told.pop()) == ("pending", True)

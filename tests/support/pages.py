@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from approvals.notifications import channels
 from scheduling.models import Work
-from supervaize.workspaces import sign_on
+from supervaize.workspaces import groups
 from tests.support.clients import APPROVED, form_of, form_step, job_of, scheduled
 from tests.support.tenant import ALL_METHODS
 
@@ -166,7 +166,7 @@ def populate(tenant, text, request_id=None):
         row.case,
         row.agent,
         channel,
-        sign_on.map_group(tenant.operator, "payments", "reviewer", []),
+        groups.map_group(tenant.operator, "payments", "reviewer", []),
         Work.objects.filter(job=row.job, status="failed").get(),
         workspace.policies.get(),
         workspace.keys.first(),

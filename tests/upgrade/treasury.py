@@ -8,7 +8,7 @@ from allauth.mfa.totp.internal.auth import TOTP
 from django.utils import timezone
 
 from supervaize.slack.models import SlackLink, SlackMessage
-from supervaize.workspaces import keys, members, sign_on
+from supervaize.workspaces import groups, keys, members
 from supervaize.workspaces.models import Identity, TypedAddress
 from tests.support.clients import invoice, later, refund, stages
 from tests.support.live import PASSWORD
@@ -88,7 +88,7 @@ def _add_ways_in(tenant, lea, request):
     TOTP.activate(user, TOTP_SECRET)
     codes = RecoveryCodes.activate(user).get_unused_codes()
     TypedAddress.objects.create(user=user)
-    sign_on.map_group(tenant.operator, "payments", "reviewer", ["finance"])
+    groups.map_group(tenant.operator, "payments", "reviewer", ["finance"])
     Identity.objects.create(issuer=ISSUER, subject="1", user=user)
     slack_user = {"member": lea.membership, "user_id": "U1"}
     SlackLink.objects.create(workspace=tenant.workspace, team_id="T1", name="lea", **slack_user)

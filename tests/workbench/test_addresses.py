@@ -36,7 +36,8 @@ def test_every_link_and_form_names_the_workspace(beta, manager):
     for address in LISTS:
         markup = browser.get(address.replace("/admin/", "/admin/w/beta/")).content.decode()
         linked = set(re.findall(r'(?:href|action|hx-get)="(/admin/(?!w/beta/)[^"]*)"', markup))
-        assert linked - {"/admin/login/second-factors/", "/admin/login/sso/"} == {
+        factors = "/admin/login/second-factors/?next=/admin/w/beta/account/"
+        assert linked - {factors, "/admin/login/sso/"} == {
             "/admin/w/acme/",
             "/admin/logout/",
         }, address

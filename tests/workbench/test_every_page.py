@@ -141,3 +141,12 @@ def test_requests_are_found_by_amount_decider_agent_and_month(tenant, bot, revie
     ):
         page = words(browser.get(f"/admin/approvals/approvalrequest/?{query}"))
         assert re.findall("Earlier|Later", page) == expected, query
+
+
+def test_no_page_has_a_browsers_own_date_input(tenant, manager):
+    """A browser posts nothing for a date that is unfinished or does not exist."""
+    browser = browser_of(manager)
+    pages = [browser.get(address) for address in populate(tenant, "Text") + LISTS]
+    markup = "".join(page.content.decode() for page in pages)
+    assert markup.count('placeholder="YYYY-MM-DD') >= 7
+    assert re.findall(r"type=.?(?:date|time|month|week)", markup) == []

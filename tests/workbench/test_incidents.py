@@ -7,7 +7,7 @@ from django.utils import timezone
 from supervaize.operations import freezing
 from supervaize.operations.jobs import starting
 from supervaize.protocol.jobs import StartJob
-from supervaize.workspaces import keys, sign_on
+from supervaize.workspaces import groups, keys
 from supervaize.workspaces.access import Actor
 from tests.support.clients import refund
 from tests.support.pages import Page, url
@@ -102,14 +102,14 @@ def test_a_removal_names_what_it_leaves_behind(tenant, bot, manager, open_page):
     ["member remove acme manager", "member add acme manager --role viewer", "sso unmap acme x"],
 )
 def test_no_command_takes_the_last_manager_by_accident(tenant, manager, words):
-    sign_on.map_group(tenant.operator, "x", "manager", [])
+    groups.map_group(tenant.operator, "x", "manager", [])
     tenant.workspace.memberships.update(is_mapped=words.startswith("sso"))
     events = len(tenant.events())
     with pytest.raises(CommandError, match="no manager"):
         command(*words.split())
     assert len(tenant.events()) == events
     command(*words.split(), "--force")
-    assert len(tenant.events()) == events + 1
+    assert not tenant.workspace.memberships.filter(role="manager").exists()
 
 
 @pytest.fixture

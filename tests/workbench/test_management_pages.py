@@ -234,7 +234,7 @@ def test_a_scheduled_steps_controls_tell_the_truth(tenant, puller, open_page, tr
     case = tenant.workspace.cases.get()
     page = open_page("cases_case_change", case.pk)
     assert re.search(r"<details[^>]*><summary>Cancel…</summary>\s*<form", page.markup)
-    page.browser.cookies["chosen_zone"] = "Asia/Tokyo"
+    page.browser.cookies["zone"] = "Asia/Tokyo"
 
     def steer(**typed):
         return words(page.browser.post(url("cases_case_control", case.pk, 1), typed, follow=True))

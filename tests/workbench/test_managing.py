@@ -9,7 +9,12 @@ from tests.support.clients import Api, refund, scheduled
 from tests.support.pages import url, words
 from tests.support.tenant import browser_of, in_process
 
-NEW_LOGIN = {"username": "cleo", "password1": "a long password", "password2": "a long password"}
+NEW_LOGIN = {
+    "username": "cleo",
+    "email": "cleo@example.com",
+    "password1": "a long password",
+    "password2": "a long password",
+}
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def test_the_api_and_the_page_export_the_same(history, reviewer):
         return subjects(lines)
 
     assert fetched("/v1/audit/export", headers=key) == ["first", "last"]
-    browser.cookies["chosen_zone"] = "Europe/Helsinki"
+    browser.cookies["zone"] = "Europe/Helsinki"
     assert fetched("/admin/workspaces/auditevent/export/") == ["before", "first"]
 
 

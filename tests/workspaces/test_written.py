@@ -13,7 +13,7 @@ FACTS = re.compile(
     # Ciphertext and digests.
     r".*\.(encrypted_.*|.*hash|digest|fingerprint|sha256|rules_version|public_key|.*prefix|token)"
     # Members, teams and agents, and what they did.
-    r"|(Team|Membership|Identity|SlackLink|SlackMessage|Addressee)\..*|(Workspace|Agent)\.slug"
+    r"|(Team|Membership|Removal|Preferences|Identity|SlackLink|SlackMessage|Addressee)\..*|(Workspace|Agent)\.slug"
     r"|.*\.(actor|username|on_behalf_of|(approved|created|decided|frozen|reassigned|saved|settled|started)_by"
     r"|members|teams|escalate_to|agent_slugs)"
     r"|.*\.(barred|excluded|covering|stages|require_comment)"

@@ -12,7 +12,7 @@ from approvals.notifications import notifying
 from cases import lookup
 from supervaize.db import transactions
 from supervaize.operations.approvals import standing
-from supervaize.protocol.errors import Forbidden, Invalid, NotFound
+from supervaize.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from supervaize.protocol.members import NewCover
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import members, rules, sign_on
@@ -23,6 +23,7 @@ from supervaize.workspaces.models import Cover, Membership
 
 @transactions.atomic()
 def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
+    """Add a cover, in place of those that it overlaps. A later one never ends the running one."""
     member = _locked_member(actor, username)
     try:
         by = members.find_member(actor.workspace, new.by.strip())
@@ -38,8 +39,16 @@ def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
     if new.until <= max(now, new.starts or now):
         raise Invalid.at("until", "Give a time that is after its start, and has not passed.")
     check_horizon(new.until, "until")
-    span = {"by": by, "starts_at": new.starts or now, "ends_at": new.until}
-    cover, _ = Cover.objects.update_or_create(member=member, defaults=span)
+    starts = new.starts or now
+    member.covers.filter(ends_at__lte=now).delete()
+    for other in member.covers.filter(starts_at__lt=new.until, ends_at__gt=max(starts, now)):
+        if other.starts_at <= now < starts:
+            raise Conflict(
+                f"{other.by} covers for {member} until {format_time(other.ends_at)}. "
+                "Begin the new cover after that, or shorten that one first."
+            )
+        _end(actor, other)
+    cover = member.covers.create(by=by, starts_at=starts, ends_at=new.until)
     trail.record(actor, "cover.set", str(member), **cover_record(cover))
     rules.changed(actor.workspace, who_decides=True)
     for moment in (cover.starts_at, cover.ends_at):
@@ -50,12 +59,21 @@ def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
 
 
 @transactions.atomic()
-def end_cover(actor: Actor, username: str) -> Cover:
-    cover = find_cover(_locked_member(actor, username))
+def end_cover(actor: Actor, username: str, pk: int | None = None) -> Cover:
+    """End one of a member's covers, or else all of them. Returns the earliest."""
+    member = _locked_member(actor, username)
+    covers = list((member.covers.filter(pk=pk) if pk else member.covers).order_by("starts_at"))
+    if not covers:
+        raise NotFound(f"Nobody covers for {member}.")
+    for cover in covers:
+        _end(actor, cover)
+    return covers[0]
+
+
+def _end(actor: Actor, cover: Cover) -> None:
     trail.record(actor, "cover.ended", str(cover.member), **cover_record(cover))
     cover.delete()
     rules.changed(actor.workspace, who_decides=True)
-    return cover
 
 
 @receiver(sign_on.shut_out)
@@ -67,7 +85,7 @@ def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> Non
         lookup.lock_job(job)
     actor.workspace.lock_audit_head()
     for cover in Cover.objects.filter(Q(member=member) | Q(by=member)):
-        end_cover(actor, str(cover.member))
+        _end(actor, cover)
     for vote in _pending_votes_for(member):
         vote.covering.pop(str(member.pk), None)
         vote.member_id = None if vote.member_id == member.pk else vote.member_id
@@ -78,12 +96,6 @@ def _pending_votes_for(member: Membership) -> list[Vote]:
     votes = Vote.objects.filter(request__in=member.workspace.requests.pending())
     votes = votes.select_related("request").only("member_id", "covering", "request__job")
     return [one for one in votes if one.member_id == member.pk or str(member.pk) in one.covering]
-
-
-def find_cover(member: Membership) -> Cover:
-    if cover := Cover.objects.filter(member=member).first():
-        return cover
-    raise NotFound(f"Nobody covers for {member}.")
 
 
 def cover_record(cover: Cover) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.utils import timezone
 
 from approvals import requirements
 from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
-from approvals.eligibility import Tally
+from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, Requirement, Vote
 from approvals.people import Person, read_people
 from approvals.policies import routing
@@ -20,10 +21,14 @@ from supervaize.operations.approvals import ending, gate, reminders, requests, s
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
+from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.rules import Rules
+
+# A form's own boolean can say no, with no decision beside it.
+_MAY_REJECT = (RequestStatus.REJECTED, None)
 
 
 @transactions.atomic()
@@ -37,9 +42,13 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     voter, before = people.by_id.get(actor.membership.pk), Tally(request, people)
     if voter is None:
         raise requests.not_found(request_id)
-    if refusal := before.refusal(voter):
+    _require_sign_on(actor)
+    refusal = before.refusal(voter)
+    if refusal and (decision.decision not in _MAY_REJECT or not before.may_reject(voter)):
         raise Forbidden(refusal)
     cleaned = _read(request, decision)
+    if refusal and cleaned.status != RequestStatus.REJECTED:
+        raise Forbidden(refusal)
     if cleaned.agrees and (frozen := gate.against_approving(request, current)):
         raise frozen
     revised = cleaned.agrees and _revises(request, cleaned, before.votes)
@@ -47,6 +56,8 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     if revised:
         _revise(actor, request, cleaned, current)
         before = Tally(request, people, ())
+        if cleaned.edits and not before.may_edit(voter):
+            raise Conflict(str(NOBODY_FOR_EDIT), code="four_eyes")
     elif cleaned.agrees and (added := _match_again(actor, request, current)):
         before = Tally(request, people)
     votes = _add_vote(actor, before, voter, cleaned)
@@ -97,6 +108,21 @@ def decide_as_outsider(
             raise Conflict("A policy requires members to review these arguments.")
     _record_vote(actor, request, Vote(username=name), cleaned)
     _end(actor, job, request, cleaned, name)
+
+
+def _require_sign_on(actor: Actor) -> None:
+    """Refuse a member whom groups govern, unless the provider has lately spoken for them."""
+    hours, member = settings.SUPERVAIZE_SESSION_HOURS, actor.membership
+    if (
+        member
+        and actor.authentication in ("api_key", "slack")
+        and not member.is_confirmed(hours=hours)
+    ):
+        raise Forbidden(
+            f"Groups give you your access, so a key or Slack decides only within {hours} hours of "
+            f"your last single sign-on. Sign on at {settings.SUPERVAIZE_BASE_URL}/admin/login/.",
+            code="sign_on_needed",
+        )
 
 
 def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 
 from supervaize.operations.approvals import decision_csv
 from supervaize.workbench import viewer
 from supervaize.workbench.admin.scoped import PeriodFilter, ScopedAdmin, column, excerpt
+from supervaize.workbench.inputs import PeriodForm
 from supervaize.workbench.responses import page
 from supervaize.workbench.templatetags.workbench import moment
 from supervaize.workspaces.audit import trail
-from supervaize.workspaces.audit.periods import Period
 from supervaize.workspaces.models import AuditEvent
 
 
@@ -27,8 +27,7 @@ def event_page(request: HttpRequest, pk: int) -> HttpResponse:
 def export(
     lines_of: Callable[..., Iterator[str]], name: str, kind: str, request: HttpRequest
 ) -> StreamingHttpResponse:
-    workspace, zone = viewer.actor_of(request).workspace, timezone.get_current_timezone()
-    period = Period.read(request.GET.get("since"), request.GET.get("until"), zone)
+    workspace, period = viewer.actor_of(request).workspace, PeriodForm(request.GET).period()
     headers = {"Content-Disposition": str(content_disposition_header(True, f"{workspace}-{name}"))}
     kind = f"{kind}; charset=utf-8"
     return StreamingHttpResponse(lines_of(workspace, period), content_type=kind, headers=headers)
@@ -58,3 +57,6 @@ class AuditAdmin(ScopedAdmin):
     when = column(_("When"), lambda event: moment(event.at))
     who = column(_("Who"), lambda event: excerpt(event.actor, 40))
     about = column(_("Subject"), lambda event: excerpt(event.subject, 24))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"period": PeriodForm()})

@@ -14,7 +14,7 @@ from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.members import MemberForm
 from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
 from supervaize.workbench.responses import form_page, posted, reporting
-from supervaize.workspaces import sign_on
+from supervaize.workspaces import groups
 from supervaize.workspaces.models import GroupMapping
 
 _LIST = "admin:workspaces_groupmapping_changelist"
@@ -36,7 +36,7 @@ def add(request: HttpRequest) -> HttpResponse:
         group = form.cleaned_data["group"]
         if actor.workspace.group_mappings.filter(group=group).exists():
             raise Invalid.at("group", "This group is mapped already. Open it to change it.")
-        sign_on.map_group(actor, group, form.cleaned_data["role"], form.team_names())
+        groups.map_group(actor, group, form.cleaned_data["role"], form.team_names())
         return redirect(_LIST)
 
     return form_page(request, form, save, title=_("Map a group"), submit=_("Save"))
@@ -54,14 +54,14 @@ def group_page(request: HttpRequest, pk: int) -> HttpResponse:
             reporting(request, _("The group is removed.")),
             submissions.once(request, actor, state),
         ):
-            sign_on.unmap_group(actor, mapping.group)
+            groups.unmap_group(actor, mapping.group)
         return redirect(_LIST)
     teams = [team.name for team in mapping.teams.all()]
     form = MemberForm(actor.workspace, posted(request), role=mapping.role, teams=teams)
 
     @submissions.once(request, actor, state)
     def save() -> HttpResponse:
-        sign_on.map_group(actor, mapping.group, form.cleaned_data["role"], form.team_names())
+        groups.map_group(actor, mapping.group, form.cleaned_data["role"], form.team_names())
         messages.success(request, _("Saved."))
         return redirect(_LIST)
 
@@ -79,7 +79,10 @@ def group_page(request: HttpRequest, pk: int) -> HttpResponse:
 @admin.register(GroupMapping)
 class GroupAdmin(ScopedAdmin):
     for_managers = True
-    intro = _("People in these groups are members here. A change reaches each at their next login.")
+    intro = _(
+        "People in these groups are members here. What you take away goes at once. "
+        "What you add comes at their next sign-on."
+    )
     list_display = ("name", "role", "in_teams")
     ordering = ("group",)
     buttons = ((_("Map a group"), "add"),)

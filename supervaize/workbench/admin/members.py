@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
@@ -19,9 +20,11 @@ from approvals.people import People, people_of
 from supervaize.operations.approvals import departures, standing
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, column
+from supervaize.workbench.inputs import offer, ticks
 from supervaize.workbench.pages.accounts.account import email_field
 from supervaize.workbench.pages.reviewing import cover
 from supervaize.workbench.responses import form_page, page, posted, reporting
+from supervaize.workbench.templatetags.workbench import relative
 from supervaize.workspaces import invitations, keys, members
 from supervaize.workspaces.models import Membership, Role, Team, Workspace
 
@@ -38,19 +41,23 @@ class MemberForm(forms.Form):
         widget=forms.RadioSelect,
         initial=Role.REVIEWER,
         choices=[
-            (Role.VIEWER, _("Viewer: reads")),
-            (Role.REVIEWER, _("Reviewer: also decides")),
-            (Role.MANAGER, _("Manager: also runs jobs, and manages members, keys and policies")),
+            (Role.VIEWER, _("Viewer: reads everything, exports the audit trail and comments")),
+            (Role.REVIEWER, _("Reviewer: also approves, edits, rejects and answers requests")),
+            (
+                Role.MANAGER,
+                _(
+                    "Manager: also rejects or reassigns any request, runs jobs, freezes agents, "
+                    "and manages members, keys and policies"
+                ),
+            ),
         ],
     )
-    teams = forms.MultipleChoiceField(
-        label=_("Teams"), required=False, widget=forms.CheckboxSelectMultiple
-    )
+    teams = ticks(_("Teams"))
     new_team = forms.CharField(label=_("A new team"), required=False, max_length=200)
 
     def __init__(self, workspace: Workspace, data: Any, **initial: Any) -> None:
         super().__init__(data, initial=initial)
-        self.fields["teams"].choices = team_choices(workspace)  # type: ignore[attr-defined]
+        offer(self, "teams", team_choices(workspace))
 
     def team_names(self) -> list[str]:
         return [
@@ -60,11 +67,19 @@ class MemberForm(forms.Form):
 
 class MemberChangeForm(MemberForm):
     email = email_field()
+    forget = ticks(
+        _("Forget these other names"),
+        _("Tick one only if it is somebody else's. Members who share a name count as one person."),
+    )
     field_order = ["email"]
 
 
 class InviteForm(MemberForm):
-    invitee = forms.CharField(label=_("Who is it for?"), max_length=200)
+    invitee = forms.CharField(
+        label=_("Who is it for?"),
+        help_text=_("Give their email address, so that they cannot join twice."),
+        max_length=200,
+    )
     field_order = ["invitee"]
 
 
@@ -111,13 +126,19 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
     form = MemberChangeForm(
         actor.workspace, posted(request), role=member.role, teams=teams, email=member.email
     )
-
+    offer(form, "forget", zip(member.former_names, member.former_names, strict=True))
+    if is_self or not member.former_names:
+        del form.fields["forget"]
     people = people_of(actor.workspace)
     context: dict[str, Any] = {
         "title": str(member),
         "submit": _("Save"),
         "remove": _("Remove this member and their own keys"),
         "member": member,
+        "twins": [people.by_id[key].username for key in people.by_id[pk].same_as - {pk}],
+        "groups": sorted(
+            {name for one in member.user.identities.all() for name in one.groups or ()}
+        ),
         "version": submissions.version_shown(request, state),
         "left": departures.departure_of(member),
     }
@@ -131,6 +152,8 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
         with submissions.once(request, actor, state):
             if "email" in request.POST:
                 members.set_email(actor, member, form.cleaned_data["email"])
+            if forgotten := form.cleaned_data.get("forget"):
+                members.forget_names(actor, member, forgotten)
             members.set_member(actor, member.user, role, names)
         messages.success(request, _("Saved."))
         return redirect("admin:index" if is_self and role != Role.MANAGER else _LIST)
@@ -146,6 +169,13 @@ def _stranded(workspace: Workspace, people: People) -> list[ApprovalRequest]:
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
     with reporting(request, _("The invitation is withdrawn.")):
         invitations.withdraw(viewer.actor_of(request), pk)
+    return redirect(_LIST)
+
+
+@require_POST
+def let_back(request: HttpRequest, pk: int) -> HttpResponse:
+    with reporting(request, _("Their groups can make them a member at their next sign-on.")):
+        members.lift_removal(viewer.actor_of(request), pk)
     return redirect(_LIST)
 
 
@@ -178,7 +208,7 @@ def remove_team(request: HttpRequest, pk: int) -> HttpResponse:
 @admin.register(Membership)
 class MemberAdmin(ScopedAdmin):
     for_managers = True
-    list_display = ("__str__", "role", "in_teams", "email")
+    list_display = ("__str__", "role", "access", "in_teams", "email")
     list_select_related = ("user",)
     ordering = ("user__username",)
     search_fields = ("user__username", "user__email", "own_email", "role", "teams__name")
@@ -189,6 +219,7 @@ class MemberAdmin(ScopedAdmin):
         "cover": ("<int:pk>/cover/", cover.show),
         "invite": ("invite/", invite),
         "withdraw": ("invitations/<int:pk>/withdraw/", withdraw),
+        "let_back": ("removals/<int:pk>/lift/", let_back),
         "remove_team": ("teams/<int:pk>/remove/", remove_team),
     }
 
@@ -208,8 +239,26 @@ class MemberAdmin(ScopedAdmin):
         open_invitations = workspace.invitations.filter(
             expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER
         )
-        context = {"teams": workspace.teams.all(), "invitations": open_invitations}
+        people = people_of(workspace)
+        context = {
+            "teams": workspace.teams.all(),
+            "invitations": open_invitations,
+            "removals": workspace.removals.select_related("user").order_by("-pk"),
+            "twins": [
+                sorted(people.by_id[key].username for key in one.same_as)
+                for one in people
+                if len(one.same_as) > 1 and one.id == one.identity
+            ],
+        }
         return super().changelist_view(request, context)
+
+    @admin.display(description=_("Access"))
+    def access(self, member: Membership) -> str:
+        if not member.is_mapped:
+            return str(_("Invited"))
+        if member.confirmed_at is None:
+            return str(_("Groups, once they sign on again"))
+        return format_html(str(_("Groups, confirmed {}")), relative(member.confirmed_at))
 
     @admin.display(description=_("Teams"))
     def in_teams(self, member: Membership) -> str:

@@ -17,6 +17,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from supervaize.db import transactions
 from supervaize.operations import account_mail
 from supervaize.protocol.errors import NotFound
 from supervaize.workbench import drafts, viewer
@@ -133,6 +134,15 @@ class ResetPassword(views.PasswordResetConfirmView):
         logins.audit(form.user, "login.password_reset")
         messages.success(self.request, _("Your password is changed. Log in with it."))
         return response
+
+
+class ChangePassword(views.PasswordChangeView):
+    success_url = reverse_lazy("admin:password_change_done")
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        with transactions.atomic():
+            logins.audit(form.user, "login.password_changed")
+            return super().form_valid(form)
 
 
 @never_cache

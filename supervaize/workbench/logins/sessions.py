@@ -10,13 +10,19 @@ from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 from django.utils.translation import gettext as _
+
+from supervaize.workspaces.models import Membership
 
 PASSWORD, SIGN_ON, LINK = "password", "sso", "login_link"
 # The first factor, then any second one. A session from before these were kept had a password.
 _FACTORS_KEY = "factors"
 _OPENED_KEY = "opened_at"
+# Where the pages about second factors, which are in no workspace, lead back to.
+_RETURN_KEY = "return_to"
 _RECENT_SECONDS = 300
 _WAYS_OUT = ("logout", "account_logout")
 
@@ -49,6 +55,14 @@ def factors_of(request: HttpRequest) -> list[str]:
     return list(request.session.get(_FACTORS_KEY, [PASSWORD]))
 
 
+def opens(request: HttpRequest, membership: Membership) -> bool:
+    """Whether this session may use a membership. One that groups gave needs the provider's word."""
+    first = factors_of(request)[0]
+    if first == SIGN_ON:
+        return membership.is_confirmed(hours=settings.SUPERVAIZE_SESSION_HOURS)
+    return first == LINK or not membership.is_mapped
+
+
 def is_recent(request: HttpRequest) -> bool:
     return bool(timezone.now().timestamp() - request.session.get(_OPENED_KEY, 0) < _RECENT_SECONDS)
 
@@ -62,6 +76,8 @@ def hold_back(request: HttpRequest, route: str) -> HttpResponse | None:
         return log_in_again(request)
     is_about_factors = route.startswith("mfa_") or route == "account_reauthenticate"
     is_required = settings.SUPERVAIZE_REQUIRE_MFA and first != SIGN_ON
+    if route == "mfa_index" and url_has_allowed_host_and_scheme(request.GET.get("next"), None):
+        request.session[_RETURN_KEY] = request.GET["next"]
     if second or not (is_required or is_about_factors):
         return None
     if is_mfa_enabled(request.user):
@@ -69,7 +85,7 @@ def hold_back(request: HttpRequest, route: str) -> HttpResponse | None:
     if is_about_factors:
         return None
     messages.warning(request, _("Set up a second factor before you go on."))
-    return redirect("mfa_index")
+    return redirect(f"{reverse('mfa_index')}?{urlencode({'next': request.get_full_path()})}")
 
 
 def log_in_again(request: HttpRequest) -> HttpResponse:

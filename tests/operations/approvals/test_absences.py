@@ -149,11 +149,12 @@ def test_who_may_arrange_cover_and_for_when(tenant, bot, manager, ana, ben, open
     assert ben.decide(request, "approved").status == 403
     late = tenant.member("late")
     page = open_page("workspaces_membership_cover", ana.membership.pk)
-    saved = page.fill({"Who covers": "late", "From": ""}).press("Save")
+    saved = page.fill({"Who covers": "late", "Until": later(hours=5)[:16]}).press("Save")
+    assert "It replaces the cover by ben" in saved
     assert "late joined after 1 waiting request(s) were asked" in saved
     assert late.decide(request, "approved").status == 403
     assert ana.request("DELETE", "/v1/members/ana/cover").ok
-    assert [event.event for event in tenant.events("cover.")] == [*["cover.set"] * 2, "cover.ended"]
+    assert [event.event for event in tenant.events("cover.")] == ["cover.set", "cover.ended"] * 2
 
 
 def test_one_who_covers_two_meets_both_and_is_one_with_each(tenant, bot, ana, ben):
@@ -329,3 +330,46 @@ def test_a_new_cover_does_not_hide_that_a_later_stage_is_stranded(tenant, bot, a
     assert cover(cfo, cy).ok
     tenant.run_due_work("recount")
     assert tenant.request_row(request).stranded
+
+
+@pytest.mark.parametrize("typed", ["2031-02-10", "2031-02-31 09:00", "10/02/2031 09:00"])
+def test_a_start_that_is_not_a_moment_starts_no_cover(tenant, ana, ben, open_page, typed):
+    page = open_page("workspaces_membership_cover", ana.membership.pk, member=ana)
+    page = page.fill({"Who covers": "ben", "From": typed, "Until": "2031-03-20 18:00"}).press(
+        "Save"
+    )
+    assert (page["From"], "✕" in page, tenant.events("cover.")) == (typed, True, [])
+
+
+def test_a_later_holiday_leaves_the_running_cover(tenant, bot, ana, ben, open_page, travel):
+    cy = tenant.member("cy")
+    assert cover(ana, ben).ok
+    overlapping = cover(ana, cy, until=later(days=9), **{"from": later(hours=1)})
+    assert (overlapping.status, "ben covers for ana until" in overlapping.message) == (409, True)
+    for first in (7, 20):
+        assert cover(ana, cy, until=later(days=first + 2), **{"from": later(days=first)}).ok
+
+    def deciders():
+        asked = bot.ask(**FINANCE)
+        return [one.username for one in (ben, cy) if one.decide(asked, "approved").status != 403]
+
+    assert deciders() == ["ben"]
+    assert open_page("account", member=ana).words.count("covers for you") == 3
+    # The last of the buttons with these words is the one that is pressed.
+    open_page("workspaces_membership_cover", ana.membership.pk).press("Yes, I am sure")
+    travel(days=8)
+    assert deciders() == ["cy"]
+    travel(days=13)
+    assert deciders() == []
+
+
+def test_a_vote_names_the_covered_member_only_if_it_needed_them(bot, ana, ben, review):
+    assert cover(ana, ben).ok
+    for keys, covered in (
+        ({}, None),
+        ({"reviewers": {"users": ["ana", "ben"]}}, None),
+        (FINANCE, "ana"),
+    ):
+        request = bot.ask(**keys)
+        assert ("You cover for ana" in review(request, ben)) == bool(covered)
+        assert ben.decide(request, "approved")["votes"][0]["on_behalf_of"] == covered

@@ -28,6 +28,7 @@ VOTES = st.tuples(
 def test_no_history_breaks_the_promises(tenant, bot, travel):
     people = {name: tenant.member(name, teams=["finance"]) for name in TEAM}
     people["outsider"] = tenant.member("outsider")
+    assert tenant.manager
     reached = set()
 
     class History(RuleBasedStateMachine):
@@ -54,6 +55,7 @@ def test_no_history_breaks_the_promises(tenant, bot, travel):
             self.eligible = set(TEAM) - ({"ana"} if four_eyes else set())
             self.amount, self.revision, self.agreed = 100, 1, set()
             self.final, self.redeemed_by, self.usable = None, None, True
+            self.editor = None
 
         @rule()
         def ask_again(self):
@@ -74,14 +76,17 @@ def test_no_history_breaks_the_promises(tenant, bot, travel):
             if allowed:
                 if edit not in (None, self.amount):
                     self.amount, self.revision, self.agreed = edit, self.revision + 1, set()
+                    self.editor = name if self.question["four_eyes"] else None
                 self.agreed.add(name)
-                if len(self.agreed) >= self.question["quorum"]:
+                if len(self.agreed) >= self.question["quorum"] and self.agreed != {self.editor}:
                     self.final = "approved"
 
         @rule(how=st.sampled_from([None, None, None, "rejected", "expired", "cancelled"]))
         def end(self, how):
             if how == "rejected":
-                people["cy"].decide(self.request, "rejected", revision=self.revision)
+                # The request names no manager.
+                reply = tenant.manager.decide(self.request, "rejected", revision=self.revision)
+                assert (reply.status == 200) == (not self.final)
             elif how == "expired":
                 travel(hours=73)
             elif how == "cancelled":
@@ -112,6 +117,7 @@ def test_no_history_breaks_the_promises(tenant, bot, travel):
             assert (stored["redemption"] == "redeemed") == bool(self.redeemed_by)
             if self.final == "approved":
                 assert set(stored["decided_by"]) == self.agreed
+                reached.update(["edited under four-eyes"] if self.editor else [])
             decisions = tenant.request_row(self.request).case.steps.filter(step_type="decision")
             assert decisions.count() == bool(self.final)
             reached.add(stored["status"])
@@ -129,6 +135,7 @@ def test_no_history_breaks_the_promises(tenant, bot, travel):
         "rejected",
         "expired",
         "cancelled",
+        "edited under four-eyes",
         "redeemed 60",
         "redeemed 100",
     }

@@ -1,7 +1,11 @@
 """Random histories of a request with two stages, under cover, reassigning and removal."""
 
+from datetime import timedelta
+
 import pytest
+from django.contrib.auth.models import User
 from django.db import transaction
+from django.utils import timezone
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -12,9 +16,11 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from supervaize.workspaces import members
+from supervaize.protocol.errors import Conflict
+from supervaize.workspaces import invitations, members
+from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Membership
-from tests.support.clients import later
+from tests.support.clients import later, unique
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +30,10 @@ TEAMS = {
     "cy": ["board"],
     "di": ["board"],
     "ed": [],
+    "ana2": ["board"],
 }
+# Two memberships of one person, as an earlier release could make them.
+PERSON = {"ana2": "ana"}
 REVIEWERS = st.sampled_from(list(TEAMS))
 ANYONE = st.sampled_from([*TEAMS, "manager"])
 
@@ -32,6 +41,7 @@ ANYONE = st.sampled_from([*TEAMS, "manager"])
 def test_no_history_counts_a_person_twice_skips_a_stage_or_lets_a_manager_in(tenant, bot, manager):
     people = {name: tenant.member(name, teams=teams) for name, teams in TEAMS.items()}
     people["manager"] = manager
+    members.store_email(tenant.operator, people["ana2"].membership, "Ana@example.com")
     reached = set()
 
     class History(RuleBasedStateMachine):
@@ -59,6 +69,29 @@ def test_no_history_counts_a_person_twice_skips_a_stage_or_lets_a_manager_in(ten
                 assert reply.status < 500
                 # No stage names the manager, and only they reassign and arrange cover.
                 assert reply.status != 200 or name in self.present - {"manager"}
+
+        @rule(team=st.sampled_from(["leads", "board"]))
+        def a_newcomer_votes(self, team):
+            newcomer = tenant.member(unique("new"), teams=[team])
+            assert newcomer.decide(self.request, "approved").status == 403
+
+        @rule(name=REVIEWERS)
+        def join_again(self, name):
+            if name in self.present and name != "ana2":
+                token = invitations.invite(Actor.member(manager.membership), "Who", "reviewer", [])
+                login = User.objects.create_user(unique(name), f"{name.upper()}+2@example.com")
+                with pytest.raises(Conflict):
+                    invitations.accept(token, login)
+
+        @rule(name=REVIEWERS)
+        def leave_the_group(self, name):
+            own = Membership.objects.filter(pk=people[name].membership.pk)
+            if own.update(is_mapped=True, confirmed_at=timezone.now() - timedelta(days=15)):
+                assert people[name].decide(self.request, "approved").refusal == (
+                    403,
+                    "sign_on_needed",
+                )
+                own.update(is_mapped=False)
 
         @rule(member=REVIEWERS, by=ANYONE)
         def cover(self, member, by):
@@ -96,13 +129,14 @@ def test_no_history_counts_a_person_twice_skips_a_stage_or_lets_a_manager_in(ten
             covered = (vote.on_behalf_of.split(", ") for vote in votes if vote.on_behalf_of)
             persons = counted + [name for names in covered for name in names]
             assert len(set(persons)) == len(persons)
+            assert len({PERSON.get(name, name) for name in counted}) == len(counted)
             if stored["status"] == "approved":
                 assert len(counted) == first["quorum"] + second["quorum"]
                 reached.add("approved by cover" if persons != counted else "approved")
             reached.update(["stranded"] if stored["stranded"] else [])
 
     options = settings(
-        max_examples=60,
+        max_examples=80,
         stateful_step_count=10,
         deadline=None,
         database=None,

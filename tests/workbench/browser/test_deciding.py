@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browsing import log_in
 from tests.support.clients import form_of, invoice, payment
 
 PHONE = {"width": 375, "height": 700}
@@ -75,6 +76,17 @@ def test_a_date_that_does_not_exist_reaches_the_server_and_a_stalled_page_says_s
     page.context.clear_cookies(name="sessionid")
     page.clock.fast_forward(3000)
     expect(page.get_by_text("no longer logged in")).to_be_visible()
+
+
+def test_ticks_stay_with_their_person(visit, live, site):
+    colleague = live.member("ana")
+    live.bot.ask(title="Roof")
+    page = visit(live.manager)
+    page.get_by_label("Select: Roof").check()
+    expect(page.locator("#tick-count")).to_have_text("1 ticked")
+    page.context.clear_cookies()
+    log_in(page, site.url, colleague.username)
+    expect(page.locator("#tick-count")).to_have_text("0 ticked")
 
 
 def test_ticks_last_through_paging_and_live_updates(visit, live):

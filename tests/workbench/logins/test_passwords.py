@@ -88,3 +88,39 @@ def test_with_passwords_off_only_the_operators_link_lets_one_in(tenant, ana, log
     browser.post(link)
     assert (is_in(browser), Browser().post(link).status_code) == (True, 404)
     assert tenant.events("login.succeeded")[-1].details["authentication"] == "login_link"
+
+
+def test_a_reset_reaches_an_address_that_the_member_saved(tenant, ana, log_in, mailbox, travel):
+    browser = log_in()
+    travel(minutes=6)
+    page = Page(browser, "/admin/w/acme/account/").fill({"Email address": "new@example.com"})
+    for wrong in ("", "wrong"):
+        page = page.fill({"Your password": wrong}).press("Save")
+        assert "Give your password" in page
+    assert "address is saved" in page.fill({"Your password": PASSWORD}).press("Save")
+    for typed in ("New@example.com", "ana"):
+        Browser().post(FORGOT, {"username": typed})
+        tenant.run_due_work("account_mail")
+        travel(minutes=2)
+    recipients = [letter.recipients[0] for letter in mailbox]
+    assert recipients == ["new@example.com", "ana@example.com", "new@example.com"]
+    assert is_in(log_in("new@example.com"))
+
+
+def test_changing_a_password_is_audited(tenant, ana, log_in):
+    page = Page(log_in(), "/admin/w/acme/password_change/")
+    typed = dict.fromkeys(("new_password1", "new_password2"), "another long one")
+    for old, events in (("wrong", 0), (PASSWORD, 1)):
+        done = page.browser.post(page.address, {**typed, "old_password": old}, follow=True)
+        assert len(tenant.events("login.password_changed")) == events
+    assert (done.request["PATH_INFO"], is_in(page.browser)) == (f"{page.address}done/", True)
+
+
+def test_a_time_zone_follows_its_person_and_not_the_browser(tenant, ana, log_in):
+    members.ensure_user(tenant.operator, tenant.reviewer.username, password=PASSWORD)
+    browser = log_in()
+    Page(browser, "/admin/w/acme/account/").fill({"Time zone": "Asia/Tokyo"}).press("Save")
+    assert "Times are in Asia/Tokyo" in words(log_in().page)
+    browser.post("/admin/logout/")
+    other = {"username": "reviewer", "password": PASSWORD}
+    assert "Times are in UTC" in words(browser.post("/admin/login/", other, follow=True))

@@ -1,12 +1,17 @@
+import json
+import random
+
 import pytest
 from allauth.mfa.models import Authenticator
+from django.core.cache import cache
+from fido2.utils import websafe_encode
 
 from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
 from tests.support.live import PASSWORD
 from tests.support.pages import LISTS, Page, populate, words
 from tests.support.second_factors import ASKING, SETUP, code_of, set_up_app
-from tests.support.tenant import Browser, browser_of, command
+from tests.support.tenant import Browser, Tenant, browser_of, command
 
 INDEX = "/admin/login/second-factors/"
 
@@ -50,14 +55,17 @@ def test_no_page_opens_without_one(tenant, manager, required):
     more = ["/admin/workspaces/auditevent/export/", "/admin/workspaces/apikey/own/", "/admin/bulk/"]
     for address in addresses + more:
         for there in (address, address.replace("/admin/", "/admin/w/acme/")):
-            assert {send(there).url for send in (browser.get, browser.post)} == {INDEX}
+            assert {send(there).url.split("?")[0] for send in (browser.get, browser.post)} == {
+                INDEX
+            }
 
 
 def test_an_invitation_and_the_operators_link_lead_to_setting_one_up(tenant, ana, required):
     token = invitations.invite(Actor.member(tenant.manager.membership), "Cy", "reviewer", [])
     invited, linked = Browser(), Browser()
     invited.post(
-        f"/admin/join/{token}/", {"username": "cy", "password1": PASSWORD, "password2": PASSWORD}
+        f"/admin/join/{token}/",
+        {"username": "cy", "email": "cy@example.com", "password1": PASSWORD, "password2": PASSWORD},
     )
     linked.post(command("member", "login", "ana").strip())
     for browser in (invited, linked):
@@ -109,7 +117,31 @@ def test_the_last_passkey_stays(ana, log_in, required):
     assert "Add another one first" in words(browser.post(f"{INDEX}webauthn/keys/{key.pk}/remove/"))
 
 
-def test_an_incomplete_passkey_is_refused(ana, log_in):
-    browser, address = log_in(), f"{INDEX}webauthn/add/"
-    assert browser.get(address).status_code == 200
-    assert "Incorrect code" in words(browser.post(address, {"credential": '{"id": "a"}'}))
+def test_the_prompt_names_recovery_codes_and_leads_back_to_the_workspace(ana, log_in, required):
+    Tenant("beta").member("ana")
+    browser, jobs = log_in(), "/admin/w/beta/cases/job/"
+    assert lands(browser, jobs) == INDEX
+    secret, _ = set_up_app(browser)
+    assert f'href="{jobs}">Continue' in browser.get(INDEX).content.decode()
+    browser = log_in(next=jobs)
+    assert "recovery codes" in words(browser.page)
+    browser.post(ASKING, {"code": "000000"})
+    assert browser.post(ASKING, {"code": code_of(secret)}).url == jobs
+    browser.get(f"{INDEX}?next=https://elsewhere.example/")
+    assert "elsewhere" not in browser.get(INDEX).content.decode()
+
+
+def test_a_crafted_passkey_is_refused(ana, log_in):
+    browser, address, chance = log_in(), f"{INDEX}webauthn/add/", random.Random(1)
+    client = websafe_encode(b'{"type":"webauthn.create","challenge":"AA","origin":"http://x"}')
+    blobs = [b"", b"\xa0", b"\x81" * 3000, b"\xa1\x68authData\x41\x00", b"\xf9", b"\x1b\x01"]
+    blobs += [chance.randbytes(chance.randrange(1, 60)) for _ in range(20)]
+    crafted = ['{"id": "a"}', "[1]", '"text"', "7", '{"response": 1}', "[" * 5000, '"\\u0000"']
+    for blob in blobs:
+        response = {"clientDataJSON": client, "attestationObject": websafe_encode(blob)}
+        crafted.append(json.dumps({"id": "AA", "rawId": "AA", "response": response}))
+    for credential in crafted:
+        cache.clear()
+        assert browser.get(address).status_code == 200
+        assert "Incorrect code" in words(browser.post(address, {"credential": credential}))
+    assert not Authenticator.objects.exists()

@@ -3,7 +3,6 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import httpx
-import pytest
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.db import connection
@@ -12,45 +11,15 @@ from supervaize.workspaces import invitations, keys, logins, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Membership, TypedAddress
 from tests.support.clients import Api, later
+from tests.support.joining import join, key_of, members_of
 from tests.support.live import PASSWORD
 from tests.support.pages import Page, words
 from tests.support.postgres import free_port
-from tests.support.provider import describe, running_provider
+from tests.support.provider import running_provider
 from tests.support.tenant import Browser, Tenant, command, in_process
 
 START = "/admin/login/sso/"
 VERIFIED = {"email": "Ana@example.com", "email_verified": True}
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    with running_provider() as address:
-        yield address
-
-
-@pytest.fixture
-def sign_on(issuer, settings, tenant):
-    settings.SUPERVAIZE_OIDC = {"client_id": "supervaize", "client_secret": "the client's secret"}
-    settings.SUPERVAIZE_OIDC_ISSUER = issuer
-    command("sso", "map", "acme", "payments", "--role", "reviewer", "--team", "finance")
-
-    def sign_on(subject="s1", next="", browser=None, **claims):
-        describe(settings.SUPERVAIZE_OIDC_ISSUER, subject, **claims)
-        browser, pressed = browser or Browser(), {"link": ""} if browser else {}
-        there = browser.post(START, {"next": next, **pressed}).url
-        assert "code_challenge=" in there
-        browser.callback = httpx.post(there, data={"sub": subject}).headers["Location"]
-        browser.page = browser.get(browser.callback, follow=True)
-        return browser
-
-    return sign_on
-
-
-def members_of():
-    return [
-        (one["username"], one["role"], one["teams"])
-        for one in json.loads(command("member", "list", "acme", "--json"))
-    ]
 
 
 def test_a_review_link_comes_back_to_its_request(sign_on, tenant, bot, settings):
@@ -120,8 +89,8 @@ def test_the_same_subject_at_another_issuer_is_another_person(sign_on, settings)
 def test_groups_in_a_nested_claim_or_left_out(sign_on, settings):
     settings.SUPERVAIZE_OIDC_GROUPS_CLAIM = "realm.roles"
     sign_on(preferred_username="cy", realm={"roles": ["payments"]})
-    refused = sign_on(_claim_names={"realm.roles": "elsewhere"}).page
-    assert ("more groups" in words(refused), len(members_of())) == (True, 1)
+    unlisted = sign_on(_claim_names={"realm.roles": "elsewhere"}).page
+    assert ("more groups" in words(unlisted), len(members_of())) == (True, 1)
 
 
 def test_a_provider_that_is_down_or_wrong_gives_a_page(sign_on, issuer, settings, receiver):
@@ -163,8 +132,8 @@ def test_nobody_gets_a_second_membership_to_vote_with(sign_on, tenant, ana, log_
     claims = {"email": "Ana@corp.example", "email_verified": True, "groups": ["payments"]}
     assert "Another member of acme has your email address" in words(sign_on(**claims).page)
     assert (members_of(), len(tenant.events("sso.withheld"))) == ([("ana", "reviewer", [])], 1)
-    assert "Nothing was linked" in words(sign_on(browser=log_in(), **claims).page)
-    members.set_email(tenant.operator, ana.membership, "ana@corp.example")
+    colleague = sign_on("s2", browser=log_in(), email="ben@corp.example", email_verified=True)
+    assert "Nothing was linked" in words(colleague.page)
     sign_on(browser=log_in(), **claims)
     linked = sign_on(**claims)
     assert [*map(str, Membership.objects.all())] == ["ana", "ana"]
@@ -179,7 +148,7 @@ def test_a_browser_that_was_left_open_cannot_link(sign_on, ana, log_in, travel):
 
 
 def test_an_invitee_cannot_stand_in_a_colleagues_way(sign_on, tenant, ana):
-    token = invitations.invite(Actor.member(tenant.manager.membership), "Eve", "viewer", [])
+    token = invitations.invite(Actor.member(Tenant("beta").manager.membership), "Eve", "viewer", [])
     typed = {"email": "ana@example.com", "password1": PASSWORD, "password2": PASSWORD}
     for username, status in (("Ana@example.com", 200), ("eve", 302)):
         assert (
@@ -197,22 +166,12 @@ def test_a_claim_that_is_missing_is_named(sign_on):
 def test_an_upgrade_marks_the_addresses_that_invitees_typed(tenant, ana):
     for name in ("eve", "cy"):
         token = invitations.invite(Actor.member(tenant.manager.membership), name, "viewer", [])
-        invitations.accept(token, User.objects.create_user(name, "ana@example.com"))
+        invitations.accept(token, User.objects.create_user(name, f"{name}@typed.example"))
     command("member", "add", "acme", "eve", "--role", "reviewer")
     command("member", "add", "acme", "cy", "--role", "reviewer", "--email", "cy@example.com")
     migration = import_module("supervaize.workspaces.migrations.0009_mark_typed_addresses")
     migration.mark_typed_addresses(apps, SimpleNamespace(connection=connection))
     assert [mark.user.username for mark in TypedAddress.objects.all()] == ["eve"]
-
-
-def key_of(username):
-    return Api(in_process, command("key", "create", "acme", "--user", username).strip())
-
-
-def join(tenant, username, email):
-    token = invitations.invite(Actor.member(tenant.manager.membership), username, "reviewer", [])
-    typed = {"username": username, "email": email, "password1": PASSWORD, "password2": PASSWORD}
-    return Browser().post(f"/admin/join/{token}/", typed)
 
 
 def test_unlinking_takes_everything_back_and_lasts(sign_on, tenant, bot, ana, reviewer):

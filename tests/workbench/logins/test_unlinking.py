@@ -2,7 +2,7 @@
 
 import pytest
 
-from supervaize.workspaces import keys, members, sign_on
+from supervaize.workspaces import groups, keys, members, sign_on
 from supervaize.workspaces.access import Actor
 from tests.support.clients import Api, later
 from tests.support.tenant import Tenant, command, delivered, in_process
@@ -47,10 +47,10 @@ def test_a_new_address_brings_mail_back_in_every_workspace(tenant, mailbox):
 def test_four_eyes_follows_a_merged_login_on_a_pending_request(tenant, bot):
     ana = tenant.member("ana")
     claims = sign_on.Claims("i", "s", "asmith", "asmith@example.com", True, frozenset({"staff"}))
-    sign_on.map_group(tenant.operator, "staff", "reviewer", [])
-    sign_on.apply_groups(sign_on.login_of(claims), claims)
+    groups.map_group(tenant.operator, "staff", "reviewer", [])
+    sign_on.admit(sign_on.login_of(claims), claims)
     request = bot.ask(four_eyes=True, requested_by="asmith")
-    members.set_email(tenant.operator, ana.membership, claims.email)
+    members.store_email(tenant.operator, ana.membership, claims.email)
     sign_on.link(ana.membership.user, claims)
     assert ana.decide(request, "approved").status == 403
 
@@ -59,12 +59,12 @@ def test_four_eyes_follows_a_merged_login_on_a_pending_request(tenant, bot):
 def test_agents_keys_are_found_after_the_membership_that_made_them_has_gone(tenant, since):
     ana = tenant.member("ana", "manager")
     claims = sign_on.Claims("i", "s", "asmith", "asmith@example.com", True, frozenset({"staff"}))
-    sign_on.map_group(tenant.operator, "staff", "manager", [])
-    sign_on.apply_groups(user := sign_on.login_of(claims), claims)
+    groups.map_group(tenant.operator, "staff", "manager", [])
+    sign_on.admit(user := sign_on.login_of(claims), claims)
     key = keys.create_agent_key(Actor.member(user.memberships.get()), ["bot"])
     owners = keys.create_agent_key(Actor.member(ana.membership), ["bot"])
     if since == "merged":
-        members.set_email(tenant.operator, ana.membership, claims.email)
+        members.store_email(tenant.operator, ana.membership, claims.email)
         user = sign_on.link(ana.membership.user, claims)
     else:
         members.remove_member(tenant.operator, user.memberships.get())

@@ -60,6 +60,7 @@ class Command(CommandGroup):
                 "role": member.role,
                 "teams": [team.name for team in member.teams.all()],
                 "email": member.email,
+                "given_by": "groups" if member.is_mapped else "invitation",
             }
             for member in found.prefetch_related("teams").order_by("workspace", "user__username")
         ]

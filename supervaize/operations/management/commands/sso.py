@@ -1,6 +1,6 @@
 from typing import Any
 
-from supervaize.workspaces import logins, members, sign_on
+from supervaize.workspaces import groups, logins, members, sign_on
 from supervaize.workspaces.commands import CommandGroup, one_line
 from supervaize.workspaces.models import GroupMapping, Role
 
@@ -21,14 +21,14 @@ class Command(CommandGroup):
     ) -> None:
         """Give a group's people a role and teams, from their next login."""
         with members.keeping_managers(force=force):
-            mapping = sign_on.map_group(self.operator(slug), group, role, teams)
+            mapping = groups.map_group(self.operator(slug), group, role, teams)
         self.stdout.write(f"People in {mapping} are {role}s of {slug} from their next login.")
 
     def unmap_group(self, slug: str, group: str, force: bool, **_: Any) -> None:
-        """Stop a group from giving membership, from its people's next login."""
+        """Stop a group from giving membership, at once."""
         with members.keeping_managers(force=force):
-            sign_on.unmap_group(self.operator(slug), group)
-        self.stdout.write(f"{one_line(group)} gives nothing in {slug} from the next login.")
+            groups.unmap_group(self.operator(slug), group)
+        self.stdout.write(f"{one_line(group)} gives nothing in {slug} from now on.")
 
     def unlink(self, username: str, force: bool, **_: Any) -> None:
         """Take a login back from whoever signs on as it, with its address, password and keys."""

@@ -5,21 +5,20 @@ from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
-from django.contrib import messages
+from django.contrib import auth, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from supervaize.protocol.errors import Invalid
 from supervaize.slack.models import SlackLink
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.middleware import CHOSEN_ZONE_COOKIE
-from supervaize.workbench.pages.reviewing.cover import cover_of
+from supervaize.workbench.logins import sessions
+from supervaize.workbench.pages.reviewing.cover import covers_of
 from supervaize.workbench.responses import form_page, posted
 from supervaize.workspaces import members
-from supervaize.workspaces.models import Membership
-
-_YEAR_SECONDS = 365 * 24 * 3600
+from supervaize.workspaces.models import Membership, Preferences
 
 
 def _zones() -> list[tuple[str, str]]:
@@ -37,6 +36,13 @@ def email_field() -> forms.EmailField:
 
 class AccountForm(forms.Form):
     email = email_field()
+    password = forms.CharField(
+        label=gettext_lazy("Your password"),
+        help_text=gettext_lazy("Only to change your address, to which a reset link can be sent."),
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "current-password"}),
+    )
     zone = forms.ChoiceField(label=gettext_lazy("Time zone"), required=False, choices=_zones)
 
 
@@ -54,22 +60,29 @@ class KeyForm(forms.Form):
 
 def show(request: HttpRequest) -> HttpResponse:
     actor, member = viewer.actor_of(request), viewer.membership_of(request)
-    initial = {"zone": request.COOKIES.get(CHOSEN_ZONE_COOKIE), "email": member.email}
+    initial = {"zone": viewer.chosen_zone(request), "email": member.email}
     form = AccountForm(posted(request), initial=initial)
+    # A browser that was left open must not be enough to give a login away.
+    if sessions.is_recent(request) or not member.user.has_usable_password():
+        del form.fields["password"]
 
     def state() -> list[Any]:
         return [*Membership.objects.filter(pk=member.pk).values("own_email")]
 
     def save() -> HttpResponse:
-        zone, secure = form.cleaned_data["zone"], settings.SESSION_COOKIE_SECURE
+        typed = form.cleaned_data
         if "email" in request.POST and "email" in form.changed_data:
+            shown = {"username": str(member), "password": typed.get("password")}
+            if "password" in typed and not (
+                typed["password"] and auth.authenticate(request, **shown)
+            ):
+                raise Invalid.at("password", _("Give your password to change your address."))
             with submissions.once(request, actor, state):
-                members.set_email(actor, member, form.cleaned_data["email"])
+                members.set_email(actor, member, typed["email"])
             messages.success(request, _("Your email address is saved."))
+        Preferences.objects.update_or_create({"time_zone": typed["zone"]}, user=member.user)
         messages.success(request, _("Your time zone is saved."))
-        response = redirect("admin:account")
-        response.set_cookie(CHOSEN_ZONE_COOKIE, zone, _YEAR_SECONDS, samesite="Lax", secure=secure)
-        return response
+        return redirect("admin:account")
 
     return form_page(
         request,
@@ -77,7 +90,9 @@ def show(request: HttpRequest) -> HttpResponse:
         save,
         template="account",
         title=_("Your account"),
-        cover=cover_of(member),
+        covers=covers_of(member),
+        groups=sorted({name for one in member.user.identities.all() for name in one.groups or ()}),
+        hours=settings.SUPERVAIZE_SESSION_HOURS,
         key_form=KeyForm(),
         has_password=settings.SUPERVAIZE_PASSWORD_LOGIN and member.user.has_usable_password(),
         slack=SlackLink.objects.filter(member=member).first(),

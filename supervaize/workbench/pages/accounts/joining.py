@@ -26,7 +26,8 @@ class NewLoginForm(UserCreationForm[User]):
     def __init__(self, data: object) -> None:
         super().__init__(data)
         self.fields["password1"].help_text = _("At least 8 characters, and not a common one.")
-        self.fields["email"].help_text = _("Where to tell you of requests.")
+        self.fields["email"].required = True
+        self.fields["email"].help_text = _("Your work address. You are told of requests there.")
 
     def clean_username(self) -> str:
         username: str = self.cleaned_data["username"]

@@ -131,7 +131,8 @@ def _reason_to_skip(item: Item, me: Person, people: People, *, approving: bool) 
         return _("It has a form to fill in, so open it by itself.")
     if size_of([request.arguments, request.payload], _LARGEST) > _LARGEST:
         return _("It is too large to show with others, so open it by itself.")
-    return Tally(request, people).refusal(me)
+    tally = Tally(request, people)
+    return tally.refusal(me) if approving or not tally.may_reject(me) else None
 
 
 def _decide(actor: Actor, item: Item, me: Person, said: dict[str, str]) -> None:

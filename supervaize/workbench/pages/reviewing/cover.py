@@ -17,41 +17,30 @@ from supervaize.operations.approvals import cover, standing
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.members import NewCover
 from supervaize.workbench import viewer
-from supervaize.workbench.inputs import offer
+from supervaize.workbench.inputs import date_field, offer
 from supervaize.workbench.pages.reviewing.inbox import open_requests
 from supervaize.workbench.responses import form_page, posted
+from supervaize.workbench.text import local_time
 from supervaize.workspaces.models import Cover, Membership
-
-
-def _moment(label: Any, **options: Any) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(label=label, widget=widget, **options)
 
 
 class CoverForm(forms.Form):
     by = forms.ChoiceField(label=gettext_lazy("Who covers"))
-    starts = _moment(
-        gettext_lazy("From"), required=False, help_text=gettext_lazy("Leave it empty for now.")
+    starts = date_field(
+        gettext_lazy("From"), with_time=True, help_text=gettext_lazy("Leave it empty for now.")
     )
-    until = _moment(gettext_lazy("Until"))
+    until = date_field(gettext_lazy("Until"), with_time=True, required=True)
 
-    def __init__(
-        self, people: People, member: Membership, current: Cover | None, data: Any
-    ) -> None:
+    def __init__(self, people: People, member: Membership, data: Any) -> None:
         super().__init__(data)
-        if current:
-            self.initial = {
-                "by": str(current.by),
-                "starts": current.starts_at,
-                "until": current.ends_at,
-            }
         names = sorted(one.username for one in people if one.may_decide and one.id != member.pk)
         offer(self, "by", [("", ""), *zip(names, names, strict=True)])
 
 
-def cover_of(member: Membership) -> Cover | None:
-    covers = Cover.objects.select_related("by__user")
-    return covers.filter(member=member, ends_at__gt=timezone.now()).first()
+def covers_of(member: Membership) -> list[Cover]:
+    """The running cover and the planned ones, in their order."""
+    covers = member.covers.select_related("by__user").order_by("starts_at")
+    return list(covers.filter(ends_at__gt=timezone.now()))
 
 
 def show(request: HttpRequest, pk: int) -> HttpResponse:
@@ -61,13 +50,13 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
     done = redirect(
         "admin:account" if member == actor.membership else "admin:workspaces_membership_changelist"
     )
-    current, people = cover_of(member), people_of(actor.workspace)
-    if "remove" in request.POST:
-        if current:
-            cover.end_cover(actor, str(member))
+    before, people = covers_of(member), people_of(actor.workspace)
+    if "end" in request.POST:
+        for ended in (one for one in before if str(one.pk) == request.POST["end"]):
+            cover.end_cover(actor, str(member), ended.pk)
         messages.success(request, _("The cover has ended."))
         return done
-    form = CoverForm(people, member, current, posted(request))
+    form = CoverForm(people, member, posted(request))
 
     def save() -> HttpResponse:
         typed = form.cleaned_data
@@ -77,6 +66,11 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         except Forbidden as error:
             raise Invalid.at("by", error.message) from None
         messages.success(request, _("The cover is saved."))
+        for replaced in {*before} - {*covers_of(member)}:
+            words = _("It replaces the cover by %(by)s until %(until)s, which it overlapped.")
+            messages.warning(
+                request, words % {"by": replaced.by, "until": local_time(replaced.ends_at)}
+            )
         by, stranded = saved.by, standing.stranded_by(actor.workspace, people.during(saved))
         if count := sum(item.expires_at > saved.starts_at for item in stranded):
             words = _(
@@ -105,5 +99,6 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
         subject=member,
         intro=intro,
         submit=_("Save"),
-        remove=current and _("End this cover"),
+        template="cover",
+        covers=before,
     )

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals import requirements
-from approvals.eligibility import Tally
+from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, PolicyVersion
 from approvals.people import People, Person, people_of
 from supervaize.operations.approvals import comments
@@ -26,6 +26,7 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
     refusal = tally.refusal(me)
     needs = [item for item in requirements.listed(asked) if not item.is_open or item.quorum > 1]
     wanted = tally.wanted() if needs and asked.is_pending else []
+    is_open = asked.is_pending and asked.expires_at > timezone.now()
     return {
         "votes": [(vote, answers_tree(asked, vote.fields).root) for vote in asked.cast_votes],
         **_policies_of(asked),
@@ -36,9 +37,19 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
         "covered": tally.stands_in_for(me),
         "refusal": refusal,
         "has_voted": me.username in tally.voters and tally.has_voted(me),
-        "may_decide": asked.is_pending and not refusal and asked.expires_at > timezone.now(),
+        "may_decide": is_open and not refusal,
+        "may_reject": is_open and tally.may_reject(me),
+        "editor": tally.editor,
+        "edit_note": _edit_note(tally, me) if is_open and asked.editable else "",
         "comments": list(comments.comments_on(asked).order_by("-pk")[:_COMMENTS_SHOWN])[::-1],
     }
+
+
+def _edit_note(tally: Tally, me: Person) -> str:
+    if not tally.may_edit(me):
+        return str(NOBODY_FOR_EDIT)
+    needs_another = _("Under four-eyes, somebody else must also approve a value that you change.")
+    return needs_another if tally.is_four_eyes else ""
 
 
 def _policies_of(asked: ApprovalRequest) -> dict[str, list[tuple[Any, PolicyVersion | None]]]:

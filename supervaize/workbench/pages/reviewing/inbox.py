@@ -137,8 +137,8 @@ def _row(request: ApprovalRequest, me: Person, people: People) -> Row:
         (item for item in tally.progress if item.is_reached),
         key=lambda item: (item.requirement.quorum - len(item.voters), item.requirement.quorum),
     )
-    may_decide = tally.refusal(me) is None and not tally.has_voted(me)
-    covered = tally.stands_in_for(me) if may_decide else None
+    may_decide = tally.may_reject(me) and not tally.has_voted(me)
+    covered = tally.stands_in_for(me) if may_decide and not tally.refusal(me) else None
     return Row(
         request,
         len(furthest.voters),

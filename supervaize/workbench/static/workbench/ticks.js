@@ -1,10 +1,10 @@
-// The inbox's ticks last through paging, searching and live updates, for as long as the tab does.
+// A member's ticks last through paging, searching and live updates, for as long as the tab does.
 "use strict";
 
-const storageKey = (workspace) => `ticks:${workspace}`;
+const storageKey = (member) => `ticks:${member}`;
 
 function keepTicks(form) {
-  const key = storageKey(form.dataset.workspace);
+  const key = storageKey(form.dataset.member);
   // Each is a request's key and the revision that was ticked, as in "12:1".
   const ticks = new Set(JSON.parse(sessionStorage.getItem(key) ?? "[]"));
   const boxes = () => [...form.querySelectorAll("#live input[name=selected]")];
