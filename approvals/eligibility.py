@@ -123,7 +123,8 @@ class Tally:
         if not self.is_four_eyes or self.request.revision == 1:
             return None
         edits = [vote for vote in self.request.cast_votes if vote.arguments]
-        return self.people.by_id.get(edits[-1].member_id or 0) if edits else None
+        # By name, which passes to the person's other membership if this one is removed.
+        return next(iter(self.people.called(edits[-1].username)), None) if edits else None
 
     def stands_in_for(self, person: Person) -> Person | None:
         """For whom this person's vote would be cast. One who has not voted comes first."""

@@ -99,6 +99,7 @@ def apply_policies(actor: Actor, wanted: ApplyPolicies) -> Changes:
 
 def _store(actor: Actor, policy: Policy, stored: Policy | None) -> None:
     """Save a draft as its name's next revision. The caller holds the workspace's lock."""
+    actor.require_recent_sign_on("change policies")
     versions = actor.workspace.policy_versions
     last = versions.filter(name=policy.name).aggregate(last=Max("revision"))["last"]
     policy.pk, policy.revision = stored.pk if stored else None, (last or 0) + 1
@@ -112,6 +113,7 @@ def _store(actor: Actor, policy: Policy, stored: Policy | None) -> None:
 
 
 def _delete(actor: Actor, policy: Policy) -> None:
+    actor.require_recent_sign_on("change policies")
     details = {"before": policy.definition, "revision": policy.revision}
     trail.record(actor, "policy.deleted", policy.name, **details)
     policy.delete()

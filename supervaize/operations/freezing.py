@@ -76,6 +76,7 @@ def unfreeze(actor: Actor, slug: str | None, *, revoke: bool = False) -> list[st
 
     Call it outside a transaction: each approval is withdrawn under its own job's lock.
     """
+    actor.require_recent_sign_on("unfreeze")
     listed = checklist(actor, slug)
     if listed.freeze is None:
         return []

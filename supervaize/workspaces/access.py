@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Self, TypeVar
 
+from django.conf import settings
 from django.db import models
 
 from supervaize.protocol.errors import Forbidden, Invalid, NotFound
@@ -11,6 +12,7 @@ from supervaize.workspaces.models import Membership, Role, Workspace
 # The key of the WSGI environment under which the server learns whose request it has served.
 WORKSPACE_KEY = "supervaize.workspace"
 
+_REMOTE = ("api_key", "slack")
 _Row = TypeVar("_Row", bound=models.Model, covariant=True)
 
 
@@ -70,6 +72,16 @@ class Actor:
     def require_manager(self, doing: str) -> None:
         if not self.is_manager:
             raise Forbidden(f"Only a manager can {doing}.")
+
+    def require_recent_sign_on(self, doing: str) -> None:
+        """Refuse the key or Slack user of a member whom groups govern, and who may have left."""
+        hours, is_remote = settings.SUPERVAIZE_SESSION_HOURS, self.authentication in _REMOTE
+        if is_remote and self.membership and not self.membership.is_confirmed(hours=hours):
+            raise Forbidden(
+                f"Groups give you your access, so a key or Slack can {doing} only within {hours} "
+                f"hours of your last sign-on. Sign on at {settings.SUPERVAIZE_BASE_URL}/admin/.",
+                code="sign_on_needed",
+            )
 
     def require_agent(self, doing: str) -> None:
         if not self.agent_slugs:

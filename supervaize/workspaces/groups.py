@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from enum import Enum
+from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
@@ -94,14 +95,13 @@ def _apply_in(actor: Actor, identity: Identity, handles: Collection[str]) -> Wit
 
 
 def _why_withheld(actor: Actor, identity: Identity, handles: Collection[str]) -> Withheld | None:
-    user, present = identity.user, actor.workspace.memberships.all()
+    user, workspace = identity.user, actor.workspace
     names = [user.username, user.email, *identity.addresses]
-    names += () if identity.email else handles
-    unaddressed = present.filter(Q(own_email="") | Q(own_email=None, user__email=""))
-    if twins := same_person.among(present, names) or same_person.among(unaddressed, handles):
+    about: Any = {"has_email": bool(identity.email), "handles": handles}
+    if twins := same_person.among(workspace.memberships.all(), names, **about):
         trail.record(actor, "sso.withheld", user.username, has_the_address_of=str(twins[0]))
         return Withheld.SAME_PERSON
-    if removed := same_person.among(actor.workspace.removals.all(), names):
+    if removed := same_person.among(workspace.removals.all(), names, **about):
         trail.record(actor, "sso.withheld", user.username, was_removed_as=str(removed[0]))
         return Withheld.REMOVED
     return None

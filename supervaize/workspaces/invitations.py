@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.utils import timezone
 
@@ -22,7 +23,8 @@ LIFETIME = timedelta(days=7)
 def invite(actor: Actor, invitee: str, role: str, teams: Sequence[str]) -> str:
     actor.require_manager("invite members")
     assert actor.membership, "the operator adds members directly"
-    same_person.require_free(actor.workspace.memberships.all(), [invitee])
+    names = same_person.addresses_in(invitee) or [invitee]
+    same_person.require_free(actor.workspace.memberships.all(), names)
     token = secrets.token_urlsafe(32)
     invitation = actor.workspace.invitations.create(
         digest=digest(token),
@@ -48,9 +50,14 @@ def find(token: str) -> Invitation:
     """Find a valid invitation. One lasts only as long as its sender is a manager."""
     valid = Invitation.objects.filter(expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER)
     try:
-        return valid.get(digest=digest(token))
+        invitation = valid.get(digest=digest(token))
     except Invitation.DoesNotExist:
         raise NotFound("This invitation has been used, has expired or was withdrawn.") from None
+    if not invitation.invited_by.is_confirmed(hours=settings.SUPERVAIZE_SESSION_HOURS):
+        raise Conflict(
+            f"This link works again once {invitation.invited_by} has signed on. Ask them."
+        )
+    return invitation
 
 
 @transactions.atomic()

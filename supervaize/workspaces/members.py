@@ -78,8 +78,8 @@ def ensure_user(
     existed = user.pk is not None
     user.is_staff = True
     if email is not None:
-        for membership in user.memberships.filter(own_email=None) if existed else ():
-            _require_own_address(membership, email)
+        if existed and email != user.email:
+            _follow_login(actor, user, email)
         user.email = email
     try:
         user.full_clean()
@@ -128,12 +128,20 @@ def set_member(
 
 
 @transactions.atomic()
-def set_email(actor: Actor, membership: Membership, email: str) -> None:
-    """Change where this workspace's mail to a member goes. An empty address stops it."""
+def set_email(actor: Actor, membership: Membership, email: str, *, is_chosen: bool = False) -> None:
+    """Change where this workspace's mail to a member goes. An empty address stops it.
+
+    `is_chosen` says that they have just proved who they are, so a reset link may go there too.
+    """
     if actor.membership != membership:
         actor.require_manager("change another's email address")
+    is_providers = membership.is_mapped and membership.user.identities.exclude(email="").exists()
+    if is_providers and email != membership.email:
+        raise Invalid.at("email", "Single sign-on sets this address. Change it at the provider.")
     _require_own_address(membership, email)
     store_email(actor, membership, email)
+    if is_chosen:
+        Membership.objects.filter(pk=membership.pk).update(email_chosen_at=timezone.now())
 
 
 @transactions.atomic()
@@ -144,16 +152,17 @@ def store_email(actor: Actor, membership: Membership, email: str, *others: str) 
     """
     actor.workspace.lock()
     membership.refresh_from_db(fields=["own_email", "email_chosen_at", "former_names"])
-    before, is_own = membership.email, actor.membership == membership
+    before = membership.email
     former = sorted({*membership.former_names, before, *others} - {"", email})
     if (email, former) == (before, membership.former_names):
         return
     if email != before:
-        membership.own_email = email
-        membership.email_chosen_at = timezone.now() if is_own else None
+        membership.own_email, membership.email_chosen_at = email, None
         trail.record(actor, "member.email_changed", str(membership), before=before, after=email)
     membership.former_names = former
     membership.save(update_fields=["own_email", "email_chosen_at", "former_names"])
+    if twins := _twins_of(membership):
+        trail.record(actor, "member.same_person", str(membership), members=[*map(str, twins)])
     rules.changed(actor.workspace, who_decides=True)
 
 
@@ -161,9 +170,9 @@ def store_email(actor: Actor, membership: Membership, email: str, *others: str) 
 def forget_names(actor: Actor, membership: Membership, names: Collection[str]) -> None:
     """Stop knowing a member by earlier names that are somebody else's."""
     actor.require_manager("manage members")
-    if actor.membership == membership:
-        raise Forbidden("Another manager must say that a name was never yours.")
     actor.workspace.lock()
+    if actor.membership in (membership, *_twins_of(membership)):
+        raise Forbidden("Another manager must say which of these names are not yours.")
     membership.refresh_from_db(fields=["former_names"])
     if dropped := [name for name in membership.former_names if name in names]:
         membership.former_names = [name for name in membership.former_names if name not in names]
@@ -223,6 +232,8 @@ def end_membership(actor: Actor, membership: Membership) -> None:
     _keep_a_manager(actor, leaving=membership.user)
     keys = [key.prefix for key in membership.keys.all()]
     trail.record(actor, "member.removed", str(membership), keys=keys)
+    for twin in _twins_of(membership):
+        _add_names(twin, membership.names)
     membership.delete()
     rules.changed(actor.workspace, who_decides=True)
 
@@ -255,15 +266,36 @@ def _stored_name(name: str, stored: Iterable[str]) -> str:
 def _recognise(new: Membership, invitee: str) -> None:
     """Refuse a second membership for one person, and know one who returns by their old names."""
     signs_on_as = (name for one in new.user.identities.all() for name in one.addresses)
-    names = {*new.names, *signs_on_as, *([invitee] if "@" in invitee else [])}
+    names = {*new.names, *signs_on_as, *same_person.addresses_in(invitee)}
     same_person.require_free(new.workspace.memberships.exclude(pk=new.pk), names)
     for removal in same_person.among(new.workspace.removals.all(), names):
         # An address that has gone to another member since is theirs.
         others = new.workspace.memberships.exclude(pk=new.pk)
         names |= {name for name in removal.names if not same_person.among(others, [name])}
         removal.delete()
-    new.former_names = sorted(names - {*new.names})
-    new.save(update_fields=["former_names"])
+    _add_names(new, names - {*new.names})
+
+
+def _follow_login(actor: Actor, user: User, email: str) -> None:
+    """Before a login's address changes, check the new one and keep the old in each workspace."""
+    concerned = Q(pk__in=user.memberships.values("workspace")) | Q(pk=actor.workspace.pk)
+    # In the order in which the audit trail locks them.
+    for workspace in Workspace.objects.filter(concerned).order_by("pk"):
+        workspace.lock()
+    for membership in user.memberships.filter(own_email=None):
+        _require_own_address(membership, email)
+        _add_names(membership, {user.email} - {email})
+
+
+def _add_names(membership: Membership, names: Iterable[str]) -> None:
+    membership.former_names = sorted({*membership.former_names, *names} - {""})
+    membership.save(update_fields=["former_names"])
+
+
+def _twins_of(membership: Membership) -> list[Membership]:
+    present = list(membership.workspace.memberships.select_related("user"))
+    own = same_person.classes(present).get(membership.pk, frozenset()) - {membership.pk}
+    return [one for one in present if one.pk in own]
 
 
 def _require_own_address(membership: Membership, email: str) -> None:

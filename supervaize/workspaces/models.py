@@ -151,6 +151,10 @@ class Removal(models.Model):
     def __str__(self) -> str:
         return self.user.get_username()
 
+    @property
+    def email(self) -> str:
+        return next((name for name in self.names if "@" in name), "")
+
 
 class Preferences(models.Model):
     """What a person chose for all their workspaces and browsers."""

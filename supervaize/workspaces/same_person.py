@@ -23,10 +23,36 @@ def folded(names: Iterable[str]) -> set[str]:
     return {re.sub(r"^([^+@]+)\+[^@]*@", r"\1@", name) for name in plain if name}
 
 
-def among(known: QuerySet[_Known], names: Iterable[str]) -> list[_Known]:
-    """The members, or removed members, who have one of these names."""
+def among(
+    known: QuerySet[_Known],
+    names: Iterable[str],
+    *,
+    has_email: bool | None = None,
+    handles: Iterable[str] = (),
+) -> list[_Known]:
+    """The members, or removed members, who have one of these names.
+
+    Where either side has no email address, names are compared without their domains too, and so
+    are any other `handles`.
+    """
     wanted = folded(names)
-    return [one for one in known.select_related("user") if wanted & folded(one.names)]
+    has_email = any("@" in name for name in wanted) if has_email is None else has_email
+    bare = _without_domains(wanted | folded(handles))
+
+    def is_same(one: _Known) -> bool:
+        theirs, is_unsure = folded(one.names), not (has_email and one.email)
+        return bool(wanted & theirs or (is_unsure and bare & _without_domains(theirs)))
+
+    return list(filter(is_same, known.select_related("user")))
+
+
+def addresses_in(text: str) -> list[str]:
+    """The addresses in such a text as `Lea Martin <lea@example.com>`."""
+    return [word for word in re.split(r'[\s<>(),;:"]', text) if "@" in word]
+
+
+def _without_domains(names: set[str]) -> set[str]:
+    return {name.partition("@")[0] for name in names} - {""}
 
 
 def require_free(members: QuerySet[Membership], names: Iterable[str]) -> None:

@@ -10,16 +10,17 @@ from supervaize.workspaces import logins, members
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Membership, Removal
 from tests.support.clients import refund, stages
+from tests.support.tenant import command
 
 EDITOR = SimpleNamespace(connection=connection)
 
 
 def test_sign_ons_removals_and_chosen_addresses_are_recalled(tenant):
-    names = ("signed", "never", "chose", "was_given", "removed", "back", "left_group")
+    names = ("signed", "never", "chose", "was_given", "removed", "back", "left_group", "unlinked")
     held = {name: tenant.member(name).membership for name in names}
     logins.audit(held["signed"].user, "login.succeeded", authentication="sso+totp")
     logins.audit(held["never"].user, "login.succeeded", authentication="password")
-    members.set_email(Actor.member(held["chose"]), held["chose"], "own@example.com")
+    members.set_email(Actor.member(held["chose"]), held["chose"], "own@example.com", is_chosen=True)
     members.set_email(Actor.member(held["was_given"]), held["was_given"], "first@example.com")
     members.set_email(tenant.operator, held["was_given"], "boss@example.com")
     for name in ("removed", "back"):
@@ -27,6 +28,9 @@ def test_sign_ons_removals_and_chosen_addresses_are_recalled(tenant):
     tenant.member("back")
     by_groups = Actor(tenant.workspace, "single sign-on", is_installation=True)
     members.end_membership(by_groups, held["left_group"])
+    Membership.objects.filter(pk=held["unlinked"].pk).update(is_mapped=True)
+    held["unlinked"].user.identities.create(issuer="i", subject="s")
+    command("sso", "unlink", "unlinked")
     Removal.objects.all().delete()
     Membership.objects.update(is_mapped=True, email_chosen_at=None)
 

@@ -25,6 +25,7 @@ from supervaize.workspaces.models import Cover, Membership
 def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
     """Add a cover, in place of those that it overlaps. A later one never ends the running one."""
     member = _locked_member(actor, username)
+    actor.require_recent_sign_on("arrange cover")
     try:
         by = members.find_member(actor.workspace, new.by.strip())
     except NotFound as error:

@@ -3,7 +3,6 @@
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.utils import timezone
 
 from approvals import requirements
@@ -42,7 +41,7 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
     voter, before = people.by_id.get(actor.membership.pk), Tally(request, people)
     if voter is None:
         raise requests.not_found(request_id)
-    _require_sign_on(actor)
+    actor.require_recent_sign_on("decide")
     refusal = before.refusal(voter)
     if refusal and (decision.decision not in _MAY_REJECT or not before.may_reject(voter)):
         raise Forbidden(refusal)
@@ -108,21 +107,6 @@ def decide_as_outsider(
             raise Conflict("A policy requires members to review these arguments.")
     _record_vote(actor, request, Vote(username=name), cleaned)
     _end(actor, job, request, cleaned, name)
-
-
-def _require_sign_on(actor: Actor) -> None:
-    """Refuse a member whom groups govern, unless the provider has lately spoken for them."""
-    hours, member = settings.SUPERVAIZE_SESSION_HOURS, actor.membership
-    if (
-        member
-        and actor.authentication in ("api_key", "slack")
-        and not member.is_confirmed(hours=hours)
-    ):
-        raise Forbidden(
-            f"Groups give you your access, so a key or Slack decides only within {hours} hours of "
-            f"your last single sign-on. Sign on at {settings.SUPERVAIZE_BASE_URL}/admin/login/.",
-            code="sign_on_needed",
-        )
 
 
 def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:

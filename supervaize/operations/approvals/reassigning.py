@@ -20,6 +20,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
     """Replace who may meet one requirement. Its quorum and four-eyes stay."""
     job, request = requests.lock_request(actor, request_id)
     actor.require_manager("reassign a request")
+    actor.require_recent_sign_on("reassign a request")
     requests.require_pending(request)
     if request.is_for_end_user:
         raise Conflict("This request is for an end user, so it has no reviewers to replace.")

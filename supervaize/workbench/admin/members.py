@@ -41,7 +41,7 @@ class MemberForm(forms.Form):
         widget=forms.RadioSelect,
         initial=Role.REVIEWER,
         choices=[
-            (Role.VIEWER, _("Viewer: reads everything, exports the audit trail and comments")),
+            (Role.VIEWER, _("Viewer: reads, comments on requests, and exports the audit trail")),
             (Role.REVIEWER, _("Reviewer: also approves, edits, rejects and answers requests")),
             (
                 Role.MANAGER,

@@ -4,7 +4,8 @@ from typing import Any
 
 from django.db import migrations
 
-_EVENTS = ("login.succeeded", "member.email_changed", "member.removed", "member.added")
+_UNLINKED = "login.unlinked_from_sso"
+_EVENTS = ("login.succeeded", "member.email_changed", "member.removed", "member.added", _UNLINKED)
 
 
 def recall(apps: Any, schema_editor: Any) -> None:
@@ -13,6 +14,7 @@ def recall(apps: Any, schema_editor: Any) -> None:
 
     signed_on, chosen, addresses = {}, {}, {}
     removed: dict[Any, Any] = {}
+    unlinked: dict[Any, Any] = {}
     for event in rows("workspaces.AuditEvent").filter(event__in=_EVENTS).order_by("pk").iterator():
         key = (event.workspace_id, event.subject)
         if event.event == "member.email_changed":
@@ -21,8 +23,12 @@ def recall(apps: Any, schema_editor: Any) -> None:
         elif event.event == "member.added":
             removed.pop(key, None)
             chosen.pop(key, None)
-        elif event.event == "member.removed" and event.actor != "single sign-on":
-            removed[key] = event.at
+        elif event.event == _UNLINKED:
+            unlinked[key] = event.at
+        elif event.event == "member.removed":
+            # Unlinking ends what groups gave in the same transaction, so at the same time.
+            if event.actor != "single sign-on" and unlinked.get(key) != event.at:
+                removed[key] = event.at
         elif event.details.get("authentication", "").startswith("sso"):
             signed_on[key] = event.at
     for member in rows("workspaces.Membership").select_related("user"):

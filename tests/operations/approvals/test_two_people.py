@@ -6,6 +6,7 @@ from django.core.management import CommandError
 from supervaize.protocol.errors import Conflict, Forbidden
 from supervaize.workspaces import invitations, logins, members
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import Workspace
 from tests.support.clients import APPROVED, form_of, later, refund, stages
 from tests.support.joining import join, key_of
 from tests.support.pages import Page, url, words
@@ -160,3 +161,40 @@ def test_a_manager_can_always_reject(tenant, bot, lea, manager, reviewer, review
     with_form = bot.ask(form=form_of(APPROVED), **named)
     assert manager.decide(with_form, fields={"Approved": True}).status == 403
     assert manager.decide(with_form, fields={"Approved": False})["status"] == "rejected"
+
+
+def test_an_address_that_the_operator_replaced_is_still_theirs(tenant, lea):
+    command("member", "add", "acme", "lea", "--role", "reviewer", "--email", "new@example.com")
+    assert ONE in words(join(tenant, "lea2", "lea@example.com"))
+
+
+@pytest.mark.parametrize("invitee", ["Lea Martin <lea@example.com>", "L. (lea@example.com)", "Lea"])
+def test_an_invitation_for_a_member_is_refused_however_it_names_them(manager, lea, invitee):
+    with pytest.raises(Conflict, match=ONE):
+        invitations.invite(Actor.member(manager.membership), invitee, "reviewer", [])
+
+
+def test_a_member_with_no_address_is_known_by_their_name(tenant, manager):
+    command("member", "add", "acme", "cy", "--role", "reviewer")
+    assert ONE in words(join(tenant, "cy2", "cy@example.com"))
+
+
+def test_neither_of_two_memberships_can_shake_off_the_other(tenant, bot, lea, reviewer):
+    lea2 = tenant.member("lea2", "manager")
+    for address in ("lea2@example.com", "other@example.com"):
+        members.store_email(tenant.operator, lea.membership, address)
+    with pytest.raises(Forbidden):
+        members.forget_names(Actor.member(lea2.membership), lea.membership, ["lea2@example.com"])
+    request = bot.ask(**FOUR_EYES)
+    assert lea.decide(request, "approved", arguments={"amount": "9000"}).ok
+    command("member", "remove", "acme", "lea")
+    assert lea2.decide(request, "approved", revision=2)["status"] == "pending"
+    assert lea2.decide(bot.ask(four_eyes=True, requested_by="lea"), "approved").status == 403
+
+
+def test_a_logins_workspaces_are_locked_in_the_audit_trails_order(tenant, monkeypatch):
+    Tenant("later").member("lea"), tenant.member("lea")
+    locked = []
+    monkeypatch.setattr(Workspace, "lock", lambda workspace: locked.append(workspace.slug))
+    members.ensure_user(tenant.operator, "lea", email="new@example.com")
+    assert list(dict.fromkeys(locked)) == ["acme", "later"]

@@ -2,11 +2,13 @@
 
 import pytest
 
-from supervaize.workspaces import members
+from supervaize.workspaces import invitations, members
+from supervaize.workspaces.access import Actor
 from supervaize.workspaces.models import Identity, Membership
+from tests.support.clients import later
 from tests.support.joining import key_of, members_of
 from tests.support.pages import Page, words
-from tests.support.tenant import browser_of, command
+from tests.support.tenant import Browser, browser_of, command
 
 CY = {"preferred_username": "cy", "email": "cy@example.com", "email_verified": True}
 
@@ -92,3 +94,36 @@ def test_a_removed_member_does_not_walk_back_in(sign_on, tenant, open_page, was)
     assert browser_of(tenant.reviewer).post(lift).status_code == 403
     page.browser.post(lift)
     assert "Inbox" in words(sign_on(**claims).page)
+
+
+def test_a_leaver_cannot_decide_by_other_means(sign_on, tenant, bot, reviewer, travel):
+    command("sso", "map", "acme", "payments", "--role", "manager")
+    browser, key = sign_on(**CY, groups=["payments"]), key_of("cy")
+    page = Page(browser, "/admin/w/acme/account/").fill({"email": "private@example.org"})
+    assert "Single sign-on sets this address" in page.press("Save")
+    assert key.put("/v1/policies/Two", {"effect": "review", "quorum": 2}).ok
+    token = invitations.invite(
+        Actor.member(Membership.objects.get(is_mapped=True)), "Me", "manager", []
+    )
+    travel(hours=13)
+    elsewhere = {"reviewers": {"users": ["reviewer"]}, "reason": "Away"}
+    refused = [
+        key.put("/v1/policies/All", {"effect": "approve"}),
+        key.put("/v1/policies", {"policies": {}, "remove_others": True}),
+        key.request("DELETE", "/v1/policies/Two"),
+        key.put("/v1/members/cy/cover", {"by": "reviewer", "until": later(days=99)}),
+        key.post(f"{bot.ask()}/reassign", elsewhere),
+        key.post("/v1/unfreeze", {}),
+    ]
+    assert {reply.refusal for reply in refused} == {(403, "sign_on_needed")}
+    assert key.get("/v1/policies/Two").ok
+    assert key.post("/v1/freeze", {"reason": "Always allowed"}).ok
+    assert "once cy has signed on" in words(Browser().get(f"/admin/join/{token}/"))
+    sign_on(**CY, groups=["payments"])
+    assert Browser().get(f"/admin/join/{token}/").status_code == 200
+
+
+def test_a_removed_member_with_no_address_does_not_walk_back_in(sign_on):
+    command("member", "add", "acme", "cy", "--role", "reviewer")
+    command("member", "remove", "acme", "cy")
+    assert "You were removed" in words(sign_on(**CY, groups=["payments"]).page)

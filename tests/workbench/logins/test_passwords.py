@@ -124,3 +124,14 @@ def test_a_time_zone_follows_its_person_and_not_the_browser(tenant, ana, log_in)
     browser.post("/admin/logout/")
     other = {"username": "reviewer", "password": PASSWORD}
     assert "Times are in UTC" in words(browser.post("/admin/login/", other, follow=True))
+
+
+def test_a_managers_own_page_sets_no_address_for_a_reset(tenant, manager, open_page, mailbox):
+    members.ensure_user(tenant.operator, "manager", password=PASSWORD)
+    manager.membership.user.refresh_from_db()
+    page = open_page("workspaces_membership_change", manager.membership.pk)
+    assert "Saved" in page.fill({"email": "thief@example.org"}).press("Save")
+    for typed in ("thief@example.org", "manager"):
+        Browser().post(FORGOT, {"username": typed})
+    tenant.run_due_work("account_mail")
+    assert [letter.recipients for letter in mailbox] == [["manager@example.com"]]

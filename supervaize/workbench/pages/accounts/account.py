@@ -78,7 +78,7 @@ def show(request: HttpRequest) -> HttpResponse:
             ):
                 raise Invalid.at("password", _("Give your password to change your address."))
             with submissions.once(request, actor, state):
-                members.set_email(actor, member, typed["email"])
+                members.set_email(actor, member, typed["email"], is_chosen=True)
             messages.success(request, _("Your email address is saved."))
         Preferences.objects.update_or_create({"time_zone": typed["zone"]}, user=member.user)
         messages.success(request, _("Your time zone is saved."))

@@ -31,7 +31,7 @@ class NewLoginForm(UserCreationForm[User]):
 
     def clean_username(self) -> str:
         username: str = self.cleaned_data["username"]
-        if members.logins_called(username).exists() or logins.with_value("email", username):
+        if members.logins_called(username).exists() or logins.reached_at(username):
             raise self.instance.unique_error_message(User, ["username"])
         return username
 
