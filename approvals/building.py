@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.actions import edits, fitting, validation
+from approvals.actions import edits, fitting, summary, validation
 from approvals.actions.tree import Tree
 from approvals.forms.answer import check_definition, hold_to_schema, read_answers
 from approvals.forms.from_schema import form_of_schema
@@ -72,12 +72,14 @@ def build_request(
     kind = _kind_of(ask, spec)
     arguments = ask.action.arguments if ask.action else None
     schema = ask.arguments_schema
+    amounts = ""
     if arguments is not None:
         if ask.fit_schema and schema:
             schema = fitting.fitted(schema, arguments)
         tree = Tree(arguments, schema, ask.editable or ())
         validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
         edits.check_editable(tree)
+        amounts = summary.searchable_amounts(tree)
     return ApprovalRequest(
         round=ask.round,
         by_handover=by_handover,
@@ -95,6 +97,7 @@ def build_request(
         action_name=ask.action.name if ask.action else "",
         proposed_arguments=arguments,
         arguments=arguments,
+        amounts=amounts,
     )
 
 

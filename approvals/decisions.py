@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.actions.edits import read_edits, validate_edits
+from approvals.actions.edits import read_edits, spelt_as, validate_edits
 from approvals.forms.answer import hold_to_schema, read_answers
 from approvals.forms.answer_field import HIDDEN_PART
 from approvals.forms.refusals import reads_as_no, reads_as_yes
@@ -71,10 +71,9 @@ def clean_decision(request: ApprovalRequest, decision: Decision) -> CleanedDecis
         if agrees and spec.name in request.editable:
             given[spec.name] = edits.get(spec.name, request.arguments.get(spec.name))
     fields = read_answers(specs, given, enforce_required=agrees) | button_fields(request, status)
-    # The form's field has the last word on spelling: 25/12/2027 is redeemed as 2027-12-25.
-    for name in edits.keys() & fields.keys():
-        if isinstance(edits[name], str) and isinstance(fields[name], str):
-            edits[name] = fields[name]
+    for spec in specs:
+        if isinstance(edits.get(name := spec.name), str) and isinstance(fields.get(name), str):
+            edits[name] = spelt_as(spec, edits[name], request.arguments.get(name))
             if edits[name] == request.arguments.get(name):
                 del edits[name]
     validate_edits(request, edits)

@@ -159,7 +159,7 @@ def forget_parameters(actor: Actor) -> None:
 def _mask_from_now_on(workspace: Workspace, agent: Agent) -> None:
     """Add the agent's secrets to those that are masked. The caller holds the workspace's lock."""
     stored, names = _stored_parameters(agent), secret_parameter_names(agent)
-    secret = {stored[name]["value"]: name for name in names & stored.keys()}
+    secret = {stored[name]["value"].strip(): name for name in names & stored.keys()}
     workspace.refresh_from_db(fields=["encrypted_secrets"])
     known = masking.secrets_in(workspace.encrypted_secrets)
     if secret.keys() - known.keys():

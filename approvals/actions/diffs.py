@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 from django.utils.translation import gettext as _
 
-from approvals.actions.tree import Node, Tree
+from approvals.actions import alignment
+from approvals.actions.tree import LONGEST_TITLE, Node, Tree
 from supervaize.protocol import exact_json
+from supervaize.protocol.values import abridged
 
-# Aligning more rows than this would take too long, so they are compared by position.
-_ALIGNED_ROWS = 1000
+MOST_CHANGES = 1000
+# The rows that are tried for each row's likest. With more, rows are compared by position.
+_CANDIDATES = 20
 _Pair = tuple[Node | None, Node | None]
 
 
@@ -34,15 +36,20 @@ class Change:
 
 
 def changes(before: Tree, after: Tree) -> list[Change]:
-    return list(_compare(before.root, after.root))
+    """What differs, up to one past `MOST_CHANGES`, so that a page can say that there is more."""
+    return list(islice(_compare(before.root, after.root), MOST_CHANGES + 1))
 
 
-def label_of(node: Node | None) -> str:
+def label_of(node: Node | None, longest_title: int = LONGEST_TITLE) -> str:
     """Where a value is, in a reviewer's words, such as "Lines, row 3, Quantity"."""
     parts = []
     while node and node.path:
         key = node.path[-1]
-        parts.append(_("row %d") % (key + 1) if isinstance(key, int) else node.label)
+        if isinstance(key, int):
+            parts.append(_("row %d") % (key + 1))
+        else:
+            label = node.labelled(node.declared.get("title"), longest_title)
+            parts.append(abridged(label, 2 * LONGEST_TITLE))
         node = node.parent
     return ", ".join(reversed(parts))
 
@@ -64,23 +71,21 @@ def _compare(before: Node | None, after: Node | None) -> Iterator[Change]:
 
 def _aligned(old: list[Node], new: list[Node]) -> Iterator[_Pair]:
     """Pairs each row with what it became, so that removing one does not change all below it."""
-    if max(len(old), len(new)) > _ALIGNED_ROWS:
-        yield from zip_longest(old, new)
-        return
     old_keys, new_keys = (
         [exact_json.fingerprint(row.value) for row in rows] for rows in (old, new)
     )
     if len(old) == len(new) and sum(a != b for a, b in zip(old_keys, new_keys, strict=True)) < 2:
         yield from zip(old, new, strict=True)
         return
-    for _tag, a, b, c, d in SequenceMatcher(None, old_keys, new_keys, autojunk=False).get_opcodes():
-        yield from _paired(old[a:b], new[c:d])
+    for run in alignment.runs(old_keys, new_keys):
+        yield from _paired(old[run.old], new[run.new])
 
 
 def _paired(old: list[Node], new: list[Node]) -> Iterator[_Pair]:
     """Within a run of changed rows, each on the shorter side takes its likest row on the other."""
-    if len(old) == len(new):
-        yield from zip(old, new, strict=True)
+    shorter, longer = sorted((len(old), len(new)))
+    if shorter == longer or shorter * (longer - shorter) > _CANDIDATES * longer:
+        yield from zip_longest(old, new)
     elif len(old) < len(new):
         yield from ((before, after) for after, before in _paired(new, old))
     else:
@@ -97,4 +102,4 @@ def _paired(old: list[Node], new: list[Node]) -> Iterator[_Pair]:
 def _shared_cells(left: Any, right: Any) -> int:
     if not (isinstance(left, dict) and isinstance(right, dict)):
         return 0
-    return sum(key in right and right[key] == value for key, value in left.items())
+    return sum(left[key] == right[key] for key in left.keys() & right.keys())

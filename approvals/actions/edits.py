@@ -1,17 +1,19 @@
 """A reviewer's changes to an action's editable arguments."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
 from approvals.actions import paths, validation
 from approvals.actions.money import as_number
-from approvals.actions.schema import allows, type_of, types_in
+from approvals.actions.schema import NUMERIC, allows, type_of, types_in
 from approvals.actions.tree import MISSING, Node, Tree
 from approvals.forms import parsing
 from approvals.forms.answer_field import SchemaField
 from approvals.forms.fields import field_for
-from approvals.forms.from_schema import field_spec
+from approvals.forms.from_schema import field_spec, titled_choice
 from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
@@ -20,9 +22,8 @@ from supervaize.protocol.forms import FieldSpec, FieldType
 
 def check_editable(tree: Tree) -> None:
     """Refuse an editable path that names nothing, as a misspelt one would."""
-    for pattern in tree.patterns:
-        if not _can_exist(tree.root, pattern):
-            raise Invalid.at("editable", f"{paths.dotted(pattern)!r} is no argument of the action.")
+    for pattern in _naming_nothing([tree.root], paths.merged(tree.patterns)):
+        raise Invalid.at("editable", f"{paths.dotted(pattern)!r} is no argument of the action.")
 
 
 def read_edits(
@@ -70,10 +71,18 @@ def input_spec(node: Node, form_field: FieldSpec | None = None) -> SchemaField:
         except ValidationError:
             return spec
         if exact_json.same(read, node.value):
-            keys = ("label", "description", "choices", "widget")
+            keys = ("description", "widget")
             given = {key: value for key in keys if (value := getattr(form_field, key))}
+            given["label"] = node.labelled(form_field.label) if form_field.label else spec.label
+            given["choices"] = [titled_choice(*pair) for pair in form_field.labelled_choices()]
             return spec.model_copy(update={**given, "field_type": form_field.kind})
     return spec
+
+
+def spelt_as(form_field: FieldSpec, edit: str, proposed: Any) -> Any:
+    """An edited argument as the form's field of its name spells it: 25/12/2027 is 2027-12-25."""
+    spec = SchemaField.model_construct(**dict(form_field) | {"default": proposed}, is_argument=True)
+    return field_for(spec).clean(edit)
 
 
 def may_be_null(node: Node) -> bool:
@@ -81,17 +90,26 @@ def may_be_null(node: Node) -> bool:
     return not types or "null" in types
 
 
-def _can_exist(node: Node, pattern: paths.Pattern) -> bool:
-    if not pattern:
-        return True
-    part, rest = pattern[0], pattern[1:]
-    if isinstance(node.value, list):
-        rows = [row for row in node.children if paths.part_matches(part, row.path[-1])]
-        return any(_can_exist(row, rest) for row in rows) or (part == paths.EACH and not rows)
-    if isinstance(node.value, dict):
-        is_known = part in node.value or part in node.declared.get("properties", {})
-        return is_known and _can_exist(node.child(part), rest)
-    return node.value is None or not node.is_present
+def _naming_nothing(nodes: list[Node], branches: paths.Branches) -> Iterator[paths.Pattern]:
+    """The starts of the patterns that lead nowhere from any of these nodes."""
+    parts = {part: rest for part, rest in branches.items() if part is not None}
+    if not parts or any(node.value is None or not node.is_present for node in nodes):
+        return
+    objects = [node for node in nodes if isinstance(node.value, dict)]
+    # Rows share their declared properties, so one row stands for all that have those.
+    declaring = {id(node.declared.get("properties")): node for node in objects}.values()
+    children = [
+        *(child for node in nodes for child in node.children),
+        *(one.child(name) for one in declaring for name in one.declared.get("properties", ())),
+    ]
+    below: dict[str, list[Node]] = defaultdict(list)
+    for child in children:
+        for part in paths.parts_for(child.path[-1]):
+            below[part].append(child)
+    below[paths.EACH] += [node.child(0) for node in nodes if node.value == []]
+    for part, rest in parts.items():
+        ends = _naming_nothing(below[part], rest) if below[part] else [()]
+        yield from ((part, *end) for end in ends)
 
 
 def _read(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) -> Any:
@@ -100,7 +118,7 @@ def _read(node: Node, new: Any, at: str, form_field: FieldSpec | None = None) ->
         return node.value
     if node.is_editable and new is not MISSING:
         read = _clean(node, new, at, form_field)
-        return node.value if _is_same(node, read, node.value) else read
+        return node.value if _is_same(node, read, node.value) else _respelt_as(node.value, read)
     if node.is_editable and types_in(node.declared):
         return MISSING
     if node.holds_editable and isinstance(node.value, dict) and isinstance(new, dict):
@@ -159,11 +177,23 @@ def _with_declared_types(node: Node, at: str) -> Any:
         raise _fault(node, at, " ".join(error.messages)) from None
 
 
+def _respelt_as(old: Any, new: Any) -> Any:
+    """`new`, with each number that it left alone written as `old` had it, such as 1.50 or 1E+3."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _respelt_as(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        return [*map(_respelt_as, old, new), *new[len(old) :]]
+    return old if exact_json.is_number(old) and exact_json.same(old, new) else new
+
+
 def _is_same(node: Node, left: Any, right: Any) -> bool:
-    """Whether two values are one, as "60.5" and "60.50" are in a decimal's place."""
+    """Whether two values are one, as "60.5" and "60.50" are where the schema says a decimal.
+
+    Anywhere else they differ: "1.10" and "1.1" may be two versions.
+    """
     if isinstance(left, str) and isinstance(right, str) and (number := as_number(left)) is not None:
-        spec = field_spec(node)
-        if spec.kind == FieldType.DECIMAL and ("." in left + right or not spec.is_digits):
+        declared = types_in(node.declared) & NUMERIC or node.declared.get("format") == "decimal"
+        if node.unit or declared:
             return number == as_number(right)
     return exact_json.same(left, right)
 

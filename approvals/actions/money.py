@@ -18,6 +18,7 @@ EXACT = Context(prec=8 * limits.NUMBER_DIGITS)
 PLACES: dict[str, int] = {
     currency.code: currency.exponent for currency in Currency if currency.exponent is not None
 }
+THOUSANDS = "\N{NARROW NO-BREAK SPACE}"
 # Payment providers disagree with ISO 4217, and with each other, about these minor units.
 _DISPUTED = frozenset({"CLP", "CVE", "IDR", "ISK", "MGA", "UGX"})
 
@@ -32,6 +33,14 @@ class Amount:
     def __str__(self) -> str:
         padded = _padded(self.number, PLACES.get(self.currency))
         return f"{format_number(padded)} {self.currency}".rstrip()
+
+    @property
+    def grouped(self) -> str:
+        """The amount for reading. Spaces part the thousands, since a comma or dot is ambiguous."""
+        if not is_of_usual_size(self.number):
+            return str(self)
+        digits = f"{_padded(self.number, PLACES.get(self.currency)):,f}"
+        return f"{digits.replace(',', THOUSANDS)} {self.currency}".rstrip()
 
     @property
     def is_payable(self) -> bool:
@@ -97,8 +106,8 @@ class Unit:
         return format_number(stored) if self.scale else ""
 
     def describe(self, stored: Decimal) -> str:
-        note = self.note(stored)
-        return f"{self.amount(stored)} ({note})" if note else str(self.amount(stored))
+        amount, note = self.amount(stored).grouped, self.note(stored)
+        return f"{amount} ({note})" if note else amount
 
 
 def as_number(value: Any) -> Decimal | None:

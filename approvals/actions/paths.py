@@ -1,6 +1,6 @@
 """Paths into an action's arguments, such as `payee.iban` or `lines.*.quantity`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 # An object's keys are text, and a list's indexes are numbers.
@@ -8,6 +8,8 @@ Path = tuple[str | int, ...]
 # A path as it was written, in which a part may be "*" for each item of a list.
 Pattern = tuple[str, ...]
 EACH = "*"
+# Each next part of some patterns, with what follows it. None marks where one ends.
+Branches = dict[str | None, "Branches"]
 
 
 def parse(text: str, arguments: Mapping[str, Any]) -> Pattern:
@@ -19,13 +21,9 @@ def dotted(path: Path) -> str:
     return ".".join(map(str, path))
 
 
-def part_matches(part: str, key: str | int) -> bool:
-    return part == str(key) or (part == EACH and isinstance(key, int))
-
-
 def overlaps(pattern: Pattern, path: Path) -> bool:
     """Whether the path leads towards what the pattern names, is that, or lies inside it."""
-    return all(map(part_matches, pattern, path))
+    return all(part in parts_for(key) for part, key in zip(pattern, path, strict=False))
 
 
 def generalized(path: Path) -> Pattern:
@@ -33,12 +31,16 @@ def generalized(path: Path) -> Pattern:
     return tuple(EACH if isinstance(key, int) else key for key in path)
 
 
-def values_at(value: Any, pattern: Pattern) -> Iterator[Any]:
-    if not pattern:
-        yield value
-    elif isinstance(value, dict) and pattern[0] in value:
-        yield from values_at(value[pattern[0]], pattern[1:])
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            if part_matches(pattern[0], index):
-                yield from values_at(item, pattern[1:])
+def merged(patterns: Iterable[Pattern]) -> Branches:
+    """Patterns as one tree, so that looking a path up costs nothing for each pattern."""
+    root: Branches = {}
+    for pattern in patterns:
+        branch = root
+        for part in (*pattern, None):
+            branch = branch.setdefault(part, {})
+    return root
+
+
+def parts_for(key: str | int) -> Pattern:
+    """The parts of a pattern that match this key."""
+    return (str(key), EACH) if isinstance(key, int) else (key,)

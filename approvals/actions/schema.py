@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from approvals.actions.money import as_number
+from supervaize.protocol import exact_json
 from supervaize.protocol.values import ORDINARY_NUMBER
 
 Keywords = dict[str, Any]
@@ -40,6 +41,7 @@ _TYPES = {
     dict: "object",
 }
 NUMERIC = {"integer", "number"}
+MOST_COLUMNS = 30
 
 
 class Schema:
@@ -48,6 +50,7 @@ class Schema:
     def __init__(self, root: Keywords) -> None:
         self.root = root
         self._merged: dict[tuple[int, str, bool], tuple[Any, Keywords]] = {}
+        self._titles: dict[int, dict[str, str]] = {}
 
     def resolve(self, reference: str) -> Any:
         """The subschema that a local `$ref` names. Raises LookupError if there is none."""
@@ -79,6 +82,16 @@ class Schema:
             # The schema is kept too, so that no other takes its id.
             self._merged[key] = (schema, self._flatten(schema, value))
         return self._merged[key][1]
+
+    def title_of(self, value: Any, keywords: Keywords) -> str | None:
+        """The title of a value that is one of the choices in these keywords, if it has one."""
+        if "enumNames" not in keywords:
+            return None
+        # `keywords_for` keeps a plain value's keywords, so no other takes their id.
+        if id(keywords) not in self._titles:
+            titled = (pair for pair in choices_in(keywords) if pair[0] != pair[1])
+            self._titles[id(keywords)] = {exact_json.fingerprint(v): title for v, title in titled}
+        return self._titles[id(keywords)].get(exact_json.fingerprint(value))
 
     def _flatten(self, schema: Keywords, value: Any) -> Keywords:
         own = {key: item for key, item in schema.items() if key not in _COMBINING}
@@ -189,7 +202,9 @@ def infer(values: Sequence[Any]) -> Keywords:
     if types == {"string"} and all(ORDINARY_NUMBER.fullmatch(v) and len(v) < 50 for v in present):
         keywords["format"] = "decimal" if any("." in value for value in present) else DIGITS
     if types == {"object"}:
-        keywords["properties"] = {name: {} for value in present for name in value}
+        names: Keywords = {name: {} for value in present for name in value}
+        # With more, the keys are data rather than columns, and no row lacks another's.
+        keywords["properties"] = names if len(names) <= MOST_COLUMNS else {}
     return keywords
 
 

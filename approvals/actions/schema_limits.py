@@ -31,7 +31,7 @@ _DIGITS = 350
 _PATTERN_STATES = 40_000
 # An escape, a class, a repeat with its highest count, or one character.
 _PATTERN_TOKEN = re.compile(
-    r"(\\[pPxu]\{[^{}]*\}|\\.|\[(?:\\.|[^][\\])*\]|\{\s*(?:\d*\s*,\s*)?(\d+)[\s,]*\}|.)", re.DOTALL
+    r"(\\[pPxu]\{[^{}]*\}|\\.|\[(?:\\.|[^][\\])*\]|\{\s*+(?:\d*\s*,\s*)?(\d+)[\s,]*\}|.)", re.DOTALL
 )
 # A step is one subschema applied to one value, which takes a few microseconds.
 _STEPS = 150_000

@@ -4,6 +4,7 @@ Pages, edits, diffs and notifications all read this. Where the schema is silent,
 a value's type is inferred from what the agent proposed.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,9 +15,12 @@ from approvals.actions import paths
 from approvals.actions.money import Unit, as_number
 from approvals.actions.schema import Keywords, Schema, allows, infer, member_schema, types_in
 from supervaize.protocol.money import MONEY_KEYWORD
+from supervaize.protocol.values import abridged
 
 # The value of a member that is not there, which differs from null.
 MISSING: Final[Any] = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
+LONGEST_TITLE = 200
+_SEPARATORS = str.maketrans("", "", " _-")
 
 
 class Tree:
@@ -26,15 +30,20 @@ class Tree:
         schema: Keywords | None = None,
         editable: Sequence[str] = (),
         proposed: Any = MISSING,
+        *,
+        is_action: bool = False,
     ) -> None:
-        self.schema = Schema(schema or {})
+        self.schema, self.is_action = Schema(schema or {}), is_action
         self._editable, self._proposed = editable, value if proposed is MISSING else proposed
         self.patterns = [paths.parse(text, self._proposed) for text in editable]
         self._inferred: dict[paths.Pattern, Keywords] = {}
+        self._columns: dict[paths.Pattern, dict[str, list[Any]]] = {}
         self.root = Node(self, None, (), value, self.schema.root)
 
     def with_value(self, value: Any) -> "Tree":
-        return Tree(value, self.schema.root, self._editable, self._proposed)
+        return Tree(
+            value, self.schema.root, self._editable, self._proposed, is_action=self.is_action
+        )
 
     def find(self, path: paths.Path) -> "Node | None":
         node = self.root
@@ -47,8 +56,21 @@ class Tree:
     def inferred_at(self, path: paths.Path) -> Keywords:
         pattern = paths.generalized(path)
         if pattern not in self._inferred:
-            self._inferred[pattern] = infer(list(paths.values_at(self._proposed, pattern)))
+            self._inferred[pattern] = infer(self._proposed_at(pattern))
         return self._inferred[pattern]
+
+    def _proposed_at(self, pattern: paths.Pattern) -> list[Any]:
+        """What was proposed at one place in every row. The rows are read once for all places."""
+        if not pattern:
+            return [self._proposed]
+        if (holders := pattern[:-1]) not in self._columns:
+            columns = self._columns[holders] = defaultdict(list)
+            for holder in self._proposed_at(holders):
+                if isinstance(holder, list):
+                    columns[paths.EACH] += holder
+                for key, value in holder.items() if isinstance(holder, dict) else ():
+                    columns[key].append(value)
+        return self._columns[holders].get(pattern[-1], [])
 
 
 @dataclass(eq=False)
@@ -83,27 +105,51 @@ class Node:
         return isinstance(self.value, dict | list)
 
     @property
+    def name(self) -> str:
+        return str(self.path[-1])
+
+    @property
     def label(self) -> str:
-        title = self.declared.get("title")
-        return title if isinstance(title, str) and title.strip() else str(self.path[-1])
+        return self.labelled(self.declared.get("title"))
+
+    def labelled(self, title: Any, longest: int = LONGEST_TITLE) -> str:
+        """A title, and beside it an argument's name, unless the title only respells that.
+
+        The agent writes the titles, and must not pass one argument off as another.
+        """
+        if not (isinstance(title, str) and (short := abridged(title, longest)).strip()):
+            return self.name
+        if not self.tree.is_action or isinstance(self.path[-1], int):
+            return short
+        spelling = _spelling(self.name)
+        is_clear = self.parent and self.parent._spellings[spelling] < 2
+        return short if is_clear and _spelling(short) == spelling else f"{short} ({self.name})"
+
+    @cached_property
+    def _spellings(self) -> Counter[str]:
+        return Counter(map(_spelling, self.value if isinstance(self.value, dict) else ()))
 
     @property
     def help_text(self) -> str:
         return str(self.declared.get("description") or "")
 
     @cached_property
-    def _patterns(self) -> list[paths.Pattern]:
-        around = self.parent._patterns if self.parent else self.tree.patterns
-        return [pattern for pattern in around if paths.overlaps(pattern, self.path)]
+    def _branches(self) -> list[paths.Branches]:
+        """What is left of the editable paths that lead here."""
+        if self.parent is None:
+            return [paths.merged(self.tree.patterns)] if self.tree.patterns else []
+        parts = paths.parts_for(self.path[-1])
+        return [above[part] for above in self.parent._branches for part in parts if part in above]
 
-    @property
+    @cached_property
     def is_editable(self) -> bool:
         """Whether this whole argument may be changed. In a list, rows may then come and go."""
-        return any(len(pattern) <= len(self.path) for pattern in self._patterns)
+        is_inside = self.parent is not None and self.parent.is_editable
+        return is_inside or any(None in branch for branch in self._branches)
 
     @property
     def holds_editable(self) -> bool:
-        return bool(self._patterns)
+        return self.is_editable or bool(self._branches)
 
     @cached_property
     def unit(self) -> Unit | None:
@@ -157,6 +203,10 @@ class Node:
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+def _spelling(name: str) -> str:
+    return name.translate(_SEPARATORS).casefold()
 
 
 def size_of(value: Any, most: int) -> int:

@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 
 from approvals.actions import validation
 from approvals.actions.tree import Tree
+from approvals.forms.answer_field import as_typed
 from approvals.forms.fields import field_for
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec
@@ -40,6 +41,19 @@ class AnswerForm(forms.Form):
 
     def answers(self) -> dict[str, Any]:
         return {name: self.cleaned_data[key] for name, key in self.inputs.items()}
+
+
+def is_as_drawn(field: forms.BoundField) -> bool:
+    """Whether an input came back as its page had filled it."""
+    sent, drawn = as_sent(field.data), as_sent(field.initial)
+    # A box that is not ticked reads as false.
+    is_box = isinstance(field.field.widget, forms.CheckboxInput)
+    return sent == drawn or (is_box and sent == ["false"] and not drawn)
+
+
+def as_sent(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    return [text for text in map(as_typed, values) if text]
 
 
 def read_answers(

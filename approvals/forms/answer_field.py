@@ -25,6 +25,8 @@ class SchemaField(FieldSpec):
     places: int | None = None
     # It holds a string such as "1042", which may be an amount or an account's number.
     is_digits: bool = False
+    # It edits an action's argument, which is `default` now. An edit keeps that one's style.
+    is_argument: bool = False
 
 
 class AnswerField(forms.Field):
@@ -34,10 +36,12 @@ class AnswerField(forms.Field):
     """
 
     blank_answer: ClassVar[Any] = None
+    _shown: Any = None
     _unmasked: Any = None
 
     def __init__(self, spec: FieldSpec, *, on_page: bool, enforce_required: bool) -> None:
         self.spec, self.on_page, self.enforce_required = spec, on_page, enforce_required
+        self.is_argument = isinstance(spec, SchemaField) and spec.is_argument
         super().__init__(
             required=enforce_required and (spec.required or bool(spec.must_be_true)),
             label=spec.label or spec.name,
@@ -72,7 +76,7 @@ class AnswerField(forms.Field):
         except (ValidationError, ArithmeticError, ValueError):
             # Such as a leap second. Left alone, it stays as the agent sent it.
             held = answer if isinstance(answer, str) else exact_json.dumps(answer)
-        self.initial = masked(held)
+        self._shown, self.initial = held, masked(held)
         self._unmasked = None if self.initial == held else held
 
     def is_blank(self, value: Any) -> bool:

@@ -1,5 +1,7 @@
 """The inputs for an action's editable arguments: one for each value, at any depth."""
 
+import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +18,7 @@ from approvals.actions.edits import input_spec, may_be_null
 from approvals.actions.paths import Path
 from approvals.actions.schema import types_in
 from approvals.actions.tree import MISSING, Node, Tree, size_of
-from approvals.forms.answer_field import AnswerField, as_typed
+from approvals.forms.answer_field import AnswerField, SchemaField, as_typed
 from approvals.forms.fields import field_for
 from supervaize.protocol import exact_json
 from supervaize.protocol.forms import FieldSpec, FieldType
@@ -24,7 +26,8 @@ from supervaize.protocol.forms import FieldSpec, FieldType
 # An argument with more values than this is shown, and edited, as JSON.
 LARGEST_TREE = 10_000
 _MOST_ADDED = 100
-_DEEPEST_BLANK = 6
+_DEEPEST_BLANK, _LARGEST_BLANK = 6, 200
+_LEAST_ROOM, _OPTIONS_PER_CONTROL = 200, 4
 
 
 @dataclass
@@ -65,11 +68,20 @@ class ArgumentsForm(forms.Form):
         self.edits: dict[str, Any] = {}
         self._nodes: dict[Path, Node] = {}
         self._touched: set[Path] = set()
+        self._around_touched: set[Path] = set()
         self._in_new_rows: set[Path] = set()
+        self._as_json: set[Path] = set()
         self._landed: dict[str, Path] = {}
         self._names = list(dict.fromkeys(pattern[0] for pattern in tree.patterns))
+        self._rows_to_add = _MOST_ADDED
+        room = _room_for(tree) if self._names else 0
         for position, name in enumerate(self._names):
-            self._add(tree.root.child(name), f"argument_{position}", is_new=False)
+            node = tree.root.child(name)
+            if (controls := _controls_in(node, room)) <= room:
+                room -= controls
+                self._add(node, f"argument_{position}", is_new=False)
+            else:
+                self._add_as_json(node, f"argument_{position}")
 
     @property
     def top_level(self) -> list[forms.BoundField]:
@@ -144,20 +156,21 @@ class ArgumentsForm(forms.Form):
 
     def _add(self, node: Node, name: str, *, is_new: bool) -> None:
         self._nodes[node.path] = node
-        is_drawn = len(node.path) > 1 or size_of(node.value, LARGEST_TREE) <= LARGEST_TREE
-        if is_drawn and isinstance(node.value, dict) and (members := _members_of(node)):
+        if isinstance(node.value, dict) and (members := _members_of(node)):
             self.members[node.path] = members
             for position, member in enumerate(members):
                 if member.holds_editable:
                     self._add(member, f"{name}_{position}", is_new=is_new)
-        elif (
-            is_drawn
-            and isinstance(node.value, list)
-            and (node.value or types_in(node.child(0).keywords))
-        ):
+        elif isinstance(node.value, list) and (node.value or types_in(node.child(0).keywords)):
             self._add_list(node, name, is_new=is_new)
         elif node.is_editable:
             self._add_input(node, name, is_new=is_new)
+
+    def _add_as_json(self, node: Node, name: str) -> None:
+        self._nodes[node.path] = node
+        self._as_json.add(node.path)
+        if node.is_editable:
+            self._add_input(node, name, is_new=False)
 
     def _add_list(self, node: Node, name: str, *, is_new: bool) -> None:
         for row in node.children:
@@ -167,13 +180,16 @@ class ArgumentsForm(forms.Form):
             return
         rows = self.rows[node.path] = Rows(name, [], set())
         is_adding = self.data.get("add_row") == name
-        count = min(_as_count(self.data.get(rows.count_name)) + is_adding, _MOST_ADDED)
+        count = min(_as_count(self.data.get(rows.count_name)) + is_adding, self._rows_to_add)
+        self._rows_to_add -= count
         for index in range(len(node.value), len(node.value) + count):
             before = len(self.inputs)
-            rows.added.append(node.child(index, _blank_value(node.child(index))))
+            rows.added.append(node.child(index, _blank_value(node.child(index), itertools.count())))
             self._add(rows.added[-1], f"{name}_{index}", is_new=True)
-            self.focus = next(iter(list(self.inputs)[before:]), None) if is_adding else self.focus
-        ticked = self.data.getlist(rows.remove_name) if self.is_bound else []  # type: ignore[attr-defined]
+            self.focus = (
+                next(itertools.islice(self.inputs, before, None), None) if is_adding else self.focus
+            )
+        ticked = set(self.data.getlist(rows.remove_name) if self.is_bound else [])  # type: ignore[attr-defined]
         rows.removed = {index for index in range(len(node.value) + count) if str(index) in ticked}
 
     def _add_input(self, node: Node, name: str, *, is_new: bool) -> None:
@@ -184,10 +200,16 @@ class ArgumentsForm(forms.Form):
             self._in_new_rows.add(node.path)
         if name in self.data and as_typed(self.data[name]) != as_typed(field.initial):
             self._touched.add(node.path)
+            self._around_touched.update(node.path[: end + 1] for end in range(len(node.path)))
         elif self.is_bound:
             self.data[name] = as_typed(field.initial)  # type: ignore[index]
 
     def _field(self, node: Node) -> AnswerField:
+        if node.path in self._as_json:
+            spec = SchemaField.model_construct(
+                name=node.name, label=node.label, field_type=FieldType.JSON
+            )
+            return field_for(spec, on_page=True, enforce_required=False)
         is_top_level = len(node.path) == 1
         spec = input_spec(node, self._form_fields.get(str(node.path[0])) if is_top_level else None)
         must_stay = node.is_present and not may_be_null(node)
@@ -247,8 +269,7 @@ class ArgumentsForm(forms.Form):
 
     def _is_empty(self, row: Node) -> bool:
         """Whether an added row shows nothing: neither typed text nor a default."""
-        depth = len(row.path)
-        return not any(typed[:depth] == row.path for typed in self._touched) and all(
+        return row.path not in self._around_touched and all(
             node.is_container or node.value in (MISSING, None, "") for node in row.walk()
         )
 
@@ -304,9 +325,30 @@ def _members_of(node: Node) -> list[Node]:
     return [*node.children, *(member for member in missing if member.is_editable)]
 
 
-def _blank_value(node: Node) -> Any:
+def _room_for(tree: Tree) -> float:
+    """How many controls a page may draw. It grows with what the agent sent, and no faster."""
+    return min(
+        LARGEST_TREE, _LEAST_ROOM + len(exact_json.dumps([tree.root.value, tree.schema.root]))
+    )
+
+
+def _controls_in(argument: Node, most: float) -> float:
+    """What an argument's inputs and their options would take, counting just past `most`."""
+    if size_of(argument.value, LARGEST_TREE) > LARGEST_TREE:
+        return math.inf
+    controls, left = 0.0, [argument]
+    while left and controls <= most:
+        node = left.pop()
+        listed = node.keywords.get("properties" if isinstance(node.value, dict) else "enum", ())
+        controls += 1 + len(listed) / _OPTIONS_PER_CONTROL
+        inside = _members_of(node) if isinstance(node.value, dict) else node.children
+        left += (child for child in inside if child.holds_editable)
+    return controls
+
+
+def _blank_value(node: Node, counter: Iterator[int]) -> Any:
     """What a new row holds before anything is typed: its defaults."""
-    keywords = node.keywords
+    keywords, size = node.keywords, next(counter)
     if "default" in keywords:
         return keywords["default"]
     if len(keywords.get("enum", ())) == 1:
@@ -315,11 +357,17 @@ def _blank_value(node: Node) -> Any:
     types = types_in(keywords) - ({"null"} if is_row else set())
     if types == {"array"} and not is_row:
         return []
-    if types != {"object"} or len(node.path) > _DEEPEST_BLANK or not node.parent:
+    if (
+        types != {"object"}
+        or len(node.path) > _DEEPEST_BLANK
+        or size > _LARGEST_BLANK
+        or not node.parent
+    ):
         return MISSING
     empty = node.parent.child(node.path[-1], {})
     blanks = {
-        name: _blank_value(empty.child(name)) for name in empty.keywords.get("properties", {})
+        name: _blank_value(empty.child(name), counter)
+        for name in empty.keywords.get("properties", {})
     }
     return {name: value for name, value in blanks.items() if value is not MISSING}
 

@@ -1,6 +1,10 @@
 """One form field per field type. Each cleans to the JSON value that the agent receives."""
 
-from datetime import date, datetime, time
+import operator
+import re
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, tzinfo
 from typing import Any
 
 from django import forms
@@ -11,8 +15,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from approvals.actions import alignment
 from approvals.forms import parsing
-from approvals.forms.answer_field import AnswerField, SchemaField
+from approvals.forms.answer_field import AnswerField, SchemaField, as_typed
 from approvals.forms.number_fields import DigitsAnswer, MoneyAnswer, NumberAnswer
 from approvals.forms.wording import readable_json
 from supervaize.protocol import exact_json
@@ -22,6 +27,8 @@ from supervaize.protocol.values import abridged, format_time
 from supervaize.workspaces.masking import masked
 
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False}
+_LINE_ENDING = re.compile(r"\r\n?|\n")
+_MOST_ROWS = 16
 
 
 class BooleanAnswer(AnswerField):
@@ -65,6 +72,9 @@ class TextAnswer(AnswerField):
         long = spec.kind == FieldType.TEXT or (spec.widget or "").lower() == "textarea"
         # A one-line input would drop the line breaks of its first value.
         broken = isinstance(spec.default, str) and ("\n" in spec.default or "\r" in spec.default)
+        if broken and self.is_argument:
+            rows = min(spec.default.count("\n") + 2, _MOST_ROWS)
+            return forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"})
         return forms.Textarea({"rows": 3}) if long or broken else forms.TextInput()
 
     def is_blank(self, value: Any) -> bool:
@@ -72,17 +82,35 @@ class TextAnswer(AnswerField):
 
     def read(self, value: Any) -> str:
         text = self.text_of(value)
-        return text.replace("\r\n", "\n") if self.on_page else text
+        return _with_endings_of(self._shown or "", text) if self.on_page else text
+
+
+def _with_endings_of(shown: str, typed: str) -> str:
+    """Typed text with the line endings of what was shown. A browser sends every one as CRLF."""
+    lines = as_typed(typed).split("\n")
+    if "\r" not in shown:
+        return "\n".join(lines)
+    had = _LINE_ENDING.findall(shown)
+    usual = Counter(had).most_common(1)[0][0]
+    endings = [usual] * len(lines)
+    for run in alignment.runs(as_typed(shown).split("\n"), lines):
+        for place, ending in zip(range(run.new.start, run.new.stop), had[run.old], strict=False):
+            endings[place] = ending
+    return "".join(map(operator.add, lines[:-1], endings)) + lines[-1]
 
 
 class EmailAnswer(AnswerField):
     blank_answer = ""
 
-    widget = forms.EmailInput()
+    def page_widget(self) -> forms.Widget:
+        # A browser trims an email input, and respells a domain that is not ASCII.
+        return forms.TextInput() if self.is_argument else forms.EmailInput()
 
     def read(self, value: Any) -> str:
         address = self.text_of(value).strip()
         validators.validate_email(address)
+        if self.is_argument:
+            return address
         # Only the domain is known to ignore letter case.
         mailbox, _at, domain = address.rpartition("@")
         return f"{mailbox}@{domain.lower()}"
@@ -136,10 +164,21 @@ class MomentAnswer(AnswerField):
         moment = parsing.read_moment(self.text_of(value))
         if moment.tzinfo is None and not self.on_page:
             raise ValidationError(_("Add a UTC offset, as in 2027-03-04T14:30:00+01:00."))
-        return moment if moment.tzinfo else from_current_timezone(moment)
+        if moment.tzinfo:
+            return moment
+        local = from_current_timezone(moment)
+        return local.astimezone(self._own_offset()) if self.is_argument else local
+
+    def _own_offset(self) -> tzinfo:
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(self.spec.default).upper()).tzinfo or UTC
+        return UTC
 
     def as_json(self, value: datetime) -> str:
-        return format_time(value)
+        if not self.is_argument:
+            return format_time(value)
+        is_spelt_out = str(self.spec.default).endswith("+00:00")
+        return value.isoformat() if is_spelt_out else value.isoformat().replace("+00:00", "Z")
 
     def as_input(self, answer: Any) -> Any:
         if answer is None:

@@ -4,12 +4,13 @@ from typing import Any
 
 from approvals.actions.money import as_number
 from approvals.actions.schema import DIGITS, NUMERIC, allows, choices_in, types_in
-from approvals.actions.tree import Node, Tree
+from approvals.actions.tree import LONGEST_TITLE, Node, Tree
 from approvals.forms.answer_field import SchemaField
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import AnswerSpec, FieldType, FormSpec
 from supervaize.protocol.money import MONEY_KEYWORD
+from supervaize.protocol.values import abridged, format_number
 
 _BY_FORMAT = {
     "decimal": FieldType.DECIMAL,
@@ -34,6 +35,7 @@ def field_spec(node: Node, **overrides: Any) -> SchemaField:
         "description": node.help_text,
         "default": current,
         "unit": node.unit,
+        "is_argument": node.tree.is_action,
         "is_digits": keywords.get("format") == DIGITS and not node.unit,
         **_input_for(node, types, current),
     }
@@ -110,4 +112,13 @@ def _choices(node: Node) -> list[list[Any]]:
     for choice in choices.values():
         if node.unit and choice[0] is choice[1] and (amount := as_number(choice[0])) is not None:
             choice[1] = node.unit.describe(amount)
+        elif node.tree.is_action:
+            choice[:] = titled_choice(*choice)
     return list(choices.values())
+
+
+def titled_choice(value: Any, title: Any) -> list[Any]:
+    """A choice for an argument. Its value is shown too, since the agent wrote the title."""
+    text = format_number(value) if exact_json.is_number(value) else str(value)
+    is_same = not isinstance(title, str) or title.casefold() == text.casefold()
+    return [value, title if is_same else f"{abridged(title, LONGEST_TITLE)} ({text})"]

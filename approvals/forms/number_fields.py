@@ -45,7 +45,8 @@ class NumberAnswer(AnswerField):
         super().check(value)
 
     def as_json(self, value: Decimal) -> Any:
-        if self.spec.kind == FieldType.INTEGER:
+        was_whole = self.is_argument and type(self.spec.default) is int
+        if self.spec.kind == FieldType.INTEGER or (was_whole and value == int(value)):
             return int(value)
         text = format_decimal(value)
         if self.spec.kind == FieldType.DECIMAL:

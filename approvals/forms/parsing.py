@@ -23,6 +23,18 @@ _GROUPED = (
     re.compile(r"([+-]?\d+),(\d+)"),
 )
 _CURRENCY_CODE = re.compile(r"^[A-Za-z]{3}(?![A-Za-z])|(?<![A-Za-z])[A-Za-z]{3}$")
+_SIGNS = {
+    **{"€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₪": "ILS", "₺": "TRY", "₴": "UAH"},
+    **{"₫": "VND", "₦": "NGN", "₱": "PHP", "₽": "RUB", "฿": "THB", "zł": "PLN", "Kč": "CZK"},
+    **{"US$": "USD", "R$": "BRL", "A$": "AUD", "C$": "CAD", "NZ$": "NZD", "HK$": "HKD"},
+}
+_SHARED_SIGNS = {
+    "$": "ARS AUD CAD CLP COP HKD MXN NZD SGD TWD USD",
+    "¥": "CNY JPY",
+    "kr": "DKK ISK NOK SEK",
+}
+_ANY_SIGN = "|".join(map(re.escape, [*_SIGNS, *_SHARED_SIGNS]))
+_SIGN = re.compile(f"(?:^|(?<=^[+-]))(?:{_ANY_SIGN})(?![A-Za-z])|(?<![A-Za-z])(?:{_ANY_SIGN})$")
 _Day = TypeVar("_Day", bound=date)
 _NOT_A_QUANTITY = re.compile(r"[+0]\d[\d ]*")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
@@ -54,18 +66,26 @@ def read_typed_number(typed: str, *, whole: bool = False, places: int | None = N
 
 
 def without_currency(typed: str, currency: str) -> str:
-    """An amount without its own currency's code, which may be typed before or after it."""
-    number, code = split_currency(typed)
+    """An amount without its own currency's code or sign, which may stand before or after it."""
+    number, code = split_currency(typed, currency)
     if code and code != currency:
         raise ValidationError(_("This amount is not in %s. Type only the number.") % code)
     return number
 
 
-def split_currency(typed: str) -> tuple[str, str]:
-    """The number in a typed amount, and the currency's code in capitals if there is one."""
+def split_currency(typed: str, expected: str = "") -> tuple[str, str]:
+    """The number in a typed amount, and its currency's code if it names one.
+
+    A sign that several currencies share stands for the expected one, or else stays a sign.
+    """
     text = _plain(typed)
-    found = _CURRENCY_CODE.search(text)
-    return (text.replace(found[0], "", 1).strip(), found[0].upper()) if found else (text, "")
+    found = _SIGN.search(text) or _CURRENCY_CODE.search(text)
+    if not found:
+        return text, ""
+    number = f"{text[: found.start()]}{text[found.end() :].lstrip()}".strip()
+    if sharing := _SHARED_SIGNS.get(found[0]):
+        return number, expected if expected in sharing.split() else found[0]
+    return number, _SIGNS.get(found[0], found[0].upper())
 
 
 def with_full_year(day: _Day) -> _Day:

@@ -76,6 +76,8 @@ class ApprovalRequest(models.Model):
     action_name = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
     proposed_arguments = WrittenJSONField(null=True)
     arguments = WrittenJSONField(null=True)
+    # The arguments' amounts as pages show them, which is what people search for.
+    amounts = WrittenTextField(blank=True, default="")
     revision = models.PositiveIntegerField(default=1)
 
     # False when it needs just one vote of anybody's, for which no row is stored.
@@ -202,7 +204,7 @@ class ApprovalRequest(models.Model):
         """The action's arguments as they stand, or the given ones, with their schema."""
         values = (self.arguments or {}) if arguments is None else arguments
         schema = self.as_asked.get("arguments_schema")
-        return Tree(values, schema, self.editable, self.proposed_arguments or {})
+        return Tree(values, schema, self.editable, self.proposed_arguments or {}, is_action=True)
 
     def arguments_at(self, revision: int, votes: "Sequence[Vote]") -> dict[str, Any]:
         """The arguments as they stood at an earlier revision of this round."""

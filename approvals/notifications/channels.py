@@ -2,6 +2,7 @@
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from django.db.models import Q
 from django.utils.crypto import salted_hmac
 
 from approvals.models import Channel, ChannelKind
@@ -29,6 +30,12 @@ def add_channel(actor: Actor, name: str, address: str, team: Team | None = None)
             validate_email(address)
         except ValidationError:
             raise Invalid.at("address", "Give one email address, or a chat URL.") from None
+    actor.workspace.lock()
+    # Two teams may share an address, since each has its own requests.
+    overlapping = actor.workspace.channels.filter(Q(team=None) | Q(team=team) if team else Q())
+    for other in overlapping:
+        if notifying.address_of(other) == notifying.comparable(address, kind):
+            raise Invalid.at("address", f"The channel {other.name!r} has this address already.")
     trail.record(actor, "channel.added", name, kind=kind, team=team.name if team else None)
     rules.changed(actor.workspace)
     return actor.workspace.channels.create(

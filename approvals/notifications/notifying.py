@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 SLACK = f"{CHAT}slack"
 _TITLE_LENGTH = 110
+_AMOUNT_LENGTH = 300
 
 
 class Occasion(StrEnum):
@@ -86,15 +87,18 @@ def _read_channels(workspace: int) -> list[Channel]:
     return list(Channel.objects.filter(workspace=workspace).select_related("team"))
 
 
-def _mailbox_of(channel: Channel) -> str | None:
-    if channel.kind != ChannelKind.EMAIL:
-        return None
+def comparable(address: str, kind: str) -> str:
+    return address.casefold() if kind == ChannelKind.EMAIL else address.rstrip("/")
+
+
+def address_of(channel: Channel) -> str:
+    """What a channel has in common with another that reaches the same place."""
     try:
-        return encryption.decrypt(channel.encrypted_address).casefold()
+        return comparable(encryption.decrypt(channel.encrypted_address), channel.kind)
     except encryption.Undecryptable as error:
         # Its delivery fails in plain sight, which must not stop requests too.
         logger.error("The address of the channel %r cannot be read. %s", channel.name, error)
-        return None
+        return channel.encrypted_address
 
 
 def _queue(
@@ -105,13 +109,15 @@ def _queue(
     **message: str,
 ) -> None:
     persons = persons if settings.SUPERVAIZE_SMTP else []
-    channels = [
-        item for item in rules.get(_read_channels) if item.team is None or item.team.name in teams
-    ]
+    told = {
+        address_of(item): item
+        for item in reversed(rules.get(_read_channels))
+        if item.team is None or item.team.name in teams
+    }
     recipients: list[tuple[str, str, dict[str, object]]] = [
-        (channel.name, channel.destination, {"channel": channel.pk}) for channel in channels
+        (channel.name, channel.destination, {"channel": channel.pk})
+        for channel in reversed(told.values())
     ]
-    told = {_mailbox_of(channel) for channel in channels if persons}
     untold = {
         address.casefold(): address for address in sorted(one.email for one in persons if one.email)
     }
@@ -193,7 +199,7 @@ def _message(
     title, agent = _one_line(request.title), _one_line(request.agent.name)
     if for_chat:
         title, agent = chat.neutralize_markup(title), chat.neutralize_markup(agent)
-    amounts = [_one_line(amount) for amount in summary.amounts(request.argument_tree())]
+    amounts = [_one_line(said, _AMOUNT_LENGTH) for said in summary.amounts(request.argument_tree())]
     amounts = [chat.neutralize_markup(amount) for amount in amounts] if for_chat else amounts
     body = _("%(agent)s asks: %(title)s\nIt expires on %(time)s UTC.\n\nReview it: %(url)s") % {
         "agent": agent,
@@ -204,10 +210,10 @@ def _message(
     return f"{lead}: {title}", body
 
 
-def _one_line(text: str) -> str:
-    start = masking.masked(text)[: 4 * _TITLE_LENGTH]
+def _one_line(text: str, length: int = _TITLE_LENGTH) -> str:
+    start = masking.masked(text)[: 4 * length]
     printable = "".join(char if char.isprintable() else " " for char in start)
     # A mail reader would decode "=?" as the start of an encoded header.
     line = " ".join(printable.split()).replace("=?", "= ?")
     # Chats count combining marks, which Django's Truncator does not.
-    return line if len(line) <= _TITLE_LENGTH else f"{line[: _TITLE_LENGTH - 1]}…"
+    return line if len(line) <= length else f"{line[: length - 1]}…"

@@ -34,27 +34,27 @@ class Payee(BaseModel):
 
 class Line(BaseModel):
     item: str = Field(title="Item", min_length=1)
-    quantity: int = Field(title="Quantity", gt=0)
-    unit_price: Cents = Field(title="Unit price")
+    amount: Cents = Field(title="Amount")
 
 
 @requires_approval(
     id=lambda case, number, **_: f"{number}/{case.job_id[-8:]}",
     case_id=lambda case, **_: case.case_id,
     title=lambda number, payee, **_: f"Pay invoice {number} from {payee.name}?",
-    description="The delivery note lists **38** trays, and the invoice 40.",
+    description="The invoice has 40 trays. The delivery note has **38**, which cost 475.00.",
     attachments=[INVOICE],
-    editable=["amount", "lines"],
+    editable=["lines"],
     exclude=["case"],
 )
 def pay_invoice(
     case: Case,
     number: Annotated[str, Field(title="Invoice")],
-    amount: Annotated[Cents, Field(title="Amount to pay", description="What the bank transfers.")],
     currency: Annotated[str, Field(title="Currency")],
     payee: Annotated[Payee, Field(title="Payee")],
-    lines: Annotated[list[Line], Field(title="Lines", min_length=1)],
+    lines: Annotated[list[Line], Field(description="The bank transfers their sum.", min_length=1)],
 ) -> dict[str, Any]:
+    # No total is an argument, or a reviewer could correct a line and leave the total as it was.
+    amount = sum(line.amount for line in lines)
     return {"paid_cents": amount, "lines": len(lines), "bank_reference": idempotency_key()}
 
 
@@ -64,13 +64,12 @@ def start() -> JobResponse:
     case.update_sync(CaseNodeUpdate(name="Read the invoice", cost="0.02"))
     payee = Payee(name="Linden Packaging", iban="DE00 1234 5678 9012 3456 78")
     lines = [
-        Line(item="Cardboard trays", quantity=40, unit_price=1250),
-        Line(item="Packing tape", quantity=12, unit_price=395),
-        Line(item="Delivery", quantity=1, unit_price=8990),
+        Line(item="Cardboard trays", amount=50000),
+        Line(item="Packing tape", amount=4740),
+        Line(item="Delivery", amount=8990),
     ]
-    amount = sum(line.quantity * line.unit_price for line in lines)
     try:
-        result = pay_invoice(case, number, amount, "EUR", payee, lines)
+        result = pay_invoice(case, number, "EUR", payee, lines)
     except (NotApproved, EditRefused) as refusal:
         case.close_sync({"status": "not paid"})
         return JobResponse(status=EntityStatus.COMPLETED, message=refusal.message)

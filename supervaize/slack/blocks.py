@@ -16,6 +16,7 @@ from approvals.decisions import asked_fields
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest
 from approvals.notifications import chat
+from supervaize.operations.approvals import comments
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.slack.models import SlackMessage
@@ -41,6 +42,9 @@ class Content:
         """The blocks that show all that was asked, or None if a message cannot show it as it is."""
         request = self.request
         if not request.is_approval or asked_fields(request) or request.as_asked.get("attachments"):
+            return None
+        # It may be a warning, and it is for members' eyes on our own pages.
+        if comments.comments_on(request).exists():
             return None
         trees = (request.argument_tree(), Tree(request.payload or {}))
         tables = [list(islice(_lines(tree.root), _MOST_VALUES + 1)) for tree in trees]

@@ -121,7 +121,10 @@ def _carry_out(click: _Click) -> None:
             return
     said = {"decision": click.decision, "revision": message.revision, "feedback": click.comment}
     decision = Decision.read(said)
-    transactions.retried(lambda: deciding.decide(actor, request.approval_request_id, decision))
+    # A message shows no comments.
+    transactions.retried(
+        lambda: deciding.decide(actor, request.approval_request_id, decision, comments_seen=0)
+    )
 
 
 def _voter(click: _Click, message: SlackMessage) -> Actor:

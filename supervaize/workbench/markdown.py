@@ -118,7 +118,7 @@ def _html(markup: str) -> Token:
 
 def _text_of(rendered: str) -> str:
     lined = _BETWEEN_CELLS.sub(" ", rendered).replace("<br>", "\n")
-    return html.unescape(re.sub("<[^>]*>", "", lined))
+    return html.unescape(re.sub("<[^<>]*>", "", lined))
 
 
 def _lines(text: str) -> list[str]:

@@ -1,17 +1,22 @@
-"""Searching for words in any order and any letter case, alike on both databases."""
+"""Searching for words in any order, whatever their case and accents, alike on both databases."""
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from contextlib import suppress
+from functools import cache, lru_cache, reduce
 from itertools import islice
 from operator import or_
 from typing import Any, TypeVar
 
 from django.contrib.admin.utils import get_fields_from_path
+from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 
+from approvals.forms import parsing
 from supervaize.protocol import exact_json
+from supervaize.protocol.values import format_number
 from supervaize.workspaces import masking
 from supervaize.workspaces.written import WrittenField
 
@@ -21,6 +26,10 @@ _Rows = TypeVar("_Rows", bound=QuerySet[Any])
 MOST_WORDS = 12
 _MOST_CHECKED = 10_000
 _AMOUNT = re.compile(r"(\d+)[.,](\d{2,3})", re.ASCII)
+_ACCENTS = "[\u0300-\u036f]"
+# Unicode does not take these apart.
+_STRUCK_THROUGH = str.maketrans("øłđı", "oldi")
+_LONGEST_ACCENTED = 40
 
 
 def found(
@@ -55,6 +64,9 @@ class _Word:
     def __init__(self, word: str, labels: Sequence[Label]) -> None:
         # As it is in a column of JSON too, and as a page's 89.90 is stored in minor units.
         self._forms = {word, exact_json.dumps(word)[1:-1]}
+        # As it was copied from a page, with what stood around it.
+        word = word.strip("():,·") or word
+        self._forms |= {word, *_as_plain_number(word)}
         if amount := _AMOUNT.fullmatch(word):
             self._forms |= {f"{amount[1]}.{amount[2]}", f":{(amount[1] + amount[2]).lstrip('0')}"}
         self._labelled = [
@@ -64,9 +76,9 @@ class _Word:
         ]
 
     def in_any(self, columns: Sequence[str]) -> Q:
-        # Neither SQLite nor a PostgreSQL with no locale knows the cases of other letters.
+        # Neither SQLite nor a PostgreSQL with no locale knows accents, or other letters' cases.
         lookups = [
-            ("icontains", form) if form.isascii() else ("regex", _pattern(form))
+            ("icontains", form) if _is_code(form) else ("regex", _pattern(form))
             for form in self._forms
         ]
         holding = ((f"{column}__{how}", text) for column in columns for how, text in lookups)
@@ -82,12 +94,47 @@ def _as_stored(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else exact_json.dumps(value)
 
 
+def _as_plain_number(word: str) -> list[str]:
+    """A number that was typed with separators or a currency's sign, such as €1,841.00."""
+    if not word.replace(".", "").isdecimal() and len(word) < _LONGEST_ACCENTED:
+        with suppress(ValidationError):
+            return [format_number(parsing.read_number(parsing.split_currency(word)[0]))]
+    return []
+
+
+def _is_code(word: str) -> bool:
+    """Whether a word is a number or an id, in which nobody expects accents."""
+    return word.isascii() and (len(word) > _LONGEST_ACCENTED or any(map(str.isdigit, word)))
+
+
 @lru_cache(maxsize=100)
 def _pattern(text: str) -> str:
-    return "".join(map(_in_any_case, unicodedata.normalize("NFC", text)))
+    composed = unicodedata.normalize("NFC", text)
+    if len(composed) > _LONGEST_ACCENTED or _is_code(text):
+        return "".join(map(_in_any_case, composed))
+    return "".join(map(_with_any_accent, composed))
 
 
 def _in_any_case(letter: str) -> str:
     cases = {letter, letter.lower(), letter.upper(), letter.casefold(), letter.upper().lower()}
     forms = {unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")}
     return f"(?:{'|'.join(map(re.escape, sorted(forms)))})"
+
+
+def _with_any_accent(letter: str) -> str:
+    alike = _letters_by_base().get(_base_of(letter), "")
+    return f"[{alike}]{_ACCENTS}*" if letter in alike and len(alike) > 2 else _in_any_case(letter)
+
+
+def _base_of(letter: str) -> str:
+    bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFD", letter))
+    return bare.casefold().translate(_STRUCK_THROUGH)
+
+
+@cache
+def _letters_by_base() -> dict[str, str]:
+    """The Latin, Greek and Cyrillic letters that differ only in case and accents."""
+    letters: dict[str, str] = defaultdict(str)
+    for letter in filter(str.isalpha, map(chr, (*range(0x530), *range(0x1E00, 0x2000)))):
+        letters[_base_of(letter)] += letter
+    return {base: alike for base, alike in letters.items() if len(base) == 1}

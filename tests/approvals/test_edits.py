@@ -10,7 +10,7 @@ from tests.support.clients import form_of, refund
         ("012345678", "012345678"),
         ("+33 612 345 678", "+33612345678"),
         ("60,50", "60.50"),
-        ("12345678.00", "12345678"),
+        ("12345678.00", "12345678.00"),
     ],
 )
 @pytest.mark.parametrize("on_page", [False, True])

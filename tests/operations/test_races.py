@@ -129,8 +129,9 @@ def test_unlinking_a_voter_waits_for_a_decision_without_a_deadlock(site, live):
     blocked = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
     with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as decision:
         decision.execute(
-            "INSERT INTO workspaces_identity (issuer, subject, earlier_keys, created_at, user_id) "
-            "SELECT 'idp', username, '[]', now(), id FROM auth_user WHERE username = %s",
+            "INSERT INTO workspaces_identity "
+            "(issuer, subject, earlier_keys, addresses, created_at, user_id) "
+            "SELECT 'idp', username, '[]', '[]', now(), id FROM auth_user WHERE username = %s",
             [ana.username],
         )
         decision.commit()

@@ -60,3 +60,32 @@ def test_the_latest_run_is_the_last_of_all_that_were_missed(text, hours):
 def test_a_bad_rule_is_refused_with_its_cause(text, zone, cause):
     with pytest.raises(Invalid, match=cause):
         Cron.read(text, zone)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "days"),
+    [
+        ("0 6 * * MON-SUN", "Monday through Sunday", [1, 2, 3, 4]),
+        ("0 6 * * sat-sun", "Saturday and Sunday", [6, 7, 13, 14]),
+        ("0 6 * * 5-0", "Friday through Sunday", [5, 6, 7, 12]),
+        ("0 6 1-31 * MON", "At 06:00 every day", [1, 2, 3, 4]),
+        ("0 6 1 * 0-6", "At 06:00 every day", [1, 2, 3, 4]),
+        ("0 6 2 * MON", "and on Monday", [1, 2, 8, 15]),
+        ("*/45 6 * * *", "At 06:00 and 06:45", [1, 1, 2, 2]),
+        ("0 */24 * * *", "24th hour", [2, 3, 4, 5]),
+    ],
+)
+def test_a_rule_runs_as_it_is_worded(text, words, days):
+    cron = Cron.read(text, "UTC")
+    assert words in cron.in_words()
+    assert [run.day for run in cron.next_runs(read_time("2027-03-01T00:00Z"), 4)] == days
+
+
+@pytest.mark.parametrize("text", ["*/90 * * * *", "0 */36 * * *", "0 0 1/45 * *", "0 0 * * */14"])
+def test_a_step_that_is_longer_than_its_field_is_refused(text):
+    with pytest.raises(Invalid, match="no step can be longer"):
+        Cron.read(text, "UTC")
+
+
+def test_a_stored_rule_with_such_a_step_is_worded_as_it_runs():
+    assert Cron("*/90 * * * *", "UTC").in_words() == "At the start of every hour, UTC time"

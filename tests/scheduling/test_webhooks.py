@@ -149,7 +149,17 @@ def test_one_call_may_respond_and_the_other_report_its_result(bot, two_answers, 
     assert bot.status("/v1/jobs/j") == "completed"
 
 
-def test_a_later_answer_may_keep_the_job_waiting(bot, two_answers):
+def test_a_later_answer_may_keep_the_job_open(bot, two_answers):
     for call, status in zip(two_answers, ("completed", "awaiting"), strict=True):
         assert bot.post(f"{call}/result", {"response": {"status": status}}).ok
-    assert bot.status("/v1/jobs/j") == "awaiting"
+    assert bot.status("/v1/jobs/j") == "in_progress"
+
+
+def test_a_job_stays_queued_until_its_webhook_is_reached(tenant, bot, receiver, secret, travel):
+    receiver.reply = (503, {}, b"")
+    tenant.run_due_work("call")
+    assert bot.status("/v1/jobs/j") == "queued"
+    receiver.reply = (202, {}, b"")
+    travel(minutes=5)
+    tenant.run_due_work("call")
+    assert bot.status("/v1/jobs/j") == "in_progress"

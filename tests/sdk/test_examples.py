@@ -74,7 +74,8 @@ def test_supplier_invoices():
         job = box.start()
         (request,) = box.pending()
         assert request.attachments[0].content_type == "application/pdf"
-        box.reply(approve(arguments={"amount": 61230}))
+        trays, *others = request.action.arguments["lines"]
+        box.reply(approve(arguments={"lines": [{**trays, "amount": 47500}, *others]}))
         assert box.job(job.job_id).message == "Paid 612.30 EUR."
 
 

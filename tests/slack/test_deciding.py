@@ -228,3 +228,14 @@ def test_a_leavers_click_decides_nothing(slack, tenant, bot, travel, settings):
     request = bot.ask()
     slack.press(slack.messages("ana")[0], "Approve")
     assert (bot.status(request), "Sign on at" in slack.told.pop()) == ("pending", True)
+
+
+def test_a_message_names_each_argument_and_gives_way_to_a_comment(slack, bot, manager):
+    slack.linked("ana")
+    schema = {"properties": {"amount": {"title": "Order number"}}}
+    request = bot.ask(action=refund("980000"), arguments_schema=schema)
+    (message,) = slack.messages("ana")
+    assert "Order number (amount): 980000" in words_of(message)
+    assert manager.post(f"{request}/comments", {"text": "DO NOT PAY"}).ok
+    slack.press(message, "Approve")
+    assert (bot.status(request), buttons_of(slack.messages("ana")[0])) == ("pending", [])

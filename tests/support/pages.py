@@ -158,7 +158,7 @@ def populate(tenant, text, request_id=None):
     }
     assert bot.post(f"{job}/respond", {"status": "in_progress", **report}).ok
     tenant.policy("Policy", effect="review", action="other")
-    channel = channels.add_channel(tenant.operator, "Mail", "team@example.com")
+    channel = channels.add_channel(tenant.operator, "Mail", f"{job[-8:]}@example.com")
     workspace = tenant.workspace
     rows = [
         *workspace.requests.filter(job=row.job),

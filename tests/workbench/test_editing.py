@@ -16,9 +16,9 @@ def test_an_edit_is_shown_and_confirmed_before_anything_is_recorded(tenant, bot,
         )
     )
     page, events = review(request), len(tenant.events())
-    assert "Sum (EUR) Net" in page
+    assert "Sum (amount) (EUR) Net" in page
     page = page.fill({"Sum": "45", "Comment": "Half"}).press("Approve")
-    assert "Before After Sum 89.90 EUR (8990) 45.00 EUR (4500)" in page
+    assert "Before After Sum (amount) 89.90 EUR (8990) 45.00 EUR (4500)" in page
     assert (bot.get(request)["votes"], len(tenant.events())) == ([], events)
     page = page.press("Go back and change it")
     assert (page["Sum"], page["Comment"], bot.status(request)) == ("45", "Half", "pending")
@@ -29,7 +29,13 @@ def test_an_edit_is_shown_and_confirmed_before_anything_is_recorded(tenant, bot,
 @pytest.mark.parametrize("typed", [{}, {"amount": "89,9"}])
 def test_an_approval_that_changes_nothing_is_one_click(bot, review, typed):
     request = bot.ask(
-        **payment(amount="89.90", on=True, note=None, lines=[{"a": "x\ny", "b": False}])
+        **payment(
+            {"amount": {"format": "decimal"}},
+            amount="89.90",
+            on=True,
+            note=None,
+            lines=[{"a": "x\ny", "b": False}],
+        )
     )
     review(request).fill(typed).press("Approve")
     assert (bot.status(request), bot.get(request)["revision"]) == ("approved", 1)

@@ -28,7 +28,9 @@ def test_search_finds_words_in_any_order_place_and_case(bot, browser):
         ("100%", 1),
         ("émile ada", 0),
         ("é.*", 0),
-        ("(é", 0),
+        ("é(", 0),
+        ("emile uberweisung", 1),
+        ("Refúnd (Adà)", 1),
     ):
         assert len(browser.get("/admin/", {"q": query}).context["rows"]) == count, query
 
@@ -52,7 +54,7 @@ def test_the_bulk_confirmation_hides_nothing(tenant, bot, manager, browser):
             url("bulk"), {"selected": f"{tenant.request_row(request).pk}:2", "decision": "approved"}
         )
     )
-    for shown in ("account changed yesterday", "iban LT99", "amount 100.00 9000.00", "Trust me"):
+    for shown in ("account changed yesterday", "iban LT99", "amount 100.00 9 000.00", "Trust me"):
         assert shown in page
 
 

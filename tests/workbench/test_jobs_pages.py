@@ -64,3 +64,22 @@ def test_a_policy_that_has_changed_is_not_deleted(tenant, open_page):
     tenant.policy("p", effect="reject")
     assert "Somebody changed this" in page.press("Yes, I am sure")
     assert tenant.workspace.policies.exists()
+
+
+def test_a_case_whose_last_step_was_cancelled_is_not_completed(puller, manager):
+    job = puller.new_job()
+    by_step, by_question, whole = (puller.new_case(job) for _ in range(3))
+    for case in (by_step, whole):
+        assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
+        assert manager.post(f"{case}/cancel-scheduled").ok
+    assert puller.post(f"{whole}/steps", {"name": "Done by hand"}).ok
+    assert manager.post(f"{puller.ask(by_question)}/cancel").ok
+    assert puller.post(f"{job}/respond", {"status": "completed"}).ok
+    statuses = [*map(puller.status, (by_step, by_question, whole, job))]
+    assert statuses == ["cancelled", "cancelled", "completed", "completed"]
+
+
+def test_a_job_does_not_await_a_question_that_was_answered_first(bot, manager):
+    job = bot.new_job()
+    assert manager.decide(bot.ask(bot.new_case(job)), "approved").ok
+    assert bot.post(f"{job}/respond", {"status": "awaiting"})["status"] == "in_progress"

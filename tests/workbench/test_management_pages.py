@@ -29,7 +29,10 @@ def test_a_form_sent_twice_acts_once(tenant, open_page, route, typed, button, ro
     before, page = count(), open_page(route).fill(typed)
     page.press(button)
     assert ("sent already" in page.press(button), count()) == (True, before + 1)
-    open_page(route).fill(typed).press(button)
+    # One address cannot be two channels.
+    open_page(route).fill({key: text.replace("a@", "b@") for key, text in typed.items()}).press(
+        button
+    )
     assert count() == before + 2
 
 

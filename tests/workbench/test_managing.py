@@ -94,7 +94,7 @@ def test_a_secret_parameter_is_never_shown_again(tenant, bot, browser):
     browser.post(address, {"value:TOKEN": "hunter2", "value:REGION": "eu"})
     assert bot.put("/v1/agents/bot", {"parameters": [{"name": "TOKEN"}, {"name": "REGION"}]}).ok
     page = browser.post(address, {"value:REGION": "us"}, follow=True).content.decode()
-    assert ("hunter2" in page, 'value="us"' in page) == (False, True)
+    assert ("hunter2" in page, "us</textarea>" in page) == (False, True)
     assert agents.parameter_values(tenant.workspace.agents.get()) == {
         "TOKEN": "hunter2",
         "REGION": "us",
@@ -201,3 +201,31 @@ def test_logins_are_throttled(tenant, reviewer, travel):
     assert log_in("a long password") == 429
     travel(minutes=16)
     assert log_in("a long password") == 302
+
+
+def test_a_required_parameter_cannot_be_saved_empty(tenant, bot, open_page):
+    required = [{"name": "REGION", "is_required": True}, {"name": "KEY", "is_secret": True}]
+    assert bot.put("/v1/agents/bot", {"parameters": required}).ok
+    agents_of = tenant.workspace.agents
+    page = open_page("cases_agent_change", agents_of.get().pk)
+    page = page.fill({"REGION": " ", "KEY": "one\r\ntwo\r\n"}).press("Save")
+    assert ("is required" in page, "secrets again" in page, "two" in page) == (True, True, False)
+    assert agents.parameter_values(agents_of.get()) == {}
+    page.fill({"REGION": " eu\r\n", "KEY": "one\r\ntwo\r\n"}).press("Save")
+    assert agents.parameter_values(agents_of.get()) == {"REGION": "eu", "KEY": "one\ntwo\n"}
+
+
+def test_one_address_is_one_channel(tenant, bot, open_page, mailbox):
+    tenant.member("ana", teams=["finance", "legal"])
+    finance, legal = tenant.workspace.teams.values_list("pk", flat=True)
+
+    def add(address, team=""):
+        typed = {"name": "Mail", "address": address, "team": team}
+        return open_page("approvals_channel_add").fill(typed).press("Add")
+
+    add("pay@example.com", finance), add("pay@example.com", legal)
+    for team in (finance, ""):
+        assert "has this address already" in add("Pay@Example.com", team)
+    bot.ask(reviewers={"teams": ["finance", "legal"]})
+    tenant.run_due_work("notify")
+    assert [mail["To"] for mail in mailbox].count("pay@example.com") == 1

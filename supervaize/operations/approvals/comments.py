@@ -3,6 +3,7 @@
 from django.db.models import QuerySet
 
 from approvals.models import ApprovalRequest, Comment
+from approvals.notifications import notifying
 from supervaize.db import transactions
 from supervaize.db.serializer import Serializer
 from supervaize.operations.approvals import requests
@@ -23,23 +24,30 @@ def require_member(actor: Actor) -> None:
 def add_comment(actor: Actor, request_id: str, new: NewComment) -> Comment:
     """Add a comment to the latest round. One that repeats the member's last adds nothing."""
     require_member(actor)
-    _, request = requests.lock_request(actor, request_id)
+    job, request = requests.lock_request(actor, request_id)
     said = (str(actor.membership), new.text)
     last = request.comments.order_by("pk").last()
     if last and (last.username, last.text) == said:
         return last
     trail.record(actor, "request.commented", request_id, round=request.round, text=new.text)
+    if request.is_pending:
+        notifying.update_slack(job, request)
     return request.comments.create(username=said[0], text=new.text)
 
 
 def comments_on(request: ApprovalRequest) -> QuerySet[Comment]:
-    """The comments on this round and on those before it."""
+    """The comments on every round of a request, oldest first."""
     return (
         Comment.objects.filter(
             request__workspace=request.workspace_id,
             request__approval_request_id=request.approval_request_id,
-            request__round__lte=request.round,
         )
         .select_related("request")
         .only("username", "text", "created_at", "request__round")
+        .order_by("pk")
     )
+
+
+def unseen_by(actor: Actor, request: ApprovalRequest, last_seen: int) -> QuerySet[Comment]:
+    """Other members' comments since the one whose key is `last_seen`."""
+    return comments_on(request).filter(pk__gt=last_seen).exclude(username=str(actor.membership))

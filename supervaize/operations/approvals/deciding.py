@@ -6,6 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from approvals import requirements
+from approvals.actions import summary
 from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, Requirement, Vote
@@ -16,7 +17,7 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared, transactions
-from supervaize.operations.approvals import ending, gate, reminders, requests, standing
+from supervaize.operations.approvals import comments, ending, gate, reminders, requests, standing
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision, Resolution
 from supervaize.protocol.errors import Conflict, Forbidden
@@ -31,8 +32,14 @@ _MAY_REJECT = (RequestStatus.REJECTED, None)
 
 
 @transactions.atomic()
-def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest:
-    """Record a member's vote, and end the request if the vote is against it or the last needed."""
+def decide(
+    actor: Actor, request_id: str, decision: Decision, comments_seen: int | None = None
+) -> ApprovalRequest:
+    """Record a member's vote, and end the request if the vote is against it or the last needed.
+
+    A page gives `comments_seen`, the key of the last comment that it showed. A yes is then
+    refused if a colleague has commented since.
+    """
     if actor.membership is None:
         raise Forbidden("An agent's key can never decide. Use a member's own key.")
     job, request = requests.lock_request(actor, request_id)
@@ -50,6 +57,8 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
         raise Forbidden(refusal)
     if cleaned.agrees and (frozen := gate.against_approving(request, current)):
         raise frozen
+    if cleaned.agrees and comments_seen is not None:
+        _require_no_new_comment(actor, request, comments_seen)
     revised = cleaned.agrees and _revises(request, cleaned, before.votes)
     added: list[Requirement] = []
     if revised:
@@ -69,9 +78,11 @@ def decide(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest
 
 
 @transactions.rolled_back()
-def preview(actor: Actor, request_id: str, decision: Decision) -> ApprovalRequest:
+def preview(
+    actor: Actor, request_id: str, decision: Decision, comments_seen: int | None = None
+) -> ApprovalRequest:
     """The request as `decide` would leave it, or the error that it would raise. Stores nothing."""
-    return decide(actor, request_id, decision)
+    return decide(actor, request_id, decision, comments_seen)
 
 
 @transactions.atomic()
@@ -120,6 +131,13 @@ def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:
     return clean_decision(request, decision)
 
 
+def _require_no_new_comment(actor: Actor, request: ApprovalRequest, seen: int) -> None:
+    if comments.unseen_by(actor, request, seen).exists():
+        raise Conflict(
+            "A colleague has commented on it since. Read that on its page.", code="new_comment"
+        )
+
+
 def _revises(request: ApprovalRequest, cleaned: CleanedDecision, votes: list[Vote]) -> bool:
     differs = any(not same_answers(request, vote.fields, cleaned.fields) for vote in votes)
     return bool(cleaned.edits) or differs
@@ -132,6 +150,7 @@ def _revise(
     request.revision += 1
     if cleaned.edits:
         request.arguments = {**before, **cleaned.edits}
+        request.amounts = summary.searchable_amounts(request.argument_tree())
     _tighten(request, current, is_edited=bool(cleaned.edits))
     require_comment(request, cleaned.status, cleaned.feedback)
     request.save()

@@ -4,11 +4,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest
-from cases.models import Case, Job, JobQuerySet
+from cases.models import Case, Job, JobQuerySet, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import ADVISORY_METHODS, OUTSTANDING, Work, WorkKind, WorkQuerySet
 from supervaize.db import prepared, statements
@@ -41,7 +41,8 @@ def refresh_status(job: Job) -> None:
         _set_status(job, EntityStatus.AWAITING)
     elif reported in ENDED and not outstanding.has_call:
         _set_status(job, reported)
-    elif reported == EntityStatus.AWAITING:
+    # If it has asked us, this is about a question that is over by now.
+    elif reported == EntityStatus.AWAITING and not job.requests.exists():
         _set_status(job, EntityStatus.AWAITING)
     else:
         waits_to_start = job.status == EntityStatus.QUEUED and not reported
@@ -76,12 +77,23 @@ def _set_status(job: Job, status: str) -> None:
         job.finished_at = now
         if settings.SUPERVAIZE_TRANSPORTS[job.agent.transport].get("waits_for_jobs"):
             wakeups.wake(wakeups.topic(Job, job.pk))
+        if status == EntityStatus.COMPLETED and not job.implicit:
+            _cut_short(job).update(status=EntityStatus.CANCELLED, closed_at=now)
         still_open = "job_id = %s AND closed_at IS NULL"
         writes.append(prepared.change_all(Case, still_open, [job.pk], status=status, closed_at=now))
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")
     job.status, job.last_news_at = status, now
     statements.run_together(*writes, prepared.change(job, *_MUTABLE_COLUMNS))
+
+
+def _cut_short(job: Job) -> QuerySet[Case]:
+    """The open cases that end with a cancelled scheduled step, or a cancelled question."""
+    last = Step.objects.filter(case=OuterRef("pk"), index=OuterRef("last_index"))
+    cancelled = Q(schedule__status=WorkStatus.CANCELLED) | Q(
+        step_type=StepType.DECISION, name="Cancelled"
+    )
+    return job.cases.filter(Exists(last.filter(cancelled)), closed_at=None)
 
 
 def _failures(job: int) -> WorkQuerySet:

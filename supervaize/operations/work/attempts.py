@@ -164,6 +164,15 @@ def undelivered(seen: Work, fault: Undelivered) -> None:
             queue.finish(work, WorkStatus.FAILED, error=reason)
         else:
             _retry_later(work, FailureKind.UNREACHABLE, reason, retry_after=fault.retry_after)
+            if work.kind == WorkKind.CALL and work.method == MethodRole.JOB_START:
+                _queue_again(job_of(work))
+
+
+def _queue_again(job: Job) -> None:
+    """Take back "in progress" from a job whose agent has shown no sign of having it."""
+    has_news = job.reported_status or job.cases.exists()
+    if job.status == EntityStatus.IN_PROGRESS and not has_news:
+        job.status = EntityStatus.QUEUED
 
 
 def reclaim_expired_leases(rows: WorkQuerySet, now: datetime) -> None:

@@ -13,6 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
+from approvals.forms.answer import is_as_drawn
+from approvals.forms.answer_field import as_typed
 from cases import agents
 from cases.models import Agent
 from scheduling.models import Work
@@ -26,6 +28,25 @@ from supervaize.workbench.responses import form_page, is_poll, page, posted
 from supervaize.workbench.templatetags.workbench import badge, relative
 
 
+class _SecretArea(forms.Textarea):
+    """An input for a secret of any number of lines. Like a password's, it is never filled in."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            {"rows": 1, "class": "veiled", "autocomplete": "off", "spellcheck": "false"}
+        )
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class _ParameterField(forms.CharField):
+    def to_python(self, value: Any) -> str:
+        """One line without the space around it, or several, such as a PEM key, as they are."""
+        text = as_typed(value)
+        return text if "\n" in text.strip() else text.strip()
+
+
 class ParameterForm(forms.Form):
     """An agent's parameters. A secret's value never reaches the page, even after an error."""
 
@@ -37,26 +58,36 @@ class ParameterForm(forms.Form):
         self._stored = stored = agents.parameter_values(agent)
         for parameter in agent.spec.parameters:
             name, note = parameter.name, parameter.description or ""
-            field = self.fields[f"value:{name}"] = forms.CharField(
-                label=_("%s (required)") % name if parameter.is_required else name, required=False
+            is_kept = name in self._secrets and name in stored
+            field = self.fields[f"value:{name}"] = _ParameterField(
+                label=_("%s (required)") % name if parameter.is_required else name,
+                required=parameter.is_required and not is_kept,
+                widget=_SecretArea if name in self._secrets else forms.Textarea({"rows": 1}),
+                initial=None if name in self._secrets else self._mask(stored.get(name)),
+                help_text=note,
             )
-            if name not in self._secrets:
-                field.initial = self._mask(stored.get(name))
-            else:
-                field.widget = forms.PasswordInput({"autocomplete": "new-password"})
-                if name in stored:
-                    note = f"{note} {_('It is set. Leave this empty to keep it.')}"
-                    label = _("Clear %s") % name
-                    self.fields[f"clear:{name}"] = forms.BooleanField(label=label, required=False)
-            field.help_text = note
+            if is_kept:
+                field.help_text = f"{note} {_('It is set. Leave this empty to keep it.')}"
+            if is_kept and not parameter.is_required:
+                label = _("Clear %s") % name
+                self.fields[f"clear:{name}"] = forms.BooleanField(label=label, required=False)
+
+    def clean(self) -> None:
+        if self.errors and any(self.cleaned_data.get(f"value:{name}") for name in self._secrets):
+            raise forms.ValidationError(_("Nothing was saved. Enter the secrets again too."))
 
     def changes(self) -> dict[str, str | None]:
-        typed = {name: self.cleaned_data[f"value:{name}"] for name in self._names}
+        fields = {name: self[f"value:{name}"] for name in self._names}
         return {
-            name: self._mask.unmasked(value, self._stored.get(name)) or None
-            for name, value in typed.items()
-            if value or name not in self._secrets or self.cleaned_data.get(f"clear:{name}")
+            name: self._mask.unmasked(self.cleaned_data[field.name], self._stored.get(name)) or None
+            for name, field in fields.items()
+            if self._is_changed(name, field)
         }
+
+    def _is_changed(self, name: str, field: forms.BoundField) -> bool:
+        if name in self._secrets:
+            return bool(self.cleaned_data[field.name] or self.cleaned_data.get(f"clear:{name}"))
+        return not is_as_drawn(field)
 
 
 @sensitive_post_parameters()

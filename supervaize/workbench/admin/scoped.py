@@ -1,7 +1,6 @@
 """A ModelAdmin that sees one workspace, and changes nothing by itself."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,12 +10,12 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
-from django.utils import timezone
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from supervaize.protocol.errors import Invalid
 from supervaize.workbench import search, text, viewer
+from supervaize.workbench.admin import periods
 from supervaize.workbench.templatetags.workbench import badge_label
 from supervaize.workspaces import written
 
@@ -62,38 +61,6 @@ class AgentFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(**{self.column: self.value()}) if self.value() else queryset
-
-
-class PeriodFilter(admin.SimpleListFilter):
-    """Calendar periods, in the viewer's time zone."""
-
-    title = _("date")
-    parameter_name = "period"
-    column = "created_at"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [
-            ("today", _("Today")),
-            ("month", _("This month")),
-            ("last-month", _("Last month")),
-            ("year", _("This year")),
-        ]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        now = timezone.localtime()
-        today = now.replace(hour=0, minute=0, second=0, microsecond=0)
-        month = today.replace(day=1)
-        periods = {
-            "today": (today, now),
-            "month": (month, now),
-            "last-month": ((month - timedelta(days=1)).replace(day=1), month),
-            "year": (month.replace(month=1), now),
-        }
-        if not (period := periods.get(self.value() or "")):
-            return queryset
-        return queryset.filter(
-            **{f"{self.column}__gte": period[0], f"{self.column}__lt": period[1]}
-        )
 
 
 class ScopedAdmin(admin.ModelAdmin[Any]):
@@ -159,7 +126,9 @@ class ScopedAdmin(admin.ModelAdmin[Any]):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Allow only the filters on offer. Django would allow any column, a key's digest too."""
         offered = [getattr(item, "parameter_name", item) for item in self.list_filter]
-        return lookup.removesuffix("__exact") in offered
+        return lookup.removesuffix("__exact") in offered or (
+            lookup in periods.RANGE and "period" in offered
+        )
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return True

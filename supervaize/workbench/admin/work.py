@@ -14,9 +14,9 @@ from scheduling.models import SLOW_KINDS, Work
 from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
+from supervaize.workbench.admin.periods import PeriodFilter
 from supervaize.workbench.admin.scoped import (
     AgentFilter,
-    PeriodFilter,
     ScopedAdmin,
     column,
     excerpt,
@@ -96,6 +96,7 @@ class RequestAdmin(_Columns):
         "approval_request_id",
         "action_name",
         "arguments",
+        "amounts",
         "decided_by",
         "job__job_id",
         "agent__name",
@@ -124,7 +125,7 @@ class JobAdmin(_Columns):
     list_display = ("called", "state", "by", "spent", "began")
     list_filter = ("status", AgentFilter, IdleFilter, PeriodFilter)
     list_select_related = ("agent",)
-    search_fields = ("job_id", "name", "agent__name")
+    search_fields = ("job_id", "name", "fields", "agent__name")
     change_list_template = "workbench/job_list.html"
     routes = {
         "change": ("<int:pk>/change/", timeline.job_page),
@@ -168,7 +169,7 @@ class DeliveryAdmin(_Columns):
     for_managers = True
     intro = _("Calls to agents, scheduled steps, callbacks and notifications.")
     list_display = ("called", "kind", "state", "in_job", "attempts", "problem", "began")
-    list_filter = ("status", AgentFilter)
+    list_filter = ("status", AgentFilter, PeriodFilter)
     list_select_related = ("job",)
     search_fields = ("public_id", "target", "method", "error", "job__job_id", "job__name")
     routes = {

@@ -10,14 +10,16 @@ from django.forms import BoundField
 from django.forms.widgets import ChoiceWidget
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import capfirst
 from django.utils.timesince import timesince, timeuntil
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from approvals.actions.diffs import MOST_CHANGES, Change
 from approvals.actions.summary import summary
 from supervaize.protocol.values import format_decimal, format_time, read_time
-from supervaize.workbench import charts, markdown, tables, text
+from supervaize.workbench import charts, line_diffs, markdown, tables, text
 from supervaize.workspaces import written
 
 register = template.Library()
@@ -89,6 +91,18 @@ def shortened(value: object, length: int) -> written.Written:
     return written.Written(text.shortened(value, length))
 
 
+@register.inclusion_tag("workbench/_changes.html")
+def changes_table(changes: list[Change]) -> dict[str, Any]:
+    listed = [(change, _line_diff(change)) for change in changes[:MOST_CHANGES]]
+    return {"changes": listed, "has_more": len(changes) > MOST_CHANGES}
+
+
+def _line_diff(change: Change) -> SafeString | None:
+    old, new = (node.value if node else "" for node in (change.before, change.after))
+    is_comparable = change.before and change.after and line_diffs.can_compare(old, new)
+    return line_diffs.draw(old, new) if is_comparable else None
+
+
 @register.filter
 def revealed(value: object) -> str:
     return written.revealed(str(value))
@@ -126,6 +140,14 @@ def cost(amount: Decimal) -> str:
     """A cost with two decimal places, and more only where they hold something."""
     whole, _point, fraction = format_decimal(amount).partition(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+@register.filter
+def with_headings(cells: list[str], headers: list[dict[str, Any]]) -> SafeString:
+    """A list's cells, each with its column's heading, which a phone shows beside it."""
+    starts = (format_html('<td data-label="{}"', capfirst(header["text"])) for header in headers)
+    labelled = (cell.replace("<td", start, 1) for cell, start in zip(cells, starts, strict=True))
+    return mark_safe("".join(labelled))
 
 
 @register.simple_tag

@@ -17,9 +17,11 @@ def money(kind="integer", **keys):
     ("schema", "currency", "stored", "shown", "typed", "approved"),
     [
         (CENTS, "EUR", 8990, "89.90 EUR (8990)", "45.00", 4500),
+        (CENTS, "EUR", 8990, "89.90 EUR (8990)", "€45", 4500),
+        (CENTS, "EUR", 123456789, "1 234 567.89 EUR", "1\u202f045,50 €", 104550),
         (CENTS, "eur", 8990, "89.90 EUR (8990)", "45", 4500),
         (CENTS, "EUR", 8990, "89.90 EUR (8990)", "1.234,5 eur", 123450),
-        (CENTS, "JPY", 8990, "8990 JPY", "1,500", 1500),
+        (CENTS, "JPY", 8990, "8 990 JPY", "¥1,500", 1500),
         (CENTS, "KWD", 8990, "8.990 KWD (8990)", "50.000", 50000),
         (CENTS, "HUF", 8990, "89.90 HUF (8990)", "45", 4500),
         (CENTS, "XYZ", 8990, "8990 (as stored; unknown currency XYZ)", "45", 45),
@@ -32,8 +34,8 @@ def money(kind="integer", **keys):
             money("number", currency="USD"),
             "",
             Decimal("1E+3"),
-            "1000.00 USD",
-            "0.1",
+            "1 000.00 USD",
+            "$0.1",
             Decimal("0.1"),
         ),
     ],
@@ -64,6 +66,8 @@ def test_money_is_shown_and_taken_in_major_units(
         (CENTS, "JPY", 8990, "45.00", "whole number"),
         (CENTS, "XYZ", 8990, "45.00", "whole number"),
         (CENTS, "EUR", 8990, "45 USD", "not in USD"),
+        (CENTS, "EUR", 8990, "$45", "not in $"),
+        (CENTS, "USD", 8990, "€45", "not in EUR"),
         ({**CENTS, "maximum": 10000}, "EUR", 8990, "101", "100.00 EUR (10000) or below"),
     ],
 )
@@ -100,7 +104,7 @@ def test_an_amount_is_read_in_the_currency_that_it_is_edited_to(bot, review):
     page = review(request).fill({"currency": "JPY"}).press("Approve")
     assert "whole number" in page
     page = page.fill({"amount": "8990"}).press("Approve")
-    assert "amount 89.90 EUR (8990) 8990 JPY" in page
+    assert "amount 89.90 EUR (8990) 8 990 JPY" in page
     page.press("Go back and change it").approve({"currency": "KWD", "amount": "89.90"})
     assert bot.get(request)["action"]["arguments"] == {"amount": 89900, "currency": "KWD"}
 
@@ -121,7 +125,7 @@ def test_the_amount_is_money_wherever_it_appears(tenant, bot, reviewer, manager,
     assert "amount: 89.90 EUR (8990)" in mailbox[0].get_content()
     assert manager.decide(request, "approved", arguments={"amount": 4500}).ok
     browser, row = browser_of(reviewer), tenant.request_row(request)
-    assert "amount: 45.00 EUR (4500) Edited" in words(browser.get("/admin/?q=45.00"))
+    assert "amount: 45.00 EUR (4500) · and 3 more Edited" in words(browser.get("/admin/?q=45.00"))
     ticked = {"selected": f"{row.pk}:2", "decision": "approved"}
     for page in (browser.get(row.get_absolute_url()), browser.post(url("bulk"), ticked)):
         assert "amount 89.90 EUR (8990) 45.00 EUR (4500)" in words(page)

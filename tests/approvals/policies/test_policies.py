@@ -62,7 +62,7 @@ def test_a_policy_does_not_approve_what_the_agent_wants_a_person_for(bot, financ
 
 def test_each_requirement_is_met_separately(bot, finance, reviewer, manager):
     request = bot.ask(action=payment(50_000), reviewers={"users": ["reviewer"]})
-    assert manager.decide(request, "rejected").status == 403
+    assert manager.decide(request, "approved").status == 403
     assert [api.decide(request, "approved")["status"] for api in finance] == ["pending"] * 2
     assert reviewer.decide(request, "approved")["status"] == "approved"
 

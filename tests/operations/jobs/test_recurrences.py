@@ -177,6 +177,28 @@ def test_the_form_shows_the_times_before_it_saves(tenant, bot, manager, at):
     assert bot.get(DAILY).status == 404
 
 
+def test_a_switched_off_one_loses_no_input_and_its_page_follows_it(tenant, bot, manager, at):
+    declare(bot, DAYS, {"name": "note"})
+    assert bot.put(DAILY, RULE).ok
+    browser, address = browser_of(manager), tenant.workspace.recurrences.get().get_absolute_url()
+    at("25T05:00")
+    assert "Queued" in words(browser.get(address, headers={"HX-Request": "true"}))
+    job = browser.get(url("cases_job_change", tenant.workspace.jobs.get().pk))
+    assert "Started by the recurring job daily" in words(job)
+
+    page = (
+        Page(browser, address).fill({"enabled": [], "days": "many", "note": "Kept"}).press("Save")
+    )
+    assert ("Nothing was saved" in page, page["note"], bot.get(DAILY)["enabled"]) == (
+        True,
+        "Kept",
+        True,
+    )
+    declare(bot, {**DAYS, "min_value": 5}, {"name": "note"})
+    assert "is saved" in Page(browser, address).fill({"enabled": [], "note": "Kept"}).press("Save")
+    assert bot.get(DAILY)["fields"] == {"days": 3, "note": "Kept"}
+
+
 def test_the_commands(bot, at):
     declare(bot, DAYS, {"name": "banks", "type": "list", "choices": ["a=1", "b"]})
     every = partial(command, "schedule", "every", "acme", "bot", "daily", "--cron", RULE["cron"])

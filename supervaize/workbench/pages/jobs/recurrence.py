@@ -12,7 +12,7 @@ from django.utils import formats, timezone
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from approvals.forms.answer import AnswerForm, fitting
+from approvals.forms.answer import AnswerForm, fitting, is_as_drawn
 from cases.models import Agent
 from scheduling.cron import Cron, zone_names
 from scheduling.models import Recurrence
@@ -22,7 +22,7 @@ from supervaize.protocol.recurrences import Overlap, RecurrenceRule
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
 from supervaize.workbench.pages.jobs.controls import LimitsForm
-from supervaize.workbench.responses import page, posted, show_on
+from supervaize.workbench.responses import is_poll, page, posted, show_on
 from supervaize.workspaces.access import Actor
 
 _RUNS_SHOWN = 20
@@ -105,14 +105,18 @@ class _Forms:
         if not (self.rule.is_valid() and self.limits.is_valid()):
             return None
         typed = self.rule.cleaned_data
-        # Switching it off works even when its fields no longer fit.
-        if typed["enabled"] and not self.fields.is_valid():
+        # Switching it off works even when a field that was left alone no longer fits.
+        faulty = [field for field in self.fields if field.errors]
+        if faulty and (typed["enabled"] or not all(map(is_as_drawn, faulty))):
             return None
-        has_answers = self.fields.fields and self.fields.is_valid()
+        read = {
+            name: self.fields.cleaned_data.get(key, self._stored.get(name))
+            for name, key in self.fields.inputs.items()
+        }
         return RecurrenceRule.read(
             {
                 **{key: typed[key] for key in ("cron", "time_zone", "overlap", "enabled")},
-                "fields": self.fields.answers() if has_answers else self._stored,
+                "fields": read or self._stored,
                 "job_instructions": self.limits.given(),
             }
         )
@@ -137,12 +141,13 @@ def _form_page(
         show_on(typed.rule, error)
     return page(
         request,
-        "recurrence",
+        "recurrence_live" if saved and is_poll(request) else "recurrence",
         title=saved.name if saved else _("Add a recurring job"),
         agent=agent,
         saved=saved,
         problem=saved and recurrences.problem_of(saved),
         runs=saved and saved.occurrences.select_related("job")[:_RUNS_SHOWN],
+        saved_times=saved and _next_times(saved.cron),
         form=typed.rule,
         fields=typed.fields,
         limits=typed.limits,

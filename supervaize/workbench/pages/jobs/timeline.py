@@ -25,6 +25,7 @@ _STEPS_IN_CASE = 50
 _CALLS = 15
 _OUTSTANDING = 10
 _LARGEST_FOLDED = 4000
+_HAS_ERROR = Q(error__gt="") | Q(schedule__status=WorkStatus.FAILED)
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,12 @@ def case_page(request: HttpRequest, pk: int) -> HttpResponse:
     """Show a case, beginning at its latest steps."""
     _actor, case = viewer.open_row(request, Case.objects.select_related("job__agent"), pk)
     before, after = _number(request, "before"), _number(request, "after")
+    only_errors, failed = "errors" in request.GET, case.steps.filter(_HAS_ERROR)
+    listed = failed if only_errors else case.steps.all()
     if "after" in request.GET:
-        entries = _entries(case.steps.filter(index__gt=after).order_by("index")[:_STEPS_IN_CASE])
+        entries = _entries(listed.filter(index__gt=after).order_by("index")[:_STEPS_IN_CASE])
     else:
-        steps = case.steps.filter(index__lt=before) if before else case.steps.all()
+        steps = listed.filter(index__lt=before) if before else listed
         entries = _entries(steps.order_by("-index")[:_STEPS_IN_CASE])[::-1]
     first, last = (entries[0].step.index, entries[-1].step.index) if entries else (0, 0)
     return page(
@@ -103,9 +106,11 @@ def case_page(request: HttpRequest, pk: int) -> HttpResponse:
         case=case,
         job=case.job,
         entries=entries,
-        outstanding=_outstanding(case.steps.exclude(index__range=(first, last))),
-        earlier=first if case.steps.filter(index__lt=first).exists() else None,
-        later=last if 0 < last < case.last_index else None,
+        only_errors=only_errors,
+        has_errors=failed.exists(),
+        outstanding=not only_errors and _outstanding(listed.exclude(index__range=(first, last))),
+        earlier=first if listed.filter(index__lt=first).exists() else None,
+        later=last if last and listed.filter(index__gt=last).exists() else None,
     )
 
 

@@ -59,8 +59,9 @@ class AmountForm(forms.Form):
 
     def read(self, unit: str = "") -> tuple[str, str]:
         """The row's currency, or PLAIN or COUNT, and its number. `unit` is the default."""
-        chosen, (text, code) = self.cleaned_data.get("currency"), parsing.split_currency(self.typed)
-        unit = chosen or unit or code
+        unit = self.cleaned_data.get("currency") or unit
+        text, code = parsing.split_currency(self.typed, unit)
+        unit = unit or code
         if code and code != unit:
             raise ValidationError(_("This says %s, and the currency beside it does not.") % code)
         if code and code not in PLACES:
@@ -247,6 +248,8 @@ def _values_shown(condition: Condition) -> list[dict[str, str]]:
         return amounts_shown({PLAIN: condition.wanted[0]})
     else:
         shown = condition.wanted[0]
-    is_number = condition.operator not in ON_TEXT and all(map(_NUMBER.fullmatch, condition.wanted))
+    # A text such as "€5" would otherwise be read back as money.
+    numbers = (parsing.split_currency(text)[0] for text in condition.wanted)
+    is_number = condition.operator not in ON_TEXT and all(map(_NUMBER.fullmatch, numbers))
     # An input drops line breaks, and would then seem to have been changed.
     return [{"value": re.sub("[\r\n]", "", masked(shown)), "currency": PLAIN if is_number else ""}]

@@ -1,19 +1,22 @@
 """The review page's account of who decides, and its comments."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals import requirements
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
-from approvals.models import ApprovalRequest, PolicyVersion
+from approvals.models import ApprovalRequest, Comment, PolicyVersion
 from approvals.people import People, Person, people_of
 from supervaize.operations.approvals import comments
-from supervaize.protocol.errors import Invalid
+from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.members import NewComment
+from supervaize.workbench import submissions
 from supervaize.workbench.pages.reviewing.request_details import answers_tree
 from supervaize.workspaces.access import Actor
 
@@ -41,8 +44,12 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
         "may_reject": is_open and tally.may_reject(me),
         "editor": tally.editor,
         "edit_note": _edit_note(tally, me) if is_open and asked.editable else "",
-        "comments": list(comments.comments_on(asked).order_by("-pk")[:_COMMENTS_SHOWN])[::-1],
     }
+
+
+def latest(found: QuerySet[Comment]) -> list[Comment]:
+    """As many of these comments as a page shows, oldest first."""
+    return list(found.reverse()[:_COMMENTS_SHOWN])[::-1]
 
 
 def _edit_note(tally: Tally, me: Person) -> str:
@@ -65,6 +72,11 @@ def _policies_of(asked: ApprovalRequest) -> dict[str, list[tuple[Any, PolicyVers
     }
 
 
+def counts_vote_of(asked: ApprovalRequest, me: Person) -> bool:
+    """Whether my vote stands. An editor's does not, at a stage that must be reached again."""
+    return Tally(asked, people_of(asked.workspace)).has_voted(me)
+
+
 def waits_for(asked: ApprovalRequest, me: Person) -> bool:
     """Whether a vote of mine would add something, even if one of mine stands."""
     return asked.is_pending and Tally(asked, people_of(asked.workspace)).is_wanted(me)
@@ -73,9 +85,10 @@ def waits_for(asked: ApprovalRequest, me: Person) -> bool:
 def add_comment(request: HttpRequest, actor: Actor, asked: ApprovalRequest, typed: str) -> bool:
     """Store what was typed for colleagues, or say why not. Returns whether it was stored."""
     try:
-        comments.add_comment(
-            actor, asked.approval_request_id, NewComment.read({"text": typed.replace("\x00", "")})
-        )
+        new = NewComment.read({"text": typed.replace("\x00", "")})
+        # A reload sends it again, and it is stored already.
+        with suppress(Conflict), submissions.once(request, actor):
+            comments.add_comment(actor, asked.approval_request_id, new)
     except Invalid as error:
         messages.error(request, _("The comment was not added. %s") % " ".join(error.fields["text"]))
         return False

@@ -30,6 +30,7 @@ _SEARCHED = (
     "action_name",
     "description",
     "arguments",
+    "amounts",
     "payload",
     "agent__name",
 )

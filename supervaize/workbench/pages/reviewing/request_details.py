@@ -53,7 +53,7 @@ class Details:
 
     @cached_property
     def edits(self) -> list[Change]:
-        return changes(self._proposed, self.tree)
+        return changes(self._proposed, self.tree) if self.request.revision > 1 else []
 
     @cached_property
     def rounds(self) -> list[ApprovalRequest]:

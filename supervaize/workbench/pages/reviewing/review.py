@@ -9,12 +9,13 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from approvals import files, inboxes
+from approvals.actions import sums
 from approvals.actions.diffs import changes
 from approvals.models import ApprovalRequest
 from approvals.people import People, Person, people_of
 from scheduling.models import Work
 from supervaize.db import transactions
-from supervaize.operations.approvals import deciding, requests
+from supervaize.operations.approvals import comments, deciding, requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import (
     Conflict,
@@ -28,7 +29,11 @@ from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import drafts, text, viewer
 from supervaize.workbench.pages.reviewing import deciders, inbox
 from supervaize.workbench.pages.reviewing.request_details import Details, answers_tree
-from supervaize.workbench.pages.reviewing.review_form import ReviewForm, answers_so_far
+from supervaize.workbench.pages.reviewing.review_form import (
+    ReviewForm,
+    answers_so_far,
+    whole_number,
+)
 from supervaize.workbench.responses import is_poll, page, posted
 from supervaize.workbench.text import shortened
 from supervaize.workspaces import written
@@ -39,15 +44,13 @@ _FAILURES = 5
 _SMALL_INPUT = 600
 # Buttons that draw the page again, with what was typed, and decide nothing.
 _REDRAWING = ("look", "add_row", "comment")
+_SHOWN_AS_NEWS = ("stale", "new_comment")
 
 
 def show(request: HttpRequest, pk: int) -> HttpResponse:
     actor, asked = open_request(request, pk)
     if is_poll(request):
-        if request.GET.get("seen") == _state_of(asked):
-            return HttpResponse(status=204)
-        edited = not request.GET.get("seen", "").startswith(f"{asked.revision}:")
-        return page(request, "review_news", asked=asked, edited=edited)
+        return _news(request, actor, asked)
     people = people_of(actor.workspace)
     me = people.by_id[viewer.membership_of(request).pk]
     data = posted(request) or drafts.take(request)
@@ -64,7 +67,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
     form.bring_up_to_date(asked)
     if not is_submitted:
         form.forget_errors()
-    elif error and not (error.code == "stale" and asked.is_pending):
+    elif error and not (error.code in _SHOWN_AS_NEWS and asked.is_pending):
         form.show(error)
     remark = data.get("remark", "") if data else ""
     if "comment" in request.POST and deciders.add_comment(request, actor, asked, remark):
@@ -86,6 +89,17 @@ def open_request(request: HttpRequest, pk: int) -> tuple[Actor, ApprovalRequest]
     return actor, requests.find_request(actor, row.approval_request_id, row.round)
 
 
+def _news(request: HttpRequest, actor: Actor, asked: ApprovalRequest) -> HttpResponse:
+    """What has happened since an open page was drawn, if anything."""
+    seen = request.GET.get("seen", "")
+    unseen = comments.unseen_by(actor, asked, whole_number(request.GET, "comments_seen", 0))
+    new = deciders.latest(unseen)
+    if seen == _state_of(asked) and not new:
+        return HttpResponse(status=204)
+    edited = not seen.startswith(f"{asked.revision}:")
+    return page(request, "review_news", asked=asked, edited=edited, comments=new)
+
+
 def _submit(
     request: HttpRequest, actor: Actor, me: Person, asked: ApprovalRequest, form: ReviewForm
 ) -> HttpResponse:
@@ -94,13 +108,13 @@ def _submit(
     if _is_repeat(form, me, asked):
         return _go_on(request, actor, me, asked, form)
     if form.agrees and (decision.arguments or decision.fields):
-        outcome = deciding.preview(actor, asked.approval_request_id, decision)
+        outcome = deciding.preview(actor, asked.approval_request_id, decision, form.comments_seen)
         # The button carries what its page showed, so it confirms nothing else.
         shown = exact_json.fingerprint([decision.revision, outcome.arguments, decision.fields])
         if outcome.revision != decision.revision and request.POST.get("confirmed") != shown:
-            return _confirmation_page(request, asked, outcome, decision.fields, shown)
+            return _confirmation_page(request, me, asked, outcome, decision.fields, shown)
     decided = transactions.retried(
-        lambda: deciding.decide(actor, asked.approval_request_id, decision)
+        lambda: deciding.decide(actor, asked.approval_request_id, decision, form.comments_seen)
     )
     return _go_on(request, actor, me, decided, form)
 
@@ -120,7 +134,7 @@ def _go_on(
     request: HttpRequest, actor: Actor, me: Person, decided: ApprovalRequest, form: ReviewForm
 ) -> HttpResponse:
     """Say what was decided, and lead to the next request."""
-    messages.success(request, _what_happened(decided))
+    messages.success(request, _what_happened(decided, me))
     remark = request.POST.get("remark", "")
     if remark.strip() and deciders.add_comment(request, actor, decided, remark):
         messages.success(request, _("Your remark to colleagues is added too."))
@@ -137,6 +151,7 @@ def _go_on(
 
 def _confirmation_page(
     request: HttpRequest,
+    me: Person,
     asked: ApprovalRequest,
     outcome: ApprovalRequest,
     answers: dict[str, Any] | None,
@@ -151,8 +166,10 @@ def _confirmation_page(
         title=_("Check your changes"),
         asked=asked,
         outcome=outcome,
+        is_counted=deciders.counts_vote_of(outcome, me),
         tree=tree,
         changes=changes(asked.argument_tree(), tree),
+        mismatches=list(sums.mismatches(asked.argument_tree(), tree)),
         answer_changes=[]
         if earlier is None
         else changes(answers_tree(asked, earlier), answers_tree(asked, answers)),
@@ -181,6 +198,8 @@ def _review_page(
 ) -> HttpResponse:
     details = Details(asked)
     is_changed = asked.is_pending and form.seen_revision != asked.revision
+    said = deciders.latest(comments.comments_on(asked))
+    unseen = comments.unseen_by(actor, asked, form.comments_seen)
     same_id = asked.workspace.requests.filter(approval_request_id=asked.approval_request_id)
     before = asked.case.steps.filter(index__lt=asked.step.index).order_by("-index")
     failures = Work.objects.filter(question=asked.step_id).filter(
@@ -194,7 +213,10 @@ def _review_page(
         asked=asked,
         details=details,
         form=form,
-        is_posted=form.decision_form.is_bound,
+        holds_typing=form.holds_typing,
+        comments=said,
+        last_comment=said[-1].pk if said else 0,
+        new_comments=deciders.latest(unseen) if form.decision_form.is_bound else [],
         is_submitted=is_submitted,
         is_changed=is_changed,
         changed_since=changes(form.seen_arguments, details.tree) if is_changed else [],
@@ -223,8 +245,11 @@ def _next_for(
     return ApprovalRequest.objects.filter(around).order_by("-expires_at").only("pk").first()
 
 
-def _what_happened(decided: ApprovalRequest) -> str:
+def _what_happened(decided: ApprovalRequest, me: Person) -> str:
     title = written.revealed(text.shortened(decided.title, 80))
+    if decided.is_pending and not deciders.counts_vote_of(decided, me):
+        said = _("Your change is saved. After the earlier stages, you must approve it again: %s")
+        return said % title
     if decided.is_pending:
         return _("Your vote is counted, and more are needed: %s") % title
     if decided.status == RequestStatus.APPROVED and decided.is_edited:

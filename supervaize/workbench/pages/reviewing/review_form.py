@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from approvals.decisions import fields_to_fill_in, same_answers
-from approvals.forms.answer import AnswerForm
+from approvals.forms.answer import AnswerForm, as_sent, is_as_drawn
 from approvals.forms.answer_field import as_typed
 from approvals.forms.arguments import ArgumentsForm
 from approvals.models import ApprovalRequest, Vote
@@ -41,11 +41,12 @@ class ReviewForm:
 
     def __init__(self, request: ApprovalRequest, data: QueryDict | None) -> None:
         self._data, votes = data, request.cast_votes
-        self.seen_revision = _number(data, "revision", request.revision)
+        self.seen_revision = whole_number(data, "revision", request.revision)
+        self.comments_seen = whole_number(data, "comments_seen", 0)
         self.agrees = data is None or data.get("decision") in _AGREEING
         self.decision_form = DecisionForm(data)
         self._specs = fields_to_fill_in(request)
-        seen_votes = votes[: _number(data, "votes", len(votes))]
+        seen_votes = votes[: whole_number(data, "votes", len(votes))]
         self._seen_answers = answers_so_far(seen_votes, self.seen_revision)
         self.answers = self._answer_form(data, self._seen_answers)
         self.seen_arguments = request.argument_tree(request.arguments_at(self.seen_revision, votes))
@@ -59,6 +60,14 @@ class ReviewForm:
         return bool(
             self.answers.errors or self.arguments.errors or self.decision_form["feedback"].errors
         )
+
+    @property
+    def holds_typing(self) -> bool:
+        """Whether anything was typed or chosen, which must then stay on the page."""
+        if self._data is None or "revision" not in self._data:
+            return False
+        typed = self._data.get("feedback", "").strip() or self.arguments.typed() or self.displaced
+        return bool(typed) or not all(map(is_as_drawn, self.answers))
 
     def is_valid(self) -> bool:
         """Whether the decision can be made. Only an approval or answer needs every input right."""
@@ -114,15 +123,8 @@ class ReviewForm:
         current = answers_so_far(request.cast_votes, request.revision)
         if not exact_json.same(current, self._seen_answers):
             data, fresh = self._data.copy(), self._answer_form(None, current)
-            for field in self.answers:
-                sent, drawn = _as_sent(field.data), _as_sent(field.initial)
-                # A box that is not ticked reads as false.
-                if sent == drawn or (
-                    sent == ["false"]
-                    and not drawn
-                    and isinstance(field.field.widget, forms.CheckboxInput)
-                ):
-                    data.setlist(field.name, _as_sent(fresh[field.name].initial))
+            for field in filter(is_as_drawn, self.answers):
+                data.setlist(field.name, as_sent(fresh[field.name].initial))
             self.answers = self._answer_form(data, current)
         if not self.agrees:
             self.answers.errors.clear()
@@ -155,11 +157,6 @@ def answers_so_far(votes: Sequence[Vote], revision: int) -> dict[str, Any] | Non
     return next((vote.fields for vote in reversed(votes) if vote.revision == revision), None)
 
 
-def _number(data: QueryDict | None, name: str, default: int) -> int:
+def whole_number(data: QueryDict | None, name: str, default: int) -> int:
     text = str(data.get(name, "")) if data else ""
-    return int(text) if text.isdecimal() and len(text) < 10 else default
-
-
-def _as_sent(value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
-    return [text for text in map(as_typed, values) if text]
+    return int(text) if text.isdecimal() and len(text) < 19 else default

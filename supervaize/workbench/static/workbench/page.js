@@ -14,11 +14,20 @@ function drawCountdowns() {
   }
 }
 
+// Ctrl+Enter presses the main button of the part that has the focus, and never another part's.
+function chordButtonFor(target) {
+  // On a link or a button, that chord already means something else.
+  if (target.closest("a, button, summary")) return null;
+  const partOf = (element) => element.closest("[data-chord-scope], form");
+  const part = partOf(target);
+  const buttons = [...document.querySelectorAll("[data-chord]")];
+  return buttons.find((button) => (part ? partOf(button) === part : button.closest(".deciding")));
+}
+
 function onKey(event) {
   if (event.repeat) return;
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    // On a link or a button, that chord already means something else.
-    const button = event.target.closest("a, button") ? null : document.querySelector("[data-chord]");
+    const button = chordButtonFor(event.target);
     // Like a click, it does nothing while a page that has just arrived holds its buttons back.
     if (button && getComputedStyle(button).pointerEvents !== "none") button.click();
     return;
