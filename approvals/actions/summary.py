@@ -91,6 +91,7 @@ def _sum_in_words(lines: Node) -> str | None:
 
 
 def _labelled(node: Node, amount: str | None) -> str:
+    start = "↵".join(masked(in_words(node))[:100].splitlines())
     # Neither an amount nor an argument's name is cut to fit.
-    value = masked(amount) if amount else Truncator(masked(in_words(node))[:100]).chars(40)
+    value = masked(amount) if amount else Truncator(start).chars(40)
     return f"{abridged(masked(label_of(node, 40)), 200)}: {value}"

@@ -28,7 +28,7 @@ def test_search_finds_words_in_any_order_place_and_case(bot, browser):
         ("100%", 1),
         ("émile ada", 0),
         ("é.*", 0),
-        ("é(", 0),
+        ("[é", 0),
         ("emile uberweisung", 1),
         ("Refúnd (Adà)", 1),
     ):

@@ -66,6 +66,7 @@ def test_no_single_key_approves_but_the_chord_does(visit, live):
         page.keyboard.press(key)
     expect(page.get_by_label("Comment")).to_be_focused()
     assert live.bot.status(request) == "pending"
+    button(page, "Approve").click(trial=True)
     page.keyboard.press("Control+Enter")
     button(page, "Confirm and approve").click(trial=True)
     page.keyboard.press("Control+Enter")

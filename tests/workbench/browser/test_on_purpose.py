@@ -63,7 +63,7 @@ def test_a_page_that_has_just_arrived_takes_no_tap(visit, live):
 def test_a_warning_appears_on_an_open_page_and_is_confirmed(visit, live):
     request, page = live.bot.ask(), visit(live.manager)
     ready(page, live, request)
-    assert live.reviewer.post(f"{request}/comments", {"text": "DO NOT PAY"}).ok
+    assert live.member("ana").post(f"{request}/comments", {"text": "DO NOT PAY"}).ok
     expect(page.locator("#news")).to_contain_text("DO NOT PAY")
     button(page, "Approve").click()
     expect(page.get_by_role("alert")).to_contain_text("DO NOT PAY")
@@ -124,4 +124,4 @@ def test_a_pasted_key_reaches_the_agent_whole(visit, live):
     button(page, "Save").click()
     expect(page.get_by_text("The parameters are saved")).to_be_visible()
     assert live.manager.post("/v1/agents/bot/jobs", {}).ok
-    assert live.bot.post("/v1/calls/claim")["call"]["parameters"] == {"KEY": key}
+    assert live.bot.post("/v1/calls/claim")["call"]["agent_parameters"] == {"KEY": key}
