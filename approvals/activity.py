@@ -51,7 +51,7 @@ def totals_of(requests: RequestQuerySet) -> list[Total]:
     for request in requests[:MOST_ADDED_UP].iterator(100):
         tree, spent = request.argument_tree(), request.redemption_or_none
         reached = ["approved"] if request.status == RequestStatus.APPROVED else []
-        reached += [spent.outcome_status or "unknown"] if spent else []
+        reached += ["unknown" if spent.tool_error else spent.ending] if spent else []
         proposed = tree.with_value(request.proposed_arguments) if request.is_edited else tree
         for stages, source in ((["asked"], proposed), (reached, tree)):
             for argument, currency, is_known, number in _money_in(source):
@@ -68,6 +68,7 @@ def events_of(agent: Agent) -> QuerySet[AuditEvent]:
     # Once a request is pruned, only the trail knows whose it was.
     asked = events.filter(own, event="request.asked").values("subject")
     requests = Q(subject__in=agent.requests.values("approval_request_id")) | Q(subject__in=asked)
+    grants = agent.workspace.grants.filter(job__agent=agent)
     first_part = Substr("subject", 1, StrIndex("subject", Value("/")) - 1)
     steps = events.filter(event__startswith="schedule.", subject__contains="/")
     return events.filter(
@@ -76,6 +77,7 @@ def events_of(agent: Agent) -> QuerySet[AuditEvent]:
         | Q(event__in=("workspace.frozen", "workspace.unfrozen", "workspace.restored"))
         | Q(event__startswith="recurrence.", subject__startswith=f"{slug}/")
         | ((Q(event__startswith="request.") | Q(event__startswith="redemption.")) & requests)
+        | Q(event__startswith="grant.", subject__in=grants.values("public_id"))
         | Q(event__startswith="job.", subject__in=jobs)
         | Q(event__startswith="work.", subject__in=agent.work.values("public_id"))
         | Q(pk__in=steps.annotate(job=first_part).filter(job__in=jobs).values("pk"))
@@ -84,7 +86,7 @@ def events_of(agent: Agent) -> QuerySet[AuditEvent]:
 
 def _money_in(tree: Tree) -> Iterator[tuple[str, str, bool, Decimal]]:
     for node in tree.root.walk():
-        if node.unit and node.amount is not None:
+        if node.unit and node.amount is not None and not node.is_secret:
             number = node.unit.amount(node.amount).number
             argument = paths.dotted(paths.generalized(node.path))
             yield argument, node.unit.currency, node.unit.is_known, number

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.actions import edits, fitting, summary, validation
+from approvals.actions import edits, fitting, validation
 from approvals.actions.tree import Tree
 from approvals.forms.answer import check_definition, hold_to_schema, read_answers
 from approvals.forms.from_schema import form_of_schema
@@ -18,14 +18,22 @@ from supervaize.protocol.forms import DialogSpec, FormSpec
 from supervaize.protocol.statuses import RequestKind
 from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 
-_NOT_CONTENT = ("approval_request_id", "agent", "job_id", "case_id", "round")
+_NOT_CONTENT = ("approval_request_id", "agent", "job_id", "job_name", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
 # These are stored under another name, or as requirements.
-_STORED_OTHERWISE = ("owner", "action", "four_eyes")
+_STORED_OTHERWISE = ("owner", "action", "four_eyes", "job_name")
 _COLUMNS = {name for field in ApprovalRequest._meta.fields for name in (field.name, field.attname)}
 KEPT_AS_ASKED = [key for key in Ask.model_fields if key not in (*_COLUMNS, *_STORED_OTHERWISE)]
 # A form step has no other place for these than beside its question.
-_OPTIONS_IN_FORM = set(Ask.model_fields) - {"agent", "job_id", "case_id", "form", "payload", "kind"}
+_OPTIONS_IN_FORM = set(Ask.model_fields) - {
+    "agent",
+    "job_id",
+    "job_name",
+    "case_id",
+    "form",
+    "payload",
+    "kind",
+}
 
 
 def ask_of_step(update: CaseNodeUpdate) -> Ask:
@@ -72,14 +80,12 @@ def build_request(
     kind = _kind_of(ask, spec)
     arguments = ask.action.arguments if ask.action else None
     schema = ask.arguments_schema
-    amounts = ""
     if arguments is not None:
         if ask.fit_schema and schema:
             schema = fitting.fitted(schema, arguments)
         tree = Tree(arguments, schema, ask.editable or ())
         validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
         edits.check_editable(tree)
-        amounts = summary.searchable_amounts(tree)
     return ApprovalRequest(
         round=ask.round,
         by_handover=by_handover,
@@ -97,7 +103,6 @@ def build_request(
         action_name=ask.action.name if ask.action else "",
         proposed_arguments=arguments,
         arguments=arguments,
-        amounts=amounts,
     )
 
 

@@ -104,6 +104,13 @@ class Tally:
         is_overseer = person.is_manager and person.may_decide and self.request.is_approval
         return is_overseer or self.refusal(person) is None
 
+    def is_met_by(self, person: Person) -> bool:
+        """Whether this member's approval would be all that the request needs."""
+        voice = self._voice(person, self.covered_by(person), None)
+        return not self.refusal(person) and all(
+            item.is_met for item in self._progress_with([voice])
+        )
+
     def may_edit(self, person: Person) -> bool:
         """Whether this member's edit could be approved. Under four-eyes, that takes another."""
         if not self.is_four_eyes:

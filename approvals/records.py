@@ -108,6 +108,9 @@ request_record = Serializer(
             (spent := request.redemption_or_none) and spent.heartbeat_at
         ),
         "given_up": lambda request: bool((spent := request.redemption_or_none) and spent.given_up),
+        "tool_error": lambda request: bool(
+            (spent := request.redemption_or_none) and spent.tool_error
+        ),
         "votes": _votes,
         "requirements": _requirements,
     },

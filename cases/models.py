@@ -139,6 +139,8 @@ class Job(models.Model):
     started_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     # The server made it to hold one request, and it ends with that request.
     implicit = models.BooleanField(default=False)
+    # It holds a conversation's tool calls, and ends when that goes quiet.
+    is_run = models.BooleanField(default=False)
     fingerprint = models.CharField(max_length=64, blank=True)
     stop_reason = WrittenTextField(blank=True)
     # How the agent said that it ended, after it was stopped.

@@ -113,8 +113,8 @@ def _is_daily(days: str) -> bool:
 
 def _spelt_out(part: str, first: int, last: int) -> str:
     """A long step that does not divide its field, as a list: `*/45` is not every 45 minutes."""
-    if found := re.fullmatch(r"\*/([0-9]{1,9})", part):
-        values = range(first, last + 1, int(found[1]))
-        if (last - first + 1) % values.step and len(values) <= _MOST_SPELT_OUT:
+    if found := re.fullmatch(r"(?:\*|([0-9]{1,2})(?:-([0-9]{1,2}))?)/([0-9]{1,9})", part):
+        values = range(int(found[1] or first), int(found[2] or last) + 1, int(found[3]))
+        if (last - first + 1) % values.step and 0 < len(values) <= _MOST_SPELT_OUT:
             return ",".join(map(str, values))
     return part

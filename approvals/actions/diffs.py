@@ -15,6 +15,7 @@ from supervaize.protocol.values import abridged
 MOST_CHANGES = 1000
 # The rows that are tried for each row's likest. With more, rows are compared by position.
 _CANDIDATES = 20
+_NEAREST_PARTS = 6
 _Pair = tuple[Node | None, Node | None]
 
 
@@ -42,16 +43,20 @@ def changes(before: Tree, after: Tree) -> list[Change]:
 
 def label_of(node: Node | None, longest_title: int = LONGEST_TITLE) -> str:
     """Where a value is, in a reviewer's words, such as "Lines, row 3, Quantity"."""
-    parts = []
+    above: list[Node] = []
     while node and node.path:
-        key = node.path[-1]
-        if isinstance(key, int):
-            parts.append(_("row %d") % (key + 1))
-        else:
-            label = node.labelled(node.declared.get("title"), longest_title)
-            parts.append(abridged(label, 2 * LONGEST_TITLE))
+        above.append(node)
         node = node.parent
-    return ", ".join(reversed(parts))
+    parts = [_part(one, longest_title) for one in reversed(above[:_NEAREST_PARTS])]
+    if len(above) > _NEAREST_PARTS:
+        parts[:0] = [_part(above[-1], longest_title), *["…"] * (len(above) > _NEAREST_PARTS + 1)]
+    return ", ".join(parts)
+
+
+def _part(node: Node, longest_title: int) -> str:
+    if isinstance(key := node.path[-1], int):
+        return _("row %d") % (key + 1)
+    return abridged(node.labelled(node.declared.get("title"), longest_title), 2 * LONGEST_TITLE)
 
 
 def _compare(before: Node | None, after: Node | None) -> Iterator[Change]:

@@ -18,6 +18,7 @@ from approvals.models import ApprovalRequest
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import FieldSpec, FieldType
+from supervaize.protocol.values import format_number
 
 
 def check_editable(tree: Tree) -> None:
@@ -81,8 +82,8 @@ def input_spec(node: Node, form_field: FieldSpec | None = None) -> SchemaField:
 
 def spelt_as(form_field: FieldSpec, edit: str, proposed: Any) -> Any:
     """An edited argument as the form's field of its name spells it: 25/12/2027 is 2027-12-25."""
-    spec = SchemaField.model_construct(**dict(form_field) | {"default": proposed}, is_argument=True)
-    return field_for(spec).clean(edit)
+    spec: dict[str, Any] = dict(form_field) | {"default": proposed, "is_argument": True}
+    return field_for(SchemaField.model_construct(**spec)).clean(edit)
 
 
 def may_be_null(node: Node) -> bool:
@@ -178,12 +179,13 @@ def _with_declared_types(node: Node, at: str) -> Any:
 
 
 def _respelt_as(old: Any, new: Any) -> Any:
-    """`new`, with each number that it left alone written as `old` had it, such as 1.50 or 1E+3."""
+    """`new`, with a number such as 1E+3 put back where its input had written it in full."""
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: _respelt_as(old.get(key), value) for key, value in new.items()}
     if isinstance(old, list) and isinstance(new, list):
         return [*map(_respelt_as, old, new), *new[len(old) :]]
-    return old if exact_json.is_number(old) and exact_json.same(old, new) else new
+    are_numbers = exact_json.is_number(old) and exact_json.is_number(new)
+    return old if are_numbers and str(new) == format_number(old) else new
 
 
 def _is_same(node: Node, left: Any, right: Any) -> bool:

@@ -7,7 +7,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from approvals.actions.diffs import label_of
-from approvals.actions.sums import columns_of, sums_of
+from approvals.actions.money import total_of
+from approvals.actions.sums import columns_of, numeric_columns, sums_of
 from approvals.actions.tree import Node, Tree, size_of
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import abridged, format_number
@@ -47,7 +48,7 @@ def searchable_amounts(tree: Tree) -> str:
 
 
 def in_words(node: Node) -> str:
-    if node.unit and node.amount is not None:
+    if node.unit and node.amount is not None and not node.is_secret:
         return node.unit.describe(node.amount)
     if isinstance(node.value, list):
         return ngettext("%d item", "%d items", len(node.value)) % len(node.value)
@@ -79,14 +80,12 @@ def _sum_in_words(lines: Node) -> str | None:
     """What a list adds up to. With a second number in its rows, the amounts may be unit prices."""
     if not lines.declared or size_of(lines.value, _LARGEST_SUMMED) > _LARGEST_SUMMED:
         return None
-    numbers = [
-        cells
-        for cells in columns_of(lines).values()
-        if any(cell.unit or exact_json.is_number(cell.value) for cell in cells)
-    ]
+    numbers = numeric_columns(lines)
     if len(numbers) != 1 or not (sums := sums_of(numbers[0])):
         return None
     total = " + ".join(amount.grouped for amount in sums)
+    if len(units := {cell.unit for cell in numbers[0]}) == 1 and (unit := units.pop()):
+        total = unit.describe(total_of(cell.amount for cell in numbers[0] if cell.amount))
     return _("%(items)s, %(total)s in all") % {"items": in_words(lines), "total": total}
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from django.utils.translation import gettext as _
 
-from approvals.actions.money import Amount, total_of
+from approvals.actions.money import Amount, as_number, total_of
 from approvals.actions.tree import Node, Tree
 
 
@@ -31,7 +31,7 @@ def sums_of(cells: Iterable[Node]) -> list[Amount]:
     by_currency: dict[str, list[Decimal]] = defaultdict(list)
     for cell in cells:
         if cell.is_present and cell.value is not None:
-            if cell.amount is None or not (cell.unit and cell.unit.is_known):
+            if cell.amount is None or not (cell.unit and cell.unit.is_known) or cell.is_secret:
                 return []
             by_currency[cell.unit.currency].append(cell.unit.to_major(cell.amount))
     return [Amount(total_of(numbers), currency) for currency, numbers in by_currency.items()]
@@ -47,6 +47,14 @@ def columns_of(lines: Node) -> dict[str | None, list[Node]]:
         else:
             columns[None].append(row)
     return columns
+
+
+def numeric_columns(lines: Node) -> list[list[Node]]:
+    return [
+        cells
+        for cells in columns_of(lines).values()
+        if any(cell.unit or as_number(cell.value) is not None for cell in cells)
+    ]
 
 
 def mismatches(before: Tree, after: Tree) -> Iterator[Mismatch]:

@@ -16,6 +16,7 @@ from approvals.actions.money import Unit, as_number
 from approvals.actions.schema import Keywords, Schema, allows, infer, member_schema, types_in
 from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import abridged
+from supervaize.workspaces.masking import masked
 
 # The value of a member that is not there, which differs from null.
 MISSING: Final[Any] = type("Missing", (), {"__repr__": lambda _: "MISSING"})()
@@ -183,6 +184,11 @@ class Node:
     def amount(self) -> Decimal | None:
         """The stored value as a number, if this argument is money."""
         return as_number(self.value) if self.unit else None
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether it holds a secret. Regrouped or added up, that would get past the mask."""
+        return not self.is_container and masked(self.value) != self.value
 
     def child(self, key: str | int, value: Any = MISSING) -> "Node":
         """The node for one member, which may be missing. `value` stands in for what it holds."""

@@ -27,7 +27,7 @@ from supervaize.protocol.forms import FieldSpec, FieldType
 LARGEST_TREE = 10_000
 _MOST_ADDED = 100
 _DEEPEST_BLANK, _LARGEST_BLANK = 6, 200
-_LEAST_ROOM, _OPTIONS_PER_CONTROL = 200, 4
+_LEAST_ROOM, _OPTIONS_PER_CONTROL, _LETTERS_PER_CONTROL = 200, 4, 200
 
 
 @dataclass
@@ -341,6 +341,8 @@ def _controls_in(argument: Node, most: float) -> float:
         node = left.pop()
         listed = node.keywords.get("properties" if isinstance(node.value, dict) else "enum", ())
         controls += 1 + len(listed) / _OPTIONS_PER_CONTROL
+        if isinstance(listed, list):
+            controls += len(str([listed, node.keywords.get("enumNames")])) / _LETTERS_PER_CONTROL
         inside = _members_of(node) if isinstance(node.value, dict) else node.children
         left += (child for child in inside if child.holds_editable)
     return controls

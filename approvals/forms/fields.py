@@ -96,6 +96,10 @@ def _with_endings_of(shown: str, typed: str) -> str:
     for run in alignment.runs(as_typed(shown).split("\n"), lines):
         for place, ending in zip(range(run.new.start, run.new.stop), had[run.old], strict=False):
             endings[place] = ending
+    for place in range(1, len(lines) - 1):
+        # Or the two endings around an empty line would join into one.
+        if not lines[place] and endings[place - 1] + endings[place] == "\r\n":
+            endings[place] = "\r"
     return "".join(map(operator.add, lines[:-1], endings)) + lines[-1]
 
 

@@ -36,7 +36,6 @@ class Migration(migrations.Migration):
         migrations.AddField(
             "redemption", "key_prefix", models.CharField(blank=True, default="", max_length=20)
         ),
-        migrations.AddField("approvalrequest", "amounts", models.TextField(blank=True, default="")),
         migrations.RemoveField("vote", "covered_id"),
         migrations.RunPython(index_again),
     ]

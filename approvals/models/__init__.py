@@ -1,6 +1,7 @@
 """Requests, their votes and redemptions, and a workspace's policies and channels."""
 
 from approvals.models.attached import Addressee, Comment, File
+from approvals.models.grants import Grant
 from approvals.models.policies import (
     BudgetAccount,
     BudgetEntry,
@@ -21,6 +22,7 @@ __all__ = [
     "ChannelKind",
     "Comment",
     "File",
+    "Grant",
     "Policy",
     "PolicyVersion",
     "Redemption",

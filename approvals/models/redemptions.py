@@ -40,6 +40,8 @@ class Redemption(models.Model):
     # Empty while the outcome is unknown.
     outcome_status = models.CharField(max_length=20, blank=True)
     outcome_result = WrittenJSONField(null=True)
+    # It failed by the tool's own word, which does not show that nothing was done.
+    tool_error = models.BooleanField(default=False)
     outcome_at = models.DateTimeField(null=True)
     settled_by = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     settlement_note = WrittenTextField(blank=True)
@@ -58,6 +60,11 @@ class Redemption(models.Model):
 
     def __str__(self) -> str:
         return self.approval_request_id
+
+    @property
+    def ending(self) -> str:
+        """How it ended, for people: succeeded, failed, tool_error or unknown."""
+        return "tool_error" if self.tool_error else self.outcome_status or "unknown"
 
     @property
     def is_running(self) -> bool:

@@ -12,6 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from approvals.actions.summary import searchable_amounts
 from approvals.actions.tree import Tree
 from approvals.forms.from_schema import form_of_schema
 from approvals.models.redemptions import Redemption
@@ -22,6 +23,7 @@ from supervaize.protocol import exact_json, limits
 from supervaize.protocol.forms import FormSpec
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
+from supervaize.workspaces import masking
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
 from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
@@ -101,6 +103,8 @@ class ApprovalRequest(models.Model):
     feedback = WrittenTextField(blank=True)
     fields = WrittenJSONField(null=True)
     decided_by = ExactJSONField(default=list)
+    # The public id of the grant that approved it.
+    grant_id = models.CharField(max_length=50, blank=True, default="")
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     decided_at = models.DateTimeField(null=True)
@@ -205,6 +209,11 @@ class ApprovalRequest(models.Model):
         values = (self.arguments or {}) if arguments is None else arguments
         schema = self.as_asked.get("arguments_schema")
         return Tree(values, schema, self.editable, self.proposed_arguments or {}, is_action=True)
+
+    def note_amounts(self) -> None:
+        """Bring `amounts` up to date with the arguments."""
+        with masking.applied(self.workspace.mask):
+            self.amounts = searchable_amounts(self.argument_tree())
 
     def arguments_at(self, revision: int, votes: "Sequence[Vote]") -> dict[str, Any]:
         """The arguments as they stood at an earlier revision of this round."""

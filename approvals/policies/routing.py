@@ -47,7 +47,7 @@ def apply(
         proposal,
         policies.matches(proposal),
         ledger,
-        lambda: _why_a_person_decides(request, is_frozen),
+        lambda: why_a_person_decides(request, is_frozen),
     )
     for charge in verdict.charges:
         ledger.add(charge)
@@ -141,12 +141,14 @@ def _as_applied(match: Match) -> dict[str, Any]:
     }
 
 
-def _why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | None:
-    """What keeps every policy from approving a request, if anything."""
+def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | None:
+    """What keeps every policy and grant from approving a request, if anything."""
     if is_frozen:
         return _("its agent was frozen")
+    if "needs_person" in request.as_asked:
+        return _("its agent asks for a person")
     names_its_own = request.as_asked.keys() & {"reviewers", "quorum"}
-    if names_its_own or any(item.is_restricted for item in request.required):
+    if names_its_own or any(item.is_restricted and not item.policy for item in request.required):
         return _("it has its own reviewers, stages, quorum or four-eyes")
     if request.owner_user_id:
         return _("it is for an end user")

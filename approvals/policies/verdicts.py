@@ -40,6 +40,8 @@ class Verdict:
     # What an approval takes from budgets. The caller adds these to its ledger.
     charges: list[Charge] = field(default_factory=list)
     redeem_hours: float | None = None
+    # Whether some policy would count it against a budget.
+    has_budget: bool = False
 
 
 def judge(
@@ -58,6 +60,7 @@ def judge(
     strict = [match for match in applying if match.effect != Effect.APPROVE]
     reviews = [match for match in strict if not match.rule.fallback]
     verdict = Verdict(doubts=_doubts_of([*approving, *reviews]))
+    verdict.has_budget = any(match.rule.budget and not match.failed for match in approving)
     if rejecting := _rejecting(reviews):
         verdict.effect, verdict.applied = Effect.REJECT, rejecting
         return verdict

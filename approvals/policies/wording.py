@@ -115,6 +115,8 @@ def _fine_print(rule: PolicyRule, checks: list[Check]) -> Iterator[str]:
             if rule.effect == Effect.REJECT
             else _("It applies to any amount in another currency.")
         )
+    if rule.allow_grants:
+        yield _("A reviewer may also approve the next ones in the same job.")
     if rule.redeem_within_hours:
         yield _("An approval lapses after %g hour(s).") % rule.redeem_within_hours
 

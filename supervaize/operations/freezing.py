@@ -5,6 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
+from approvals import grants
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
 from cases import agents, lookup
@@ -48,6 +49,7 @@ def freeze(actor: Actor, slug: str | None, reason: str) -> Freeze:
     said = {"reason": reason.strip(), "frozen_by": actor.name}
     stored, is_new = actor.workspace.freezes.get_or_create(agent=agent, defaults=said)
     if is_new:
+        _end_grants(actor, agent)
         _announce(actor, stored, "frozen", reason=stored.reason)
     return stored
 
@@ -89,6 +91,7 @@ def unfreeze(actor: Actor, slug: str | None, *, revoke: bool = False) -> list[st
     with transactions.atomic():
         actor.workspace.lock()
         if Freeze.objects.filter(pk=listed.freeze.pk).delete()[0]:
+            _end_grants(actor, listed.freeze.agent)
             _announce(actor, listed.freeze, "unfrozen", withdrawn=len(withdrawn))
             held = actor.workspace.agents.values_list("pk", flat=True)
             wakeups.wake(*Queue, *(wakeups.topic(Agent, pk) for pk in held))
@@ -109,6 +112,11 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
         stored.save(update_fields=["restored_to"])
         rules.changed(workspace)
     return known_until
+
+
+def _end_grants(actor: Actor, agent: Agent | None) -> None:
+    held = actor.workspace.grants.filter(**({"job__agent": agent} if agent else {}))
+    grants.end(actor, held, "Its agent was frozen.")
 
 
 def _unspent(requests: RequestQuerySet, stored: Freeze) -> RequestQuerySet:

@@ -7,6 +7,8 @@ from pydantic import Field, field_validator, model_validator
 from supervaize.protocol import limits
 from supervaize.protocol.base import Document, Message
 from supervaize.protocol.files import FileRecord
+from supervaize.protocol.grants import NewGrant
+from supervaize.protocol.jobs import JobName
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.protocol.values import Hours, HttpUrl, Id, JsonObject, Name, Ordinal, Slug, Time
 
@@ -58,6 +60,7 @@ class Ask(Message):
     approval_request_id: Id | None = None
     agent: Slug | None = Field(None, description="Needed when the key serves several agents.")
     job_id: Id | None = None
+    job_name: JobName | None = Field(None, description="It makes job_id a run, if that is new.")
     case_id: Id | None = None
     round: Ordinal = 1
     kind: RequestKind | None = None
@@ -96,11 +99,16 @@ class Ask(Message):
     requested_by: Name | None = None
     remind_after_hours: Hours | None = None
     escalate: Escalation | None = None
+    needs_person: str | None = Field(
+        None, min_length=1, max_length=2000, description="Why no policy or grant may approve it."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.case_id and not self.job_id:
             raise ValueError("case_id needs its job_id.")
+        if self.job_name and (self.case_id or not self.job_id):
+            raise ValueError("job_name needs a job_id, and a run takes no case_id.")
         if sum(given is not None for given in (self.form, self.form_schema, self.options)) > 1:
             raise ValueError("Give only one of form, form_schema and options.")
         if self.expires_in_hours and self.expires_at:
@@ -124,6 +132,7 @@ class Decision(Message):
     fields: JsonObject | None = None
     arguments: JsonObject | None = Field(None, description="The editable arguments that change.")
     revision: Ordinal = 1
+    grant: NewGrant | None = Field(None, description="Also approve later ones in this job.")
 
     @model_validator(mode="before")
     @classmethod
@@ -157,6 +166,13 @@ class ReportOutcome(Message):
     attempt: Name
     status: Literal["succeeded", "failed"]
     result: Any = None
+    tool_error: bool = Field(False, description="The tool reported an error, and may have acted.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tool_error and self.status != "failed":
+            raise ValueError("tool_error goes only with the status failed.")
+        return self
 
 
 class ActionHeartbeat(Message):
@@ -286,3 +302,6 @@ class RequestRecord(Document):
     revoked_at: Time | None = None
     revocation_reason: str | None = None
     withdrawn: bool = Field(False, description="A manager ended the approval. Ask the next round.")
+    needs_person: str | None = None
+    grant_id: str | None = Field(None, description="The grant that approved it.")
+    tool_error: bool = Field(False, description="It failed, and may still have taken effect.")

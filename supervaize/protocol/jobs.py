@@ -1,13 +1,15 @@
 """Jobs and cases, as they are sent and returned."""
 
 import traceback
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
 from supervaize.protocol.base import Document, Message
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import Cost, Count, Id, JsonObject, Name, Seconds, Slug, Time
+
+JobName = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 class JobInstructions(Message):
@@ -69,6 +71,16 @@ class NewJob(_JobRequest):
 
 class StartJob(_JobRequest):
     fields: JsonObject | None = None
+
+
+class RunStep(Message):
+    """A call in a run that makes no request of its own."""
+
+    job_name: JobName
+    agent: Slug | None = Field(None, description="Needed when the key serves several agents.")
+    name: str
+    message: str | None = None
+    payload: JsonObject | None = None
 
 
 class Reason(Message):

@@ -22,3 +22,5 @@ STEP_INDEX = 1_000_000_000
 # Five calendar years, whichever leap days they hold.
 HORIZON = timedelta(days=5 * 365 + 2)
 RECURRENCES = 100
+GRANT_COUNT = 1000
+GRANT_HOURS = 24

@@ -154,11 +154,12 @@ class PolicyRule(Message):
     budget: Budget | None = None
     fallback: bool | None = Field(None, description="It is for what no other policy settles.")
     redeem_within_hours: Hours | None = Field(None, description="How long its approvals last.")
+    allow_grants: bool | None = Field(None, description="A reviewer may approve the next ones too.")
 
-    @field_validator("fallback")
+    @field_validator("fallback", "allow_grants")
     @classmethod
-    def _left_out_if_false(cls, fallback: bool | None) -> bool | None:
-        return fallback or None
+    def _left_out_if_false(cls, given: bool | None) -> bool | None:
+        return given or None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -182,7 +183,17 @@ class PolicyRule(Message):
             raise ValueError("A policy that rejects has no approval to redeem.")
         if self.action and self.actions:
             raise ValueError("Give action or actions, not both.")
+        if self.allow_grants:
+            self._check_grants()
         return self
+
+    def _check_grants(self) -> None:
+        is_named = self.action_names and not any("*" in name for name in self.action_names)
+        if self.effect != Effect.REVIEW or not is_named:
+            raise ValueError("Only a review policy that names its actions in full allows grants.")
+        votes = sum(stage.quorum or 1 for stage in self.stages or ()) or self.quorum or 1
+        if votes > 1 or "approved" in (self.require_comment or ()):
+            raise ValueError("A grant is one person's approval, with no comment on each request.")
 
     @property
     def action_names(self) -> list[str]:

@@ -6,19 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Annotated, Any, NamedTuple
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.utils.pydantic import get_fields
 from langgraph.prebuilt import InjectedState
-from langgraph.types import Command, Interrupt, interrupt
+from langgraph.types import Command, interrupt
 
+from supervaize.sdk import langgraph_interrupts
 from supervaize.sdk.client import sync
 from supervaize.sdk.client.results import ApprovalPending
 from supervaize.sdk.guard.signatures import signature_of
 from supervaize.sdk.guard.tools import (
     REQUEST_KEY,
     GuardedTool,
+    ToolCall,
     ToolRefused,
     ToolResult,
     as_tool,
@@ -51,9 +53,9 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
         *args: Any, supervaize_call_id: str, supervaize_state: Any = None, **kwargs: Any
     ) -> Any:
         graph = ensure_config()["configurable"]
-        request_id = _request_id(graph, supervaize_state, supervaize_call_id)
+        made = _tool_call(graph, supervaize_state, supervaize_call_id)
         try:
-            return _with_note(await tool.run(request_id, args, kwargs), supervaize_call_id)
+            return _with_note(await tool.run(made, args, kwargs), supervaize_call_id)
         except ToolRefused as refusal:
             raise ToolException(str(refusal)) from refusal
         except ApprovalPending as pending:
@@ -75,13 +77,16 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
 
 
 def waiting_for(result: Any) -> list[str]:
-    """The ids of the requests that a run waits for. Takes its result, or `graph.get_state()`'s."""
-    return list(dict.fromkeys(item.value[REQUEST_KEY] for item in _interrupts(result)))
+    """The ids of the requests that a run waits for.
+
+    Takes its result, a chunk of its stream, or `graph.get_state()`'s.
+    """
+    return list(dict.fromkeys(langgraph_interrupts.held_by(result).values()))
 
 
 def resume(result: Any) -> Command[Any]:
     """The input with which the graph goes on. It approves nothing: each tool asks the server."""
-    return Command(resume={item.id: "ask again" for item in _interrupts(result)})
+    return Command(resume=dict.fromkeys(langgraph_interrupts.held_by(result), "ask again"))
 
 
 def _with_injected(wrapper: Any) -> Any:
@@ -96,11 +101,14 @@ def _with_injected(wrapper: Any) -> Any:
     return wrapper
 
 
-def _request_id(graph: Mapping[str, Any], state: Any, call_id: str) -> str:
+def _tool_call(graph: Mapping[str, Any], state: Any, call_id: str) -> ToolCall:
     """Tie a call to its message, which stays the same when an old checkpoint is resumed."""
     found = [one for messages in _lists_in(state) if (one := _latest_call(messages, call_id))]
+    thread = graph.get("thread_id")
+    name = "LangGraph conversation" if thread is None else f"LangGraph thread {thread}"
     if not found:
-        return request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
+        request_id = request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
+        return ToolCall(request_id, None if thread is None else (thread,), name, None)
     # Some models number their calls, so an old conversation in the state can hold the same id.
     call, *others = [one for one in found if not one.is_answered] or found
     if any(one.message.id != call.message.id for one in others):
@@ -110,7 +118,10 @@ def _request_id(graph: Mapping[str, Any], state: Any, call_id: str) -> str:
         )
     if sum(one["id"] == call_id for one in call.message.tool_calls) > 1:
         raise ToolException("The tool did not run: two calls had one id. Make one at a time.")
-    return request_id_at(graph.get("thread_id"), call.first_id, call.message.id, call_id)
+    request_id = request_id_at(thread, call.first_id, call.message.id, call_id)
+    # With its first message, since programs use one thread's id for many conversations.
+    conversation = (thread, call.first_id) if call.first_id else None
+    return ToolCall(request_id, conversation, name, call.user_message)
 
 
 class _Call(NamedTuple):
@@ -118,6 +129,7 @@ class _Call(NamedTuple):
     # That of the first message in its list.
     first_id: str | None
     is_answered: bool
+    user_message: str | None
 
 
 def _latest_call(messages: Sequence[Any], call_id: str) -> _Call | None:
@@ -126,7 +138,8 @@ def _latest_call(messages: Sequence[Any], call_id: str) -> _Call | None:
         is_answered |= isinstance(message, ToolMessage) and message.tool_call_id == call_id
         calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
         if any(call["id"] == call_id for call in calls):
-            return _Call(message, getattr(messages[0], "id", None), is_answered)
+            said = (one.text for one in reversed(messages) if isinstance(one, HumanMessage))
+            return _Call(message, getattr(messages[0], "id", None), is_answered, next(said, None))
     return None
 
 
@@ -167,8 +180,3 @@ def _rebuilt(value: Any, call_id: str) -> Any:
     is_message = isinstance(value, dict) and value.get("type") == "tool" and "tool_call_id" in value
     # Under an `id` of the tool's own, it may have answered another call.
     return ToolMessage(**{**value, "tool_call_id": call_id}) if is_message else value
-
-
-def _interrupts(result: Any) -> list[Interrupt[Any]]:
-    found = result.get("__interrupt__", ()) if isinstance(result, Mapping) else result.interrupts
-    return [item for item in found if isinstance(item.value, Mapping) and REQUEST_KEY in item.value]

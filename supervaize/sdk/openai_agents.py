@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from agents import (
     ToolOutputImage,
     ToolOutputText,
     function_tool,
+    get_current_trace,
 )
 from agents.function_schema import function_schema
 from agents.tool_context import ToolContext
@@ -31,12 +32,21 @@ from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.results import ApprovalHeld, ApprovalPending
 from supervaize.sdk.client.sync import run_blocking
 from supervaize.sdk.guard.signatures import signature_of
-from supervaize.sdk.guard.tools import REQUEST_KEY, GuardedTool, ToolRefused, as_tool, request_id_at
+from supervaize.sdk.guard.tools import (
+    REQUEST_KEY,
+    GuardedTool,
+    ToolCall,
+    ToolRefused,
+    as_tool,
+    request_id_at,
+)
 
 __all__ = ["guarded_tool", "resume", "waiting_for"]
 
 _Suspended = RunResult | RunResultStreaming | RunState[Any]
 _NOBODY = Agent[Any](name="Supervaize")
+# In a call's place, this notes the run's own id.
+_CONVERSATION = "the conversation"
 
 
 @dataclass
@@ -69,7 +79,7 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
         )
         try:
             args, kwargs = await reader.on_invoke_tool(call, text)
-            request = await tool.ask(_request_id(run, call_id), args, kwargs)
+            request = await tool.ask(_tool_call(run, call_id), args, kwargs)
         except (ModelBehaviorError, ToolRefused):
             # `invoke` meets the same, and tells the model.
             return False
@@ -82,7 +92,7 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
         except ModelBehaviorError as error:
             return f"The tool did not run. {error}. Give its arguments as a JSON object."
         try:
-            result = await tool.run(_request_id(call, call.tool_call_id), args, kwargs)
+            result = await tool.run(_tool_call(call, call.tool_call_id), args, kwargs)
         except ToolRefused as refusal:
             return str(refusal)
         except ApprovalPending as pending:
@@ -147,6 +157,8 @@ def _stays(
         # The framework itself asks a tool only once. A restored state does not give its context.
         run = RunContextWrapper(getattr(getattr(result, "context_wrapper", None), "context", None))
         _note_request(run, item.call_id, request.approval_request_id)
+        if conversation := _noted_requests(_state_of(result)).get(_note_id(_CONVERSATION)):
+            _note_request(run, _CONVERSATION, conversation)
         asks: Any = tool.needs_approval(run, json.loads(item.arguments or "{}"), item.call_id)
         return bool(run_blocking(asks))
     return request is not None and run_blocking(_must_wait(tool.account, request))
@@ -157,11 +169,28 @@ async def _must_wait(account: Account, request: RequestRecord) -> bool:
 
 
 def _state_of(result: _Suspended) -> RunState[Any]:
+    if not isinstance(result, RunState | RunResult | RunResultStreaming):
+        raise TypeError(f"Give a run's result or its state, not {type(result).__name__}.")
+    if isinstance(result, RunResultStreaming) and not result.is_complete:
+        raise TypeError("Read a streamed run's events to their end first.")
     return result if isinstance(result, RunState) else result.to_state()
 
 
-def _request_id(run: RunContextWrapper[Any], call_id: str) -> str:
-    return run.get_rejection_message(REQUEST_KEY, _note_id(call_id)) or request_id_at(uuid.uuid4())
+def _tool_call(run: RunContextWrapper[Any], call_id: str) -> ToolCall:
+    request_id = run.get_rejection_message(REQUEST_KEY, _note_id(call_id))
+    trace = get_current_trace()
+    conversation = run.get_rejection_message(REQUEST_KEY, _note_id(_CONVERSATION))
+    if conversation is None:
+        conversation = getattr(trace, "group_id", None) or uuid.uuid4().hex
+        _note_request(run, _CONVERSATION, conversation)
+    name = f"Run of {trace.name if trace and trace.name != 'no-op' else 'an OpenAI agent'}"
+    said = _last_user_message(run.turn_input)
+    return ToolCall(request_id or request_id_at(uuid.uuid4()), (conversation,), name, said)
+
+
+def _last_user_message(items: Sequence[Any]) -> str:
+    said = next((item["content"] for item in reversed(items) if item.get("role") == "user"), "")
+    return said if isinstance(said, str) else "\n".join(part.get("text", "") for part in said)
 
 
 def _note_request(run: RunContextWrapper[Any], call_id: str, request_id: str) -> None:

@@ -1,11 +1,13 @@
 """Guarded tools for Pydantic AI."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_ai import (
+    AgentRunResultEvent,
     ApprovalRequired,
     DeferredToolRequests,
     DeferredToolResults,
@@ -14,13 +16,20 @@ from pydantic_ai import (
     ToolReturn,
 )
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import BinaryContent, FileUrl, ModelResponse
+from pydantic_ai.messages import (
+    BinaryContent,
+    DeferredToolRequestsEvent,
+    FileUrl,
+    ModelResponse,
+    UserPromptPart,
+)
 
 from supervaize.sdk.client.results import ApprovalPending
 from supervaize.sdk.guard.signatures import signature_of
 from supervaize.sdk.guard.tools import (
     REQUEST_KEY,
     GuardedTool,
+    ToolCall,
     ToolRefused,
     ToolResult,
     as_tool,
@@ -28,6 +37,9 @@ from supervaize.sdk.guard.tools import (
 )
 
 __all__ = ["guarded_tool", "resume", "waiting_for"]
+
+# Any other value may be a finished run's output.
+_UNFINISHED = (AsyncIterable, Iterator, Awaitable, AbstractAsyncContextManager)
 
 
 def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: Any) -> Tool[Any]:
@@ -38,7 +50,7 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
 
     async def guarded(run: RunContext[Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
-            result = await tool.run(_request_id(run), (run, *args) if context else args, kwargs)
+            result = await tool.run(_tool_call(run), (run, *args) if context else args, kwargs)
         except ToolRefused as refusal:
             raise ToolFailed(str(refusal)) from refusal
         except ApprovalPending as pending:
@@ -55,7 +67,10 @@ def guarded_tool(function: Callable[..., Any], *, wait: bool = False, **keys: An
 
 
 def waiting_for(result: Any) -> list[str]:
-    """The ids of the requests that a run waits for. Takes its result, or that result's `output`."""
+    """The ids of the requests that a run waits for.
+
+    Takes its result, that result's `output`, or an event of its stream.
+    """
     return list(dict.fromkeys(about[REQUEST_KEY] for about in _suspended(result).values()))
 
 
@@ -76,6 +91,15 @@ def _with_note(result: ToolResult) -> Any:
     return [result.note, value] if result.note and is_file else result.with_note(value)
 
 
+def _tool_call(run: RunContext[Any]) -> ToolCall:
+    parts = (part for message in reversed(run.messages) for part in reversed(message.parts))
+    said = next((part.content for part in parts if isinstance(part, UserPromptPart)), "")
+    texts = [said] if isinstance(said, str) else [part for part in said if isinstance(part, str)]
+    conversation = (run.conversation_id,) if run.conversation_id else None
+    name = f"Conversation with {(run.agent and run.agent.name) or 'a Pydantic AI agent'}"
+    return ToolCall(_request_id(run), conversation, name, "\n".join(texts))
+
+
 def _request_id(run: RunContext[Any]) -> str:
     if isinstance(run.tool_call_metadata, dict) and REQUEST_KEY in run.tool_call_metadata:
         return str(run.tool_call_metadata[REQUEST_KEY])
@@ -89,6 +113,14 @@ def _request_id(run: RunContext[Any]) -> str:
 def _suspended(result: Any) -> dict[str, dict[str, Any]]:
     if hasattr(result, "get_output"):
         raise TypeError("For a streamed run, give `await result.get_output()`.")
+    if isinstance(result, _UNFINISHED):
+        raise TypeError(f"Give a run's result or one of its events, not {type(result).__name__}.")
+    if isinstance(result, list | tuple):
+        return {call: about for item in result for call, about in _suspended(item).items()}
+    if isinstance(result, AgentRunResultEvent):
+        return _suspended(result.result)
+    if isinstance(result, DeferredToolRequestsEvent):
+        return _suspended(result.requests)
     deferred = getattr(result, "output", result)
     if not isinstance(deferred, DeferredToolRequests):
         return {}

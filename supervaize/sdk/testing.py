@@ -48,7 +48,7 @@ class Answer:
 
 
 def approve(*, by: str = _TESTER, **keys: Any) -> Answer:
-    """An approval. Takes `feedback`, `fields` and `arguments`."""
+    """An approval. Takes `feedback`, `fields`, `arguments` and `grant`."""
     return Answer(RequestStatus.APPROVED, by, keys)
 
 

@@ -51,7 +51,11 @@ class Content:
         if request.action_name:
             tables[0].insert(0, _("Action: %s") % masked(request.action_name))
         lines = [self._heading, *tables[0], *tables[1]]
-        prose = [request.description, request.form_spec.question or ""]
+        prose = [
+            request.as_asked.get("needs_person", ""),
+            request.description,
+            request.form_spec.question or "",
+        ]
         prose = [masked(text) for text in prose if text.strip() and text != request.title]
         text = "".join([*lines, *prose])
         if len(lines) > _MOST_VALUES or len(text) > _MOST_CHARACTERS or _ENTITY.search(text):

@@ -58,15 +58,19 @@ class PeriodForm(forms.Form):
 class NumberField(forms.CharField):
     """A number in a text input. With type=number, a browser posts nothing for "1,5" or "2h"."""
 
-    def __init__(self, label: Any, *, whole: bool = False) -> None:
-        self._whole = whole
+    def __init__(
+        self, label: Any, *, whole: bool = False, initial: int | None = None, most: int = 10**9
+    ) -> None:
+        self._whole, self._most = whole, most
         widget = forms.TextInput({"inputmode": "decimal"})
-        super().__init__(label=label, required=False, widget=widget)
+        super().__init__(label=label, required=False, widget=widget, initial=initial)
 
     def clean(self, value: Any) -> Any:
         if not (text := super().clean(value)):
             return None
         number = parsing.read_typed_number(text, whole=self._whole)
-        if not 0 < number < 10**9:
+        if number <= 0:
             raise ValidationError(_("Enter a number above 0."))
+        if number > self._most:
+            raise ValidationError(_("Enter %d or below.") % self._most)
         return int(number) if self._whole else float(number)

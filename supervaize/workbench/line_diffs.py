@@ -39,6 +39,7 @@ def draw(old: str, new: str) -> SafeString:
     before, after = _lines(masked(old)), _lines(masked(new))
     # Or a line whose ending alone has changed would look the same on both sides.
     shows_endings = len({line.endswith("\r") for line in (*before[:-1], *after[:-1])}) > 1
+    shows_endings |= old.endswith("\r") != new.endswith("\r")
     lines: list[tuple[str, str]] = []
     for run in alignment.runs(before, after):
         if run.is_same:

@@ -16,7 +16,7 @@ from approvals.actions import paths
 from approvals.actions.diffs import label_of
 from approvals.actions.schema import MOST_COLUMNS
 from approvals.actions.summary import in_words
-from approvals.actions.sums import columns_of, sums_of
+from approvals.actions.sums import columns_of, numeric_columns, sums_of
 from approvals.actions.tree import LONGEST_TITLE, Node, Tree, size_of
 from approvals.forms.arguments import LARGEST_TREE, ArgumentsForm, Rows
 from approvals.forms.wording import readable_json
@@ -210,6 +210,9 @@ def _sum_row(labels: list[str], sums: list[Any], *, is_editable: bool) -> str:
 
 def _footer(node: Node, rows: Rows | None) -> SafeString:
     count = ngettext("%d row", "%d rows", len(node.value)) % len(node.value)
+    numbers = numeric_columns(node)
+    if len(numbers) > 1 and any(map(sums_of, numbers)):
+        count = _("%s. A sum is of its column alone, and multiplies nothing.") % count
     footer = _quiet(count)
     if rows is None:
         return footer

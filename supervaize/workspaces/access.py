@@ -56,6 +56,10 @@ class Actor:
     def policy(cls, workspace: Workspace, name: str) -> Self:
         return cls(workspace, f"policy:{name}")
 
+    @classmethod
+    def grant(cls, workspace: Workspace, grant_id: str) -> Self:
+        return cls(workspace, f"grant:{grant_id}")
+
     @property
     def name(self) -> str:
         return str(self.membership or self.label)

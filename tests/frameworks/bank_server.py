@@ -9,7 +9,7 @@ from typing import Annotated
 import anyio
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from tests.frameworks import bank
 
@@ -28,6 +28,15 @@ async def refund(order: str, amount: Annotated[float, Field(gt=0)], region: Regi
     while Path(os.environ["BANK"] + "-held").exists():
         await anyio.sleep(0.05)
     return receipt
+
+
+class Receipt(BaseModel, extra="forbid"):
+    done: bool
+
+
+@server.tool()
+def strict_refund(order: str, amount: int) -> Receipt:
+    return Receipt(done=bool(bank.pay(f"{order} {amount}")))
 
 
 @server.tool()

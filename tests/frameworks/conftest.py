@@ -8,3 +8,9 @@ def office(live, tmp_path, monkeypatch):
     for name, value in live.variables.items():
         monkeypatch.setenv(name, value)
     return live
+
+
+@pytest.fixture
+def approving(office):
+    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
+    return office

@@ -1,12 +1,14 @@
 """Starting `supervaize-mcp`, for the official client or for one that sends raw messages."""
 
 import json
+import socket
 import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from tests.support.live import ROOT
+from tests.support.live import ROOT, eventually, kill_tree
 
 GATEWAY = str(Path(sys.executable).with_name("supervaize-mcp"))
 NODE = ROOT / ".cache/node"
@@ -19,6 +21,19 @@ def client_of(office, *arguments, **options):
     variables = {**office.variables, "PYTHONPATH": str(ROOT)}
     gateway = StdioServerParameters(command=GATEWAY, args=[*map(str, arguments)], env=variables)
     return Client(gateway, **options)
+
+
+@contextmanager
+def listening(process, port):
+    def is_open():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    try:
+        eventually(is_open)
+        yield f"http://127.0.0.1:{port}/mcp"
+    finally:
+        kill_tree(process)
 
 
 def text_of(result):

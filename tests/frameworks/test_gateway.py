@@ -3,9 +3,7 @@
 import asyncio
 import json
 import shutil
-import socket
 import subprocess
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -19,33 +17,15 @@ from tests.frameworks.gateways import (
     GATEWAY,
     NODE,
     client_of,
+    listening,
     text_of,
 )
-from tests.support.live import eventually, kill_tree, signed_in
+from tests.support.live import signed_in
 from tests.support.postgres import free_port
 
 pytestmark = pytest.mark.frameworks
 
 REFUND = {"order": "1042", "amount": 89.9}
-
-
-@pytest.fixture
-def approving(office):
-    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
-    return office
-
-
-@contextmanager
-def listening(process, port):
-    def is_open():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    try:
-        eventually(is_open)
-        yield f"http://127.0.0.1:{port}/mcp"
-    finally:
-        kill_tree(process)
 
 
 @pytest.fixture(params=["command", "url"])
@@ -173,7 +153,11 @@ def test_the_filesystem_server(office, tmp_path):
             tools = await direct.list_tools()
         flags = ("--allow", "read_*", "--editable", "write_file:content", "--", *server)
         async with client_of(office, *flags) as client:
-            assert await client.list_tools() == tools
+            listed = await client.list_tools()
+            for tool in listed.tools:
+                note = tool.output_schema["properties"].pop("supervaize_note", None)
+                assert (note is None) == tool.name.startswith("read_")
+            assert listed == tools
             write = client.call_tool("write_file", {"path": str(letter), "content": "Hey"})
             await asyncio.gather(write, asyncio.to_thread(edit))
             return await client.call_tool("read_text_file", {"path": str(letter)})

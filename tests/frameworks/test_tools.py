@@ -151,6 +151,35 @@ def test_conversations_with_the_same_call_id_share_no_approval(converse, decide)
     assert bank.paid() == ["1042 89.90"]
 
 
+@pytest.mark.parametrize("wait", [False, True])
+def test_a_conversation_is_one_job(converse, office, wait):
+    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
+    for name in ("first", "second"):
+        converse(name=name, wait=wait).start(REFUND, {**REFUND, "order": "7"})
+    jobs = [one["job_id"] for one in office.manager.get("/v1/approvals")["results"]]
+    assert (jobs[0] == jobs[1] != jobs[2] == jobs[3], len(bank.paid())) == (True, 4)
+
+
+def test_a_stop_reaches_a_suspended_conversation(converse, office):
+    conversation = converse()
+    conversation.start(REFUND)
+    (job,) = office.manager.get("/v1/jobs")["results"]
+    assert office.manager.post(f"/v1/jobs/{job['job_id']}/stop", {"reason": "Enough."}).ok
+    assert ("Enough." in conversation.resume().said[0], bank.paid()) == (True, [])
+    assert len(office.manager.get("/v1/jobs")["results"]) == 1
+
+
+def test_the_users_message_is_sent_only_if_asked_for(converse, decide, office):
+    converse(name="private").start(REFUND)
+    conversation = converse(show_user_message=True, payload={"Shop": "Linden"})
+    (request,) = conversation.start(REFUND).waiting
+    private, shown = (one["payload"] for one in office.manager.get("/v1/approvals")["results"])
+    assert (private, shown["Shop"]) == (None, "Linden")
+    assert json.loads(shown["The user's last message"]) == [["refund", REFUND, "call_0"]]
+    assert decide(request)
+    assert conversation.resume().said == ["Paid 1042 89.90"]
+
+
 def test_an_id_makes_them_share_one(converse, decide):
     one, other, third = (converse(name=name, id=lambda order, **_: order) for name in "abc")
     assert one.start(REFUND).waiting == other.start(REFUND).waiting == ["1042"]

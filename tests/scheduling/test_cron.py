@@ -72,6 +72,7 @@ def test_a_bad_rule_is_refused_with_its_cause(text, zone, cause):
         ("0 6 1 * 0-6", "At 06:00 every day", [1, 2, 3, 4]),
         ("0 6 2 * MON", "and on Monday", [1, 2, 8, 15]),
         ("*/45 6 * * *", "At 06:00 and 06:45", [1, 1, 2, 2]),
+        ("0-59/45 6 * * *", "At 06:00 and 06:45", [1, 1, 2, 2]),
         ("0 */24 * * *", "24th hour", [2, 3, 4, 5]),
     ],
 )

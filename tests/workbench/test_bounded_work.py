@@ -5,6 +5,7 @@ Work is counted in function calls, which unlike time is the same on every machin
 
 import random
 import sys
+from functools import reduce
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -62,6 +63,12 @@ HOSTILE = {
     ),
     "many options": lambda: payment(
         rows_of({"enum": NAMES, "enumNames": NAMES[::-1]}), rows=["k0"] * 250
+    ),
+    "long options": lambda: payment(
+        rows_of({"properties": {"a": {"enum": ["a", "b " * 3000]}}}), rows=[{}] * 1000
+    ),
+    "deep names": lambda: payment(
+        it=reduce(lambda inner, n: {"n" * 300: inner}, range(25), [1] * 900)
     ),
     "long words on each row": lambda: payment(
         rows_of({"properties": {"a": {"title": "t " * 2000, "description": "d" * 4000}}}),

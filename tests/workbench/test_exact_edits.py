@@ -31,6 +31,7 @@ def approved(bot, request):
         (None, "ada", "ada ", "ada "),
         (None, "caf\u00e9", "cafe\u0301", "cafe\u0301"),
         (None, "a\r\nb\nc\r\n", "a\r\nb\r\nC\r\nd\r\n", "a\r\nb\nC\r\nd\r\n"),
+        (None, "a\rb\nc", "a\r\n\r\nc", "a\r\rc"),
         (EMAIL, "Ada@Example.COM", "Ida@Example.COM", "Ida@Example.COM"),
         (EMAIL, "ada@example.com", "ada@Example.com", "ada@Example.com"),
         (MOMENT, "2027-03-04T10:30:00+05:30", "2027-03-04 06:00", "2027-03-04T11:30:00+05:30"),
@@ -59,6 +60,18 @@ def test_a_forms_field_of_the_same_name_keeps_the_offset_too(bot, reviewer):
     request = bot.ask(**payment(at="2027-03-04T10:30:00+02:00"), form=form, kind="approval")
     assert reviewer.decide(request, "approved", arguments={"at": moved}).ok
     assert approved(bot, request) == exact_json.dumps({"at": moved})
+
+
+def test_a_field_of_a_form_schema_may_share_an_arguments_name(bot, review):
+    request = bot.ask(**payment(note="a"), form_schema={"properties": {"note": {"type": "string"}}})
+    review(request).approve({"note": "b"})
+    assert approved(bot, request) == '{"note":"b"}'
+
+
+def test_a_row_that_moves_up_keeps_its_own_numbers(bot, review):
+    request = bot.ask(**payment(rows=[Decimal("5.0"), 5]))
+    review(request).approve({"Remove rows, row 1": "0"})
+    assert approved(bot, request) == '{"rows":[5]}'
 
 
 def test_editing_json_respells_no_other_number(bot, review):

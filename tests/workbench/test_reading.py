@@ -6,6 +6,7 @@ import re
 import pytest
 
 from approvals.actions import alignment
+from cases import agents
 from tests.support.clients import CENTS, payment
 from tests.support.pages import url, words
 from tests.support.tenant import browser_of
@@ -100,8 +101,22 @@ def test_a_column_of_money_is_summed_in_each_currency(bot, reviewer, review):
     assert "3 items, 1\u202f003.00 EUR + 7 JPY in all" in inbox
 
 
-def test_unit_prices_are_not_passed_off_as_a_total_in_the_inbox(bot, reviewer):
-    bot.ask(**payment(LINES, lines=[{"amount": 100, "quantity": 40}], currency="EUR"))
+def test_a_secret_is_neither_regrouped_nor_summed(tenant, bot, reviewer, review):
+    card = 4111222233334444
+    assert bot.put("/v1/agents/bot", {"parameters": [{"name": "CARD", "is_secret": True}]}).ok
+    agents.set_parameters(tenant.operator, tenant.workspace.agents.get(), {"CARD": str(card)})
+    browser, schema = browser_of(reviewer), {**LINES, "total": CENTS}
+    request = bot.ask(**payment(schema, [], total=card, lines=[{"amount": card}], currency="EUR"))
+    agent = url("cases_agent_change", tenant.workspace.agents.get().pk)
+    for page in (review(request).words, *(words(browser.get(at)) for at in ("/admin/", agent))):
+        assert ("[CARD]" in page, "1122" in page.replace(" ", "")) == (True, False)
+    assert tenant.request_row(request).amounts == ""
+
+
+@pytest.mark.parametrize("quantity", [40, "40"])
+def test_unit_prices_are_not_passed_off_as_a_total(bot, reviewer, review, quantity):
+    lines = [{"amount": 100, "quantity": quantity}]
+    assert "multiplies nothing" in review(bot.ask(**payment(LINES, lines=lines, currency="EUR")))
     assert "lines: 1 item ·" in words(browser_of(reviewer).get("/admin/"))
 
 

@@ -19,6 +19,7 @@ FACTS = re.compile(
     r"|.*\.(barred|excluded|covering|stages|require_comment)"
     # States, limits and our own ids.
     r"|.*\.(event|.*status|job_instructions|public_id|file_id|failures|topics|method|destination)"
+    r"|.*\.grant_id|Grant\.end_reason"
     r"|BudgetAccount\..*|Receipt\..*"
 )
 

@@ -7,7 +7,15 @@ from rest_framework.views import APIView
 from cases.models import Job
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import Paged, page, page_of
-from supervaize.operations.jobs import deadlines, methods, records, responding, starting, stopping
+from supervaize.operations.jobs import (
+    deadlines,
+    methods,
+    records,
+    responding,
+    runs,
+    starting,
+    stopping,
+)
 from supervaize.operations.work import failures
 from supervaize.protocol.agents import CallRecord
 from supervaize.protocol.jobs import (
@@ -17,6 +25,7 @@ from supervaize.protocol.jobs import (
     MethodInput,
     NewJob,
     Reason,
+    RunStep,
     StartJob,
 )
 from supervaize.protocol.statuses import EntityStatus, MethodRole
@@ -41,6 +50,13 @@ class Jobs(APIView):
         """Make a job that the caller runs itself."""
         job, is_new = starting.create_job(actor, body)
         return created(records.job_record(job), is_new)
+
+
+class RunSteps(APIView):
+    @operation("add_run_step", body=RunStep, needs_body=True, returns=JobRecord)
+    def post(self, actor: Actor, job_id: str, body: RunStep) -> Any:
+        """Note a call that needs no approval, in a run. A stopped run refuses it."""
+        return records.job_record(runs.add_step(actor, job_id, body))
 
 
 class AgentJobs(APIView):

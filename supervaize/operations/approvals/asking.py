@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from django.db.models import Exists, QuerySet
 
-from approvals import building, files, inboxes, requirements
+from approvals import building, files, grants, inboxes, requirements
+from approvals.actions import summary
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, File, Redemption
 from approvals.notifications import notifying
@@ -17,15 +18,15 @@ from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared, transactions
 from supervaize.db.prepared import Prepared
-from supervaize.operations.approvals import ending, reminders, requests, standing
-from supervaize.operations.jobs import cases, deadlines, starting
-from supervaize.protocol.approvals import Ask
+from supervaize.operations.approvals import ending, granting, reminders, requests, standing
+from supervaize.operations.jobs import cases, deadlines, runs, starting
+from supervaize.protocol.approvals import DEFAULT_REDEEM_HOURS, Ask
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import EntityStatus, RedemptionStatus
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import rules
+from supervaize.workspaces import masking, rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
@@ -38,8 +39,7 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     Returns the request, and whether it is new.
     """
     actor.require_agent("ask")
-    job = deadlines.lock_job(actor, asked.job_id) if asked.job_id else None
-    case = lookup.find_case(job, asked.case_id) if job and asked.case_id else None
+    job, case = _lock_place(actor, asked)
     if stored := find_repeat(actor, asked, job, case):
         return stored, False
     request = building.build_request(asked, by_handover=by_handover)
@@ -48,10 +48,25 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
         job, _ = starting.create_job(actor, new, implicit=True)
+    step = Step()
+    if asked.job_name and case:
+        runs.go_on(job, case)
+        # One tool's calls share a title, so the timeline needs this to tell them apart.
+        with masking.applied(actor.workspace.mask):
+            step.message = summary.summary(request.argument_tree())
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
-    create_request(actor, job, case, Step(), asked, request)
+    create_request(actor, job, case, step, asked, request)
     return request, True
+
+
+def _lock_place(actor: Actor, asked: Ask) -> tuple[Job | None, Case | None]:
+    if asked.job_id is None:
+        return None, None
+    if asked.job_name:
+        return runs.lock_run(actor, asked.job_id, asked.job_name, asked.agent)
+    job = deadlines.lock_job(actor, asked.job_id)
+    return job, lookup.find_case(job, asked.case_id) if asked.case_id else None
 
 
 def end_lapsed_round(actor: Actor, approval_request_id: str | None) -> None:
@@ -140,17 +155,21 @@ def create_request(
     )
     request.approval_request_id = asked.approval_request_id or starting.new_id("req")
     request.title = request.title or case.name
+    request.note_amounts()
     _follow_earlier_rounds(request)
     current = rules.relied_on(job.workspace)
     people, policies = current.get(read_people), current.get(matching.read_policies)
-    request.required = []
+    request.required, request.cast_votes = [], []
     requirements.add(request, requirements.resolve(asked, people), people)
     possible_agents = actor.agent_slugs if actor.agent_is_guessed else ()
     is_frozen = freezes.holding(current, job.agent.slug, *possible_agents) is not None
     verdict = routing.apply(
         request, policies, people, StoredLedger(), possible_agents, is_frozen=is_frozen
     )
-    is_decided = verdict.effect != Effect.REVIEW
+    if grant := grants.covering(request, verdict, people, is_frozen=is_frozen):
+        request.grant_id = grant.public_id
+        request.policy_redeem_hours = verdict.redeem_hours or DEFAULT_REDEEM_HOURS
+    is_decided = bool(grant) or verdict.effect != Effect.REVIEW
     reviews = [] if is_decided else verdict.applied
     hours = routing.expiry_hours(reviews)
     request.expires_at = building.expiry_of(asked, request.created_at, hours)
@@ -171,6 +190,9 @@ def create_request(
     if attached:
         request.files.add(*attached)
     _audit_asking(actor, request)
+    if grant:
+        granting.approve_under(grant, job, request)
+        return
     if is_decided:
         ending.decide_by_policy(job, request, verdict, was_announced=False)
         return

@@ -6,7 +6,6 @@ from typing import Any
 from django.utils import timezone
 
 from approvals import requirements
-from approvals.actions import summary
 from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, Requirement, Vote
@@ -17,10 +16,18 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.db import prepared, transactions
-from supervaize.operations.approvals import comments, ending, gate, reminders, requests, standing
+from supervaize.operations.approvals import (
+    comments,
+    ending,
+    gate,
+    granting,
+    reminders,
+    requests,
+    standing,
+)
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Decision, Resolution
-from supervaize.protocol.errors import Conflict, Forbidden
+from supervaize.protocol.errors import Conflict, Forbidden, Invalid
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -73,6 +80,8 @@ def decide(
         _end(actor, job, request, cleaned, voter.username)
         return request
     tally = Tally(request, people, votes)
+    if decision.grant:
+        granting.give(actor, request, voter, decision.grant, current)
     standing.conclude(actor, job, tally, current, revised=revised, news=added)
     return request
 
@@ -128,7 +137,12 @@ def _read(request: ApprovalRequest, decision: Decision) -> CleanedDecision:
             f"and it is now at revision {request.revision}. Read it again.",
             code="stale",
         )
-    return clean_decision(request, decision)
+    cleaned = clean_decision(request, decision)
+    if decision.grant and (
+        cleaned.status != RequestStatus.APPROVED or isinstance(decision, Resolution)
+    ):
+        raise Invalid.at("grant", "A grant goes only with a member's approval.")
+    return cleaned
 
 
 def _require_no_new_comment(actor: Actor, request: ApprovalRequest, seen: int) -> None:
@@ -150,7 +164,7 @@ def _revise(
     request.revision += 1
     if cleaned.edits:
         request.arguments = {**before, **cleaned.edits}
-        request.amounts = summary.searchable_amounts(request.argument_tree())
+        request.note_amounts()
     _tighten(request, current, is_edited=bool(cleaned.edits))
     require_comment(request, cleaned.status, cleaned.feedback)
     request.save()

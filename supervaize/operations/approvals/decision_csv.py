@@ -34,6 +34,8 @@ _COLUMNS = (
     "covered_for",
     "reason",
     "policy_revisions",
+    "grant_id",
+    "tool_error",
 )
 # With their full-width forms, which some spreadsheets read as the same.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

@@ -73,6 +73,8 @@ def end_request(
     }
     if request.action_name:
         outcome["action"] = request.action
+    if request.grant_id:
+        outcome["grant_id"] = request.grant_id
     trail.record(
         actor,
         f"request.{status}",

@@ -20,6 +20,7 @@ _OUTCOME_COLUMNS = (
     "outcome_status",
     "outcome_result",
     "outcome_at",
+    "tool_error",
     "settled_by",
     "settlement_note",
 )
@@ -93,7 +94,9 @@ def record_outcome(actor: Actor, request_id: str, outcome: ReportOutcome) -> App
     actor.require_agent("record an outcome")
     exact_json.check_item_size(outcome.result, "This result")
     _redemption_by(request, outcome.attempt)
-    store_outcome(actor, job, request, outcome.status, outcome.result)
+    store_outcome(
+        actor, job, request, outcome.status, outcome.result, tool_error=outcome.tool_error
+    )
     return request
 
 
@@ -178,15 +181,23 @@ def _redemption_by(request: ApprovalRequest, attempt: str) -> Redemption:
 
 
 def store_outcome(
-    actor: Actor, job: Job, request: ApprovalRequest, status: str, result: Any, note: str = ""
+    actor: Actor,
+    job: Job,
+    request: ApprovalRequest,
+    status: str,
+    result: Any,
+    note: str = "",
+    *,
+    tool_error: bool = False,
 ) -> None:
     redemption = _redemption_of(request)
     # The attempt knows what a manager could only look up, so its word replaces a settlement.
     replaced = redemption.settled_by if actor.agent_slugs else ""
     if redemption.outcome_status and not replaced:
-        is_same = redemption.outcome_status == status and exact_json.same(
-            redemption.outcome_result, result
-        )
+        is_same = (redemption.outcome_status, redemption.tool_error) == (
+            status,
+            tool_error,
+        ) and exact_json.same(redemption.outcome_result, result)
         # Another manager's settlement has a note of its own, which would be dropped.
         if is_same and (
             not actor.membership
@@ -202,19 +213,20 @@ def store_outcome(
         note = f"This replaces {redemption.outcome_status}, as settled by {replaced}."
     redemption.outcome_status, redemption.outcome_result = status, result
     redemption.outcome_at, redemption.settled_by = timezone.now(), str(actor.membership or "")
-    redemption.settlement_note = note
+    redemption.settlement_note, redemption.tool_error = note, tool_error
     stored = prepared.change(redemption, *_OUTCOME_COLUMNS)
     request_id = request.approval_request_id
-    payload = {"approval_request_id": request_id, "status": status, "result": result}
+    said = {"status": status, "result": result} | ({"tool_error": True} if tool_error else {})
+    ending = ": the tool reported an error" if tool_error else f" {status}"
     step = Step(
         step_type=StepType.OUTCOME,
-        name=f"{request.action_name or request.title} {status}",
+        name=f"{request.action_name or request.title}{ending}",
         message=note or None,
-        payload=payload,
+        payload={"approval_request_id": request_id, **said},
     )
     # After a handover, the agent's own report of its end is in the timeline already.
     if note or not redemption.is_handover:
         ledger.add_steps(job, request.case, [step], stored)
     else:
         statements.run(*stored)
-    trail.record(actor, "redemption.outcome", request_id, status=status, result=result, note=note)
+    trail.record(actor, "redemption.outcome", request_id, **said, note=note)

@@ -195,7 +195,7 @@ def stranded_by(workspace: Workspace, people: People) -> Iterator[ApprovalReques
 
 @receiver(rules.people_changed)
 def _recount_after_change(workspace: Workspace, **_: Any) -> None:
-    if _with_requirements(workspace).exists():
+    if _with_requirements(workspace).exists() or workspace.grants.in_force().exists():
         plan_recount(workspace)
 
 

@@ -54,6 +54,7 @@ def reopen(job: Job) -> None:
     job.error_message = job.error_traceback = job.dismissal = ""
     if job.status in ENDED:
         job.status, job.finished_at = EntityStatus.IN_PROGRESS, None
+        job.grants.filter(end_reason="").update(end_reason="Its job ended.")
         job.cases.filter(case_result=None).update(status=EntityStatus.IN_PROGRESS, closed_at=None)
         if job.deadline:
             queue.enqueue(queue.build(WorkKind.JOB_DEADLINE, job, job.deadline))

@@ -26,11 +26,13 @@ def new_id(kind: str) -> str:
 
 
 @transactions.atomic()
-def create_job(actor: Actor, new: NewJob, *, implicit: bool = False) -> tuple[Job, bool]:
+def create_job(
+    actor: Actor, new: NewJob, *, implicit: bool = False, is_run: bool = False
+) -> tuple[Job, bool]:
     """Create a job that the caller runs itself."""
     actor.require_agent("make a job that it runs itself")
     agent = agents.ensure_agent(actor, actor.own_agent_slug(new.agent))
-    return _store(agent, new, status=EntityStatus.IN_PROGRESS, implicit=implicit)
+    return _store(agent, new, status=EntityStatus.IN_PROGRESS, implicit=implicit, is_run=is_run)
 
 
 @transactions.atomic()

@@ -8,8 +8,9 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from approvals import records
+from approvals import grants, records
 from approvals.models import ApprovalRequest
+from approvals.people import people_of
 from cases import agents, lookup
 from cases.models import Transport
 from scheduling import heartbeats, outbound, queue, webhooks
@@ -19,7 +20,7 @@ from scheduling.lease_renewal import renewing_lease
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import availability, clock, transactions
 from supervaize.operations.approvals import lapsing, reminders, standing
-from supervaize.operations.jobs import deadlines, recurrences, registration
+from supervaize.operations.jobs import deadlines, recurrences, registration, runs
 from supervaize.operations.work import attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
@@ -74,6 +75,7 @@ def _perform(work: Work) -> None:
         elif work.kind == WorkKind.RECUR:
             recurrences.run_occurrence(work)
         elif work.kind == WorkKind.RECOUNT:
+            grants.end_unfounded(Actor.system(work.workspace), people_of(work.workspace))
             if last := standing.recount_batch(
                 work.workspace, work.arguments["after"], may_end=True
             ):
@@ -143,6 +145,7 @@ def _run_timer(seen: Work) -> None:
     queue.finish(work, WorkStatus.COMPLETED)
     if work.kind == WorkKind.CLEAR_UP:
         lapsing.withdraw_some(Actor.system(job.workspace), job)
+        runs.end_if_quiet(job)
         return
     deadlines.expire_overdue_in_job(job)
     request = job.requests.pending().filter(step=work.question_id).first()

@@ -6,6 +6,7 @@ from typing import Any
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.files import FileRecord
 from supervaize.protocol.freezing import FreezeRecord
+from supervaize.protocol.grants import GrantRecord
 from supervaize.protocol.members import CommentRecord, CoverRecord
 from supervaize.protocol.policies import PolicyChanges, PolicyExport, TrialResult
 from supervaize.protocol.recurrences import RecurrenceRecord
@@ -67,7 +68,7 @@ class Account:
     async def decide(
         self, approval_request_id: str, decision: str | None = None, **keys: Any
     ) -> RequestRecord:
-        """Vote, with a member's key. Takes feedback, fields, arguments and revision."""
+        """Vote, with a member's key. Takes feedback, fields, arguments, revision and grant."""
         return await self._post(approval_request_id, "decision", {"decision": decision, **keys})
 
     @must_be_awaited
@@ -104,10 +105,16 @@ class Account:
 
     @must_be_awaited
     async def record_outcome(
-        self, approval_request_id: str, attempt: str, status: str, result: Any = None
+        self,
+        approval_request_id: str,
+        attempt: str,
+        status: str,
+        result: Any = None,
+        *,
+        tool_error: bool = False,
     ) -> RequestRecord:
         path = request_path(approval_request_id, "outcome")
-        outcome = {"attempt": attempt, "status": status, "result": result}
+        outcome = {"attempt": attempt, "status": status, "result": result, "tool_error": tool_error}
         # Not through the link, which is silent once a call is interrupted: this must be known.
         return RequestRecord.model_validate(await self.link.connection.call("POST", path, outcome))
 
@@ -226,6 +233,19 @@ class Account:
         path = path_of("v1", *(("agents", agent) if agent is not None else ()), "unfreeze")
         return FreezeRecord.model_validate(await self.link.call("POST", path, {"revoke": revoke}))
 
+    @must_be_awaited
+    async def list_grants(self, job_id: str | None = None) -> list[GrantRecord]:
+        """The grants that are in force."""
+        found = await self.link.list_all("/v1/grants", job_id=job_id)
+        return [GrantRecord.model_validate(grant) for grant in found]
+
+    @must_be_awaited
+    async def end_grant(self, grant_id: str) -> GrantRecord:
+        ended = await self.link.write_once("DELETE", path_of("v1", "grants", grant_id), None)
+        return GrantRecord.model_validate(ended)
+
+    list_grants_sync = sync_version(list_grants)
+    end_grant_sync = sync_version(end_grant)
     freeze_sync = sync_version(freeze)
     unfreeze_sync = sync_version(unfreeze)
     export_policies_sync = sync_version(export_policies)

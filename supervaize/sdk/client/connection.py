@@ -1,6 +1,7 @@
 """HTTP to the server, with retries."""
 
 import asyncio
+import hashlib
 import os
 import random
 import ssl
@@ -62,6 +63,7 @@ class Connection:
             raise Invalid("The API key holds characters that no key has.")
         self._headers = {"Authorization": f"Bearer {key.strip()}"}
         self._transport = transport
+        self.key_digest = hashlib.sha256(key.strip().encode()).hexdigest()
 
     @cached_property
     def _client(self) -> httpx.Client:

@@ -117,3 +117,10 @@ class ActionFailed(SupervaizeError):
 
     status = 409
     code = "action_failed"
+
+
+class ToolErrored(SupervaizeError):
+    """A tool reported an error, which does not show that it did nothing."""
+
+    status = 409
+    code = "tool_error"

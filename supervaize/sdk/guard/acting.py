@@ -55,19 +55,19 @@ class Attempt:
         threading.Thread(target=self._send_heartbeats, name="action", daemon=True).start()
         return Redeemed.model_validate(redeemed)
 
-    async def close(self, status: str | None, result: Any = None) -> None:
+    async def close(self, status: str | None, result: Any = None, **more: bool) -> None:
         """Store the outcome, however long the server is away. None says that it is unknown."""
         if sync.is_blocking():
-            self._close(status, result)
+            self._close(status, result, more)
         else:
             # In a thread, which goes on if the caller is cancelled.
             loop = asyncio.get_running_loop()
-            await asyncio.shield(loop.run_in_executor(None, self._close, status, result))
+            await asyncio.shield(loop.run_in_executor(None, self._close, status, result, more))
 
-    def _close(self, status: str | None, result: Any) -> None:
+    def _close(self, status: str | None, result: Any, more: dict[str, bool]) -> None:
         try:
             if status:
-                sync.run_blocking(self._record(status, result))
+                sync.run_blocking(self._record({"status": status, **more}, result))
             elif self._may_be_spent:
                 self._beat(given_up=True)
         finally:
@@ -75,12 +75,12 @@ class Attempt:
             if self._running:
                 self._running.end_action()
 
-    async def _record(self, status: str, result: Any) -> None:
+    async def _record(self, outcome: dict[str, Any], result: Any) -> None:
         """Send the outcome. A result that is refused, by a proxy too, is sent as text instead."""
         sent, is_shortened = _recordable(result), False
         while True:
             try:
-                await self._post("outcome", {"status": status, "result": sent})
+                await self._post("outcome", {**outcome, "result": sent})
                 return
             except SupervaizeError as error:
                 if isinstance(error, Invalid | TooLarge) and not is_shortened:

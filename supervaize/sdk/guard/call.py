@@ -61,7 +61,11 @@ class GuardedCall:
         ask_again: bool,
         revises: bool = True,
     ) -> None:
-        """Prepare a call. With `revises`, new arguments after a send-back open the next round."""
+        """Prepare a call.
+
+        With `revises`, new arguments after a send-back open the next round, and so does another job
+        after a cancellation.
+        """
         self._revises = revises
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
         self.has_joined = self.has_redeemed = False
@@ -187,7 +191,7 @@ class GuardedCall:
     def _opens_next_round(self, latest: RequestRecord) -> bool:
         ending = latest.redemption or latest.status
         if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
-            return bool(self._job_id) and self._job_id != latest.job_id
+            return self._revises and self._job_id not in (None, latest.job_id)
         if ending == RequestStatus.REQUEST_CHANGES:
             return self._revises and not self._is_about(latest)
         return ending == RequestStatus.EXPIRED and (self._ask_again or latest.withdrawn)
@@ -203,6 +207,9 @@ class GuardedCall:
                 result = await result
         except ActionFailed as failure:
             await attempt.close("failed", failure.message)
+            raise
+        except results.ToolErrored as error:
+            await attempt.close("failed", error.message, tool_error=True)
             raise
         except BaseException:
             await attempt.close(None)
@@ -220,6 +227,8 @@ class GuardedCall:
                 f"{self._id!r} was redeemed, and its outcome is unknown, so it will not run again. "
                 f"A manager can settle it at {request.review_url}"
             )
+        if request.tool_error:
+            raise results.ToolErrored(str(request.outcome.result))
         if request.outcome.status == "failed":
             cause = f" It said: {request.outcome.result}" if request.outcome.result else ""
             raise ActionFailed(f"{self._id!r} has run and failed, so it will not run again.{cause}")

@@ -79,7 +79,12 @@ class Guard:
         own = {name: keys.pop(name) for name in list(keys) if name in cls.__dataclass_fields__}
         return cls(keys, **own)
 
-    def call(self, invocation: Invocation, *, revises: bool = True) -> GuardedCall:
+    def call(self, invocation: Invocation) -> GuardedCall:
+        account = self.account or Account()
+        return GuardedCall(account, invocation, self.keys(invocation), ask_again=self.ask_again)
+
+    def keys(self, invocation: Invocation) -> dict[str, Any]:
+        """The keys of the request for one call."""
         keys = {
             key: value(**invocation.given) if callable(value) else value
             for key, value in {"approval_request_id": self.id, **self.request}.items()
@@ -93,6 +98,4 @@ class Guard:
             "name": self.name or invocation.function.body.__name__,
             "arguments": invocation.shown,
         }
-        return GuardedCall(
-            self.account or Account(), invocation, keys, ask_again=self.ask_again, revises=revises
-        )
+        return keys

@@ -11,6 +11,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped, SupervaizeError, TooLarge
 from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.values import abridged
 from supervaize.sdk.client import sync
 from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.results import (
@@ -19,8 +20,9 @@ from supervaize.sdk.client.results import (
     EditRefused,
     NotApproved,
     OutcomeUnknown,
+    ToolErrored,
 )
-from supervaize.sdk.client.wire import write_json
+from supervaize.sdk.client.wire import plain, write_json
 from supervaize.sdk.guard.arguments import KEY_PARAMETER, Invocation
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.decorator import Guard
@@ -29,7 +31,8 @@ from supervaize.sdk.guard.signatures import signature_of
 
 # The key under which a suspended run holds its request's id.
 REQUEST_KEY = "supervaize_request_id"
-REFUSALS = (NotApproved, EditRefused, ActionFailed, OutcomeUnknown)
+REFUSALS = (NotApproved, EditRefused, ActionFailed, OutcomeUnknown, ToolErrored)
+_LONGEST_MESSAGE = 10_000
 
 
 class ToolRefused(Exception):
@@ -49,6 +52,18 @@ class ToolResult:
         return f"{self.note} Its result: {text}"
 
 
+@dataclass(frozen=True)
+class ToolCall:
+    """One call of a tool, and where it stands in its conversation."""
+
+    request_id: str
+    # What tells its conversation from every other, if the framework has that.
+    conversation: tuple[object, ...] | None
+    # What to call that conversation.
+    name: str
+    user_message: str | None
+
+
 class GuardedTool:
     """A function as a model's tool. `context` names the parameters that its framework fills."""
 
@@ -65,6 +80,7 @@ class GuardedTool:
             raise TypeError(
                 f"Reviewers would not see {unseen.pop()!r}. Rename it, or bind the method."
             )
+        self._shows_user_message = keys.pop("show_user_message", False)
         # Or resuming would open another round, and the model would never hear of the expiry.
         self._guard = Guard.of(**{"ask_again": False, **keys})
         self._unseen = [*self._guard.exclude, *context]
@@ -72,16 +88,16 @@ class GuardedTool:
         self.account = self._guard.account or Account()
 
     async def ask(
-        self, request_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, made: ToolCall, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> RequestRecord:
-        """Ask under `request_id`, unless the tool was given an `id` of its own."""
-        return (await self._ask(request_id, self._invocation(args, kwargs)))[1]
+        """Ask under the call's request id, unless the tool was given an `id` of its own."""
+        return (await self._ask(made, self._invocation(args, kwargs)))[1]
 
     async def run(
-        self, request_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, made: ToolCall, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolResult:
         """Ask, then run the tool. Raises ApprovalPending to suspend, ToolRefused for the model."""
-        call, request = await self._ask(request_id, invocation := self._invocation(args, kwargs))
+        call, request = await self._ask(made, invocation := self._invocation(args, kwargs))
         if self._wait:
             request = await call.wait(request, self._guard.timeout)
         if request.status == RequestStatus.PENDING:
@@ -109,11 +125,17 @@ class GuardedTool:
         return _OffTheLoop(self._function, args, kwargs, self._unseen)
 
     async def _ask(
-        self, request_id: str, invocation: Invocation
+        self, made: ToolCall, invocation: Invocation
     ) -> tuple[GuardedCall, RequestRecord]:
-        guard = replace(self._guard, id=self._guard.id or request_id)
+        guard = self._guard
         # One tool call revises nothing, even if a default of its comes out otherwise on resuming.
-        call = guard.call(invocation, revises=bool(self._guard.id))
+        call = GuardedCall(
+            self.account,
+            invocation,
+            self._keys(made, invocation),
+            ask_again=guard.ask_again,
+            revises=bool(guard.id),
+        )
         try:
             request = await call.ask()
         except JobStopped:
@@ -124,11 +146,25 @@ class GuardedTool:
             ):
                 raise
             if error.code == Conflict.code and (
-                own := await self._own_request(request_id, invocation)
+                own := await self._own_request(made.request_id, invocation)
             ):
                 return call, own
             raise ToolRefused(f"The tool did not run. {error.message}") from error
         return call, await call.as_it_stands(request)
+
+    def _keys(self, made: ToolCall, invocation: Invocation) -> dict[str, Any]:
+        keys = replace(self._guard, id=self._guard.id or made.request_id).keys(invocation)
+        link = self.account.link
+        if made.conversation and not (keys.get("job_id") or link.running):
+            # A job is one agent's, and the tools of one conversation may be several agents'.
+            whose = (link.connection.key_digest, keys.get("agent"))
+            digest = exact_json.fingerprint([*map(str, (*whose, *made.conversation))])
+            name = exact_json.escape_unstorable(abridged(made.name, 200))
+            keys |= {"job_id": f"run_{digest[:32]}", "job_name": name}
+        if self._shows_user_message and made.user_message:
+            said = exact_json.escape_unstorable(abridged(made.user_message, _LONGEST_MESSAGE))
+            keys["payload"] = {"The user's last message": said, **plain(keys.get("payload") or {})}
+        return keys
 
     async def _own_request(self, request_id: str, invocation: Invocation) -> RequestRecord | None:
         """What this very call asked before, when a default such as a new id came out otherwise."""
@@ -207,6 +243,8 @@ def refusal_in_words(error: SupervaizeError) -> str:
         return (
             f"The tool has begun, and may still be running. Do not call it again. {error.message}"
         )
+    if isinstance(error, ToolErrored):
+        return f"The tool reported an error, and may have taken effect. {error.message}"
     if isinstance(error, ActionFailed):
         return f"The tool failed. {error.message}"
     return f"The tool did not run. {error.message}"

@@ -4,20 +4,26 @@ import asyncio
 import logging
 from collections.abc import AsyncIterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from mcp import types
 from mcp.shared.message import SessionMessage
 
+from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
-from supervaize.protocol.errors import Invalid, SupervaizeError, Unavailable
-from supervaize.sdk.client.results import ActionFailed, ApprovalHeld, ApprovalPending
+from supervaize.protocol.errors import Conflict, Invalid, JobStopped, SupervaizeError, Unavailable
+from supervaize.protocol.statuses import RequestStatus
+from supervaize.sdk.client.results import ActionFailed, ApprovalHeld, ApprovalPending, ToolErrored
 from supervaize.sdk.client.wire import write_json
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.tools import note_on_arguments, refusal_in_words
 from supervaize.sdk.mcp import joining
-from supervaize.sdk.mcp.exchange import Exchange, text_block
+from supervaize.sdk.mcp.exchange import Exchange
+from supervaize.sdk.mcp.notes import Notes
 from supervaize.sdk.mcp.options import Options
+from supervaize.sdk.mcp.suspicion import ToolError
+from supervaize.sdk.mcp.timeline import Timeline
 from supervaize.sdk.mcp.tool_run import ToolRun, either
 from supervaize.sdk.mcp.upstream import Reply, ServerRefused, Upstream, error_reply, meta_of
 
@@ -33,12 +39,15 @@ _UNREACHABLE = "Supervaize cannot be reached, so it cannot be approved. Try agai
 
 
 class Gateway:
-    def __init__(self, options: Options, upstream: Upstream, to_client: Any) -> None:
+    def __init__(self, options: Options, upstream: Upstream, notes: Notes, to_client: Any) -> None:
         self._options, self._upstream, self._to_client = options, upstream, to_client
+        self._notes, self._timeline = notes, Timeline(options, upstream)
         self._client: Any = None
         self._runs: dict[ToolRun, asyncio.Task[None]] = {}
         # Results that came after their client had given up. Its next identical call gets them.
         self._unheard: dict[str, Reply] = {}
+        # The edited calls that ended in an error. A model's retry may take up the edit.
+        self._edited_in_error: dict[str, ToolError] = {}
 
     async def serve(self, messages: AsyncIterable[SessionMessage | Exception]) -> None:
         async for received in messages:
@@ -53,6 +62,7 @@ class Gateway:
             run.stop_waiting_for_input()
         if self._runs:
             await asyncio.wait(self._runs.values(), timeout=_CLOSE_SECONDS)
+        await self._timeline.end()
 
     async def _handle(self, message: types.JSONRPCMessage) -> None:
         method, params = getattr(message, "method", None), getattr(message, "params", None) or {}
@@ -76,7 +86,7 @@ class Gateway:
             return
         exchange = Exchange(request, self._client, self._to_client)
         if self._options.allows(exchange.tool):
-            await self._upstream.send(exchange.with_arguments(exchange.arguments, goes_on=True))
+            await self._pass_on(exchange)
             return
         key = exchange.fingerprint
         earlier = {run: task for run, task in self._runs.items() if run.exchange.fingerprint == key}
@@ -86,12 +96,20 @@ class Gateway:
             self._runs[run] = asyncio.create_task(self._guard(run, ending))
             self._runs[run].add_done_callback(lambda _: self._runs.pop(run))
 
+    async def _pass_on(self, exchange: Exchange) -> None:
+        try:
+            await self._timeline.note(exchange, "It needs no approval.")
+        except JobStopped as error:
+            await exchange.fail(refusal_in_words(error))
+        else:
+            await self._upstream.send(exchange.with_arguments(exchange.arguments, goes_on=True))
+
     async def _guard(self, run: ToolRun, ending: list[asyncio.Task[None]]) -> None:
         if ending:
             # What they record decides whether this call is a new one.
             await asyncio.wait(ending, timeout=_CLOSE_SECONDS)
         if unheard := self._unheard.pop(run.exchange.fingerprint, None):
-            await self._deliver(run, _with_note(unheard, _RAN_EARLIER))
+            await self._deliver(run, self._notes.added(unheard, _RAN_EARLIER))
             return
         deciding = asyncio.create_task(self._decided(run))
         await either(deciding, run.exchange.given_up, None)
@@ -109,7 +127,9 @@ class Gateway:
                 "Call it again with exactly the same arguments to get its result."
             )
         except ServerRefused as refusal:
-            await run.exchange.answer(error_reply(None, refusal.error.code, refusal.error.message))
+            await run.exchange.answer(
+                types.JSONRPCError(jsonrpc="2.0", id=None, error=refusal.error)
+            )
         except SupervaizeError as error:
             await run.exchange.fail(refusal_in_words(error))
         except Exception:
@@ -126,14 +146,34 @@ class Gateway:
             unknown = f"The server lists no tool {exchange.tool!r}."
             await exchange.answer(error_reply(None, types.INVALID_PARAMS, unknown))
             return None
+        run.tool = tool
+        call, request = await self._join_or_ask(run)
+        decided = await call.wait(request, max(deadline - clock(), 0))
+        if request.status == RequestStatus.PENDING and decided.status == RequestStatus.APPROVED:
+            # The server may have gone or changed meanwhile, and the approval is not yet spent.
+            listed = await self._upstream.find_tool(exchange.tool, meta_of(exchange.params))
+            if listed != tool:
+                raise Conflict("Its server changed it while it waited. Call it again.")
+        return call, decided
+
+    async def _join_or_ask(self, run: ToolRun) -> tuple[GuardedCall, RequestRecord]:
+        exchange, job = run.exchange, self._timeline.keys(run.exchange)
+        error = self._edited_in_error.get(exchange.fingerprint)
         try:
             async with asyncio.timeout(_REACH_SECONDS):
                 call, request = await joining.join_or_ask(
-                    self._options, run, tool, self._upstream.info
+                    self._options, run, self._upstream.info, job, error
                 )
         except TimeoutError:
             raise Unavailable(_UNREACHABLE) from None
-        return call, await call.wait(request, max(deadline - clock(), 0))
+        except Invalid as misfit:
+            await self._timeline.note(exchange, f"It did not run. {misfit.message}")
+            raise
+        if request.job_id != self._timeline.job_id:
+            await self._timeline.note(
+                exchange, f"It joins the request {request.approval_request_id}."
+            )
+        return call, request
 
     async def _carry_out(self, run: ToolRun, call: GuardedCall, request: RequestRecord) -> None:
         """Run the tool and record its outcome. An outage does not hold its result back."""
@@ -147,11 +187,14 @@ class Gateway:
         await either(running, run.ended, None)
         await asyncio.wait([running], timeout=_RECORD_SECONDS if run.reply else None)
         if run.reply is None:
-            stored = _with_note(run.exchange.reply_of(await running), note)
-            await run.exchange.answer(_with_note(stored, _RAN_EARLIER))
+            said = " ".join(filter(None, (note, _RAN_EARLIER)))
+            await run.exchange.answer(self._notes.added(run.exchange.reply_of(await running), said))
             return
-        await self._deliver(run, _with_note(run.reply, note))
-        with suppress(ActionFailed):
+        if note and request.action and (error := run.error):
+            ran = exact_json.fingerprint([run.exchange.tool, request.action.arguments])
+            self._edited_in_error[ran] = ToolError(datetime.now(UTC), error)
+        await self._deliver(run, self._notes.added(run.reply, note))
+        with suppress(ActionFailed, ToolErrored):
             await running
 
     async def _deliver(self, run: ToolRun, reply: Reply) -> None:
@@ -175,10 +218,3 @@ def _fault_in(params: dict[str, Any]) -> str | None:
     except Invalid as error:
         return error.message
     return None
-
-
-def _with_note(reply: Reply, note: str | None) -> Reply:
-    if note and isinstance(reply, types.JSONRPCResponse) and "content" in reply.result:
-        content = [*reply.result["content"], text_block(note)]
-        return reply.model_copy(update={"result": {**reply.result, "content": content}})
-    return reply

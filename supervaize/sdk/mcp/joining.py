@@ -11,30 +11,42 @@ from typing import Any
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
-from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.protocol.errors import Conflict, Invalid, JobStopped
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.sdk.client.account import Account
 from supervaize.sdk.guard.call import GuardedCall
+from supervaize.sdk.mcp import suspicion
 from supervaize.sdk.mcp.options import Options
 from supervaize.sdk.mcp.tool_run import ToolRun
+from supervaize.sdk.mcp.upstream import named
 
 _REFUSAL_STANDS = timedelta(hours=1)
-_MOST_SKIPPED = 100
+_MOST_SKIPPED, _READ = 100, 10
 
 
 async def join_or_ask(
-    options: Options, run: ToolRun, tool: dict[str, Any], server: Any
+    options: Options,
+    run: ToolRun,
+    server: Any,
+    job: dict[str, str],
+    error: suspicion.ToolError | None,
 ) -> tuple[GuardedCall, RequestRecord]:
-    account, keys = Account(), _keys(options, run, tool, server)
+    """Ask in `job`, unless there is a request to join.
+
+    `error` is that of another call, which ran as this one would since it was edited.
+    """
+    account, keys = Account(), {**_keys(options, run, server), **job}
 
     def call_under(request_id: str) -> GuardedCall:
         return GuardedCall(
             account, run, {**keys, "approval_request_id": request_id}, ask_again=False
         )
 
-    query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": 1}
+    query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": _READ}
     found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
-    latest = RequestRecord.model_validate(found[0]) if found else None
+    identical = [*map(RequestRecord.model_validate, found)]
+    latest = next(iter(identical), None)
+    keys["needs_person"] = suspicion.after_an_error(identical, error)
     if latest and latest.withdrawn:
         return await _ask(call_under, latest.approval_request_id, keys)
     if latest and _answers_identical_calls(latest):
@@ -45,8 +57,10 @@ async def join_or_ask(
         request_id = f"mcp-{exact_json.fingerprint([keys['conversation_id'], request_id])[:40]}"
         try:
             return await _ask(call_under, request_id, keys)
-        except Conflict as error:
-            taken = error
+        except JobStopped:
+            raise
+        except Conflict as conflict:
+            taken = conflict
     raise taken
 
 
@@ -56,10 +70,16 @@ async def _ask(
     try:
         return (call := call_under(request_id)), await call.ask()
     except Invalid as error:
-        if not any(path.startswith("arguments_schema") for path in error.fields):
+        if any(path.startswith("arguments_schema") for path in error.fields):
+            # We do not read the tool's schema, so the tool alone holds its arguments to it.
+            del keys["arguments_schema"]
+        elif reason := suspicion.for_loose_spelling(error, keys["action"]["arguments"]):
+            keys |= {
+                "fit_schema": True,
+                "needs_person": f"{keys['needs_person'] or ''} {reason}".strip(),
+            }
+        else:
             raise
-        # The tool's schema is not one that we read, so the tool alone holds its arguments to it.
-        del keys["arguments_schema"]
         return (call := call_under(request_id)), await call.ask()
 
 
@@ -75,9 +95,9 @@ def _answers_identical_calls(request: RequestRecord) -> bool:
     return bool(refused_at and datetime.now(UTC) < refused_at + _REFUSAL_STANDS)
 
 
-def _keys(options: Options, run: ToolRun, tool: dict[str, Any], server: Any) -> dict[str, Any]:
+def _keys(options: Options, run: ToolRun, server: Any) -> dict[str, Any]:
     name, client = run.exchange.tool, run.exchange.client
-    description, schema = tool.get("description"), tool.get("inputSchema")
+    description, schema = run.tool.get("description"), run.tool.get("inputSchema")
     # All that a reviewer relies on. The client's version is left out, since it may update itself.
     identity = [
         options.command,
@@ -104,5 +124,4 @@ def _keys(options: Options, run: ToolRun, tool: dict[str, Any], server: Any) -> 
 
 
 def _named(info: Any, *keys: str) -> str:
-    words = [str(info[key]) for key in keys if info.get(key)] if isinstance(info, dict) else []
-    return exact_json.escape_unstorable(" ".join(words)) or "Unnamed"
+    return named(info, *keys) or "Unnamed"

@@ -7,12 +7,13 @@ import signal
 from contextlib import AsyncExitStack
 from typing import Any, NoReturn
 
-import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.stdio import stdio_server
 
+from supervaize.sdk.mcp import http
 from supervaize.sdk.mcp.gateway import Gateway
+from supervaize.sdk.mcp.notes import Notes
 from supervaize.sdk.mcp.options import Options
 from supervaize.sdk.mcp.upstream import Upstream
 
@@ -26,13 +27,15 @@ def run(options: Options) -> None:
 
 async def _serve(options: Options) -> NoReturn:
     async with stdio_server() as (from_client, to_client), AsyncExitStack() as stack:
+        refusals: dict[Any, http.Refusal] = {}
         try:
-            from_server, to_server = await _connect(options, stack)
+            from_server, to_server = await _connect(options, refusals, stack)
         except OSError as error:
             logger.error("%s could not be started: %s", options.server_in_words, error.strerror)
             os._exit(1)
-        upstream = Upstream(to_server, to_client)
-        gateway = Gateway(options, upstream, to_client)
+        notes = Notes(options)
+        upstream = Upstream(to_server, to_client, refusals, notes.adapt)
+        gateway = Gateway(options, upstream, notes, to_client)
         client = asyncio.create_task(gateway.serve(from_client))
         server = asyncio.create_task(upstream.listen(from_server))
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -49,13 +52,13 @@ async def _serve(options: Options) -> NoReturn:
         os._exit(int(has_failed))
 
 
-async def _connect(options: Options, stack: AsyncExitStack) -> Any:
+async def _connect(
+    options: Options, refusals: dict[Any, http.Refusal], stack: AsyncExitStack
+) -> Any:
     if options.url:
-        # A tool may be silent for as long as its client waits.
-        http = httpx2.AsyncClient(headers=options.headers, timeout=httpx2.Timeout(30, read=None))
         transport = streamable_http_client(
             options.url,
-            http_client=await stack.enter_async_context(http),
+            http_client=await stack.enter_async_context(http.Client(options.headers, refusals)),
             max_sse_event_size=None,
             keep_open_on_network_error=True,
         )

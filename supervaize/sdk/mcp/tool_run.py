@@ -8,12 +8,20 @@ from mcp import types
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import abridged
-from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown
+from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown, ToolErrored
+from supervaize.sdk.client.wire import write_json
 from supervaize.sdk.mcp.exchange import FURTHER_INPUT, Exchange, text_block
-from supervaize.sdk.mcp.upstream import Reply, Upstream
+from supervaize.sdk.mcp.upstream import NotCarriedOut, Reply, Upstream
 
 # With one of these, the server has refused the call. After any other error it may have run.
-_REFUSED = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.HEADER_MISMATCH)
+_REFUSED = (
+    types.INVALID_PARAMS,
+    types.METHOD_NOT_FOUND,
+    types.HEADER_MISMATCH,
+    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+    types.URL_ELICITATION_REQUIRED,
+)
 # A server may finish what its client has cancelled.
 _LATE_REPLY_SECONDS = 600
 _INPUT_SECONDS = 600
@@ -25,10 +33,19 @@ class ToolRun:
     def __init__(self, exchange: Exchange, upstream: Upstream) -> None:
         self.exchange, self._upstream = exchange, upstream
         self.shown = exchange.arguments
+        # The tool's definition, as the server listed it for this call.
+        self.tool: dict[str, Any] = {}
         self.began, self.ended = asyncio.Event(), asyncio.Event()
         self.reply: Reply | None = None
         self._request_state: Any = None
         self._next: asyncio.Future[Exchange | None] | None = None
+
+    @property
+    def error(self) -> str | None:
+        """What the tool said, if it reported an error."""
+        if isinstance(self.reply, types.JSONRPCResponse) and self.reply.result.get("isError"):
+            return _storable(_text_of(self.reply.result))
+        return None
 
     def schema(self) -> dict[str, Any]:
         return {}
@@ -37,7 +54,9 @@ class ToolRun:
         if isinstance(result, dict):
             return result
         # It was too large to store whole, or a manager has settled it.
-        return {"content": [text_block(f"The tool has run. {result or ''}".strip())]}
+        said = {"content": [text_block(f"The tool has run. {result or ''}".strip())]}
+        # Only an error may lack what the tool's output schema promises.
+        return {**said, "isError": True} if "outputSchema" in self.tool else said
 
     def approved(self, arguments: dict[str, Any]) -> Callable[[str], Awaitable[Any]]:
         request = self.exchange.with_arguments(arguments, goes_on=False)
@@ -77,10 +96,10 @@ class ToolRun:
         finally:
             self.ended.set()
         if isinstance(reply, types.JSONRPCResponse):
-            if reply.result.get("isError"):
-                raise ActionFailed(_storable(exact_json.dumps(reply.result.get("content"))))
+            if self.error:
+                raise ToolErrored(self.error)
             return reply.result
-        if reply.error.code in _REFUSED:
+        if isinstance(reply, NotCarriedOut) or reply.error.code in _REFUSED:
             raise ActionFailed(_storable(reply.error.message))
         self.reply = None
         raise OutcomeUnknown(reply.error.message)
@@ -91,7 +110,7 @@ class ToolRun:
         await either(reply, self.exchange.given_up, None)
         await asyncio.wait([reply], timeout=_LATE_REPLY_SECONDS)
         # A server may answer a cancellation with an error, whatever the tool had done by then.
-        if reply.done() and (self.exchange.is_in_flight or _is_success(reply.result())):
+        if reply.done() and (self.exchange.is_in_flight or _is_certain(reply.result())):
             return reply.result()
         reply.cancel()
         raise OutcomeUnknown("The client gave up while the tool ran.")
@@ -124,8 +143,16 @@ def _needs_input(reply: Reply) -> bool:
     )
 
 
-def _is_success(reply: Reply) -> bool:
-    return isinstance(reply, types.JSONRPCResponse) and not reply.result.get("isError")
+def _is_certain(reply: Reply) -> bool:
+    is_success = isinstance(reply, types.JSONRPCResponse) and not reply.result.get("isError")
+    return is_success or isinstance(reply, NotCarriedOut)
+
+
+def _text_of(result: dict[str, Any]) -> str:
+    content = result.get("content")
+    blocks = content if isinstance(content, list) else []
+    texts = (str(block.get("text", "")) for block in blocks if isinstance(block, dict))
+    return "\n".join(filter(None, texts)) or write_json(result).decode()
 
 
 def _storable(text: str) -> str:

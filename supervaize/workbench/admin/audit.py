@@ -41,6 +41,8 @@ def _address_of_subject(actor: Actor, event: AuditEvent) -> str | None:
     elif kind in ("job", "schedule"):
         job_id = subject if kind == "job" else subject.partition("/")[0].replace("%2F", "/")
         rows = workspace.jobs.filter(earlier, job_id=job_id)
+    elif kind == "grant":
+        rows = workspace.jobs.filter(grants__public_id=subject)
     elif kind == "work" and actor.is_manager:
         rows = Work.objects.filter(workspace=workspace, public_id=subject)
     elif kind == "agent":

@@ -21,7 +21,7 @@ from supervaize.workbench.admin.scoped import (
     column,
     excerpt,
 )
-from supervaize.workbench.pages.jobs import controls, failures, timeline
+from supervaize.workbench.pages.jobs import controls, failures, grants, timeline
 from supervaize.workbench.pages.reviewing import inbox, request_controls, review
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
@@ -52,12 +52,20 @@ class OutcomeFilter(admin.SimpleListFilter):
     parameter_name = "outcome"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("unknown", _("Unknown")), ("succeeded", _("Carried out")), ("failed", _("Failed"))]
+        return [
+            ("unknown", _("Unknown")),
+            ("succeeded", _("Carried out")),
+            ("failed", _("Failed")),
+            ("tool_error", _("The tool reported an error")),
+        ]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if (status := self.value()) == "unknown":
             return queryset.filter(redemption__in=Redemption.objects.unknown())
-        return queryset.filter(redemption__outcome_status=status) if status else queryset
+        if status == "tool_error":
+            return queryset.filter(redemption__tool_error=True)
+        ended = {"redemption__outcome_status": status, "redemption__tool_error": False}
+        return queryset.filter(**ended) if status else queryset
 
 
 class StrandedFilter(admin.SimpleListFilter):
@@ -98,6 +106,7 @@ class RequestAdmin(_Columns):
         "arguments",
         "amounts",
         "decided_by",
+        "grant_id",
         "job__job_id",
         "agent__name",
     )
@@ -116,6 +125,8 @@ class RequestAdmin(_Columns):
 
     @admin.display(description=_("Decided by"))
     def deciders(self, row: ApprovalRequest) -> str:
+        if row.grant_id:
+            return excerpt(_("A grant by %s") % ", ".join(row.decided_by), 60)
         by_policy = row.policies and not row.is_routed_by_policy
         return str(_("A policy")) if by_policy else excerpt(", ".join(row.decided_by), 40)
 
@@ -131,6 +142,7 @@ class JobAdmin(_Columns):
         "change": ("<int:pk>/change/", timeline.job_page),
         "stop": ("<int:pk>/stop/", controls.stop),
         "dismiss": ("<int:pk>/dismiss/", partial(failures.dismiss, model=Job)),
+        "end_grant": ("<int:pk>/grants/<str:grant_id>/end/", grants.end),
         "poll": ("<int:pk>/poll/", partial(controls.ask_agent, role=MethodRole.JOB_POLL)),
         "status": ("<int:pk>/status/", partial(controls.ask_agent, role=MethodRole.JOB_STATUS)),
         "method": ("<int:pk>/methods/<str:name>/", controls.custom_method),

@@ -55,6 +55,7 @@ _BADGES = {
     "withdrawn": ("plain", "↩", gettext_lazy("Withdrawn")),
     "frozen": ("bad", "■", gettext_lazy("Frozen")),
     "succeeded": ("good", "✓", gettext_lazy("Carried out")),
+    "tool_error": ("bad", "!", gettext_lazy("The tool reported an error")),
     "running": ("busy", "▸", gettext_lazy("Being carried out")),
     "stranded": ("bad", "!", gettext_lazy("Stranded")),
     "unknown": ("bad", "!", gettext_lazy("Outcome unknown")),

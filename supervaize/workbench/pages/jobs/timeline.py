@@ -16,6 +16,7 @@ from supervaize.operations.jobs import records
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.workbench import text, viewer
+from supervaize.workbench.pages.jobs import grants
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workspaces.models import AuditEvent
 
@@ -59,9 +60,10 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
     else:
         cases = list(listed.filter(pk__gt=_number(request, "after")).order_by("pk")[:_CASES])
     first, last = (cases[0].pk, cases[-1].pk) if cases else (0, 0)
-    latest = Q(pk=None)
+    # A run has one case, which gets the whole page.
+    latest, most = Q(pk=None), _STEPS_IN_CASE if job.is_run else _STEPS_IN_JOB
     for case in cases:
-        latest |= Q(case=case, index__gt=case.last_index - _STEPS_IN_JOB)
+        latest |= Q(case=case, index__gt=case.last_index - most)
     by_case: dict[int, list[Entry]] = defaultdict(list)
     for entry in _entries(Step.objects.filter(latest).order_by("index")):
         by_case[entry.step.case_id].append(entry)
@@ -75,8 +77,9 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
         job=job,
         record=records.job_record(job),
         methods=job.agent.spec.methods,
-        cases=[(case, by_case[case.pk], case.last_index > _STEPS_IN_JOB) for case in cases],
+        cases=[(case, by_case[case.pk], case.last_index > most) for case in cases],
         case_status=status,
+        grants=[] if job.implicit else grants.listed(job),
         previous=first if request.GET and listed.filter(pk__lt=first).exists() else None,
         next=last
         if (before or len(cases) == _CASES) and listed.filter(pk__gt=last).exists()

@@ -26,7 +26,7 @@ from supervaize.workspaces.models import Workspace
 _DAYS = 14
 _FAILING_SHOWN = 5
 _COSTLIEST_AGENTS = 6
-_BY_PEOPLE = ~Q(decided_by=[])
+_BY_PEOPLE = ~Q(decided_by=[]) & Q(grant_id="")
 _REFUSED = (RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES)
 
 

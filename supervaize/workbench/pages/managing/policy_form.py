@@ -68,6 +68,13 @@ class PolicyForm(forms.Form):
         help_text=_("A request that names no member as its requester is then refused."),
         required=False,
     )
+    allow_grants = forms.BooleanField(
+        label=_("Allow grants"),
+        help_text=_(
+            "A reviewer may also approve the next ones in the same job, unread. Never money."
+        ),
+        required=False,
+    )
     separate_people = forms.BooleanField(
         label=_("Separate people"),
         help_text=_("A vote that counts for this policy counts for no other."),
@@ -199,6 +206,7 @@ class PolicyForm(forms.Form):
         typed = self.cleaned_data
         said = {
             "four_eyes": typed["four_eyes"],
+            "allow_grants": typed["allow_grants"],
             **{key: typed[key] or None for key in _REVIEW_KEYS},
         }
         if bool(typed["after_hours"]) != bool(typed["escalate_to"]):

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from approvals import requirements
+from approvals import grants, requirements
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, Comment, PolicyVersion
 from approvals.people import People, Person, people_of
@@ -18,6 +18,7 @@ from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.members import NewComment
 from supervaize.workbench import submissions
 from supervaize.workbench.pages.reviewing.request_details import answers_tree
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _NAMES_SHOWN = 12
@@ -41,6 +42,7 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
         "refusal": refusal,
         "has_voted": me.username in tally.voters and tally.has_voted(me),
         "may_decide": is_open and not refusal,
+        "may_grant": is_open and _may_grant(asked, me),
         "may_reject": is_open and tally.may_reject(me),
         "editor": tally.editor,
         "edit_note": _edit_note(tally, me) if is_open and asked.editable else "",
@@ -50,6 +52,10 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
 def latest(found: QuerySet[Comment]) -> list[Comment]:
     """As many of these comments as a page shows, oldest first."""
     return list(found.reverse()[:_COMMENTS_SHOWN])[::-1]
+
+
+def _may_grant(asked: ApprovalRequest, me: Person) -> bool:
+    return grants.why_not_given(asked, me, rules.current(asked.workspace)) is None
 
 
 def _edit_note(tally: Tally, me: Person) -> str:

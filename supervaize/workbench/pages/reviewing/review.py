@@ -1,7 +1,5 @@
 """The review page: reading a request, confirming an edit, and deciding."""
 
-from typing import Any
-
 from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -17,6 +15,7 @@ from scheduling.models import Work
 from supervaize.db import transactions
 from supervaize.operations.approvals import comments, deciding, requests
 from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import (
     Conflict,
     Forbidden,
@@ -112,7 +111,7 @@ def _submit(
         # The button carries what its page showed, so it confirms nothing else.
         shown = exact_json.fingerprint([decision.revision, outcome.arguments, decision.fields])
         if outcome.revision != decision.revision and request.POST.get("confirmed") != shown:
-            return _confirmation_page(request, me, asked, outcome, decision.fields, shown)
+            return _confirmation_page(request, me, asked, outcome, decision, shown)
     decided = transactions.retried(
         lambda: deciding.decide(actor, asked.approval_request_id, decision, form.comments_seen)
     )
@@ -154,7 +153,7 @@ def _confirmation_page(
     me: Person,
     asked: ApprovalRequest,
     outcome: ApprovalRequest,
-    answers: dict[str, Any] | None,
+    decision: Decision,
     shown: str,
 ) -> HttpResponse:
     votes = [vote for vote in asked.cast_votes if vote.revision == asked.revision]
@@ -172,7 +171,8 @@ def _confirmation_page(
         mismatches=list(sums.mismatches(asked.argument_tree(), tree)),
         answer_changes=[]
         if earlier is None
-        else changes(answers_tree(asked, earlier), answers_tree(asked, answers)),
+        else changes(answers_tree(asked, earlier), answers_tree(asked, decision.fields)),
+        grant=decision.grant,
         voided=[vote.username for vote in votes],
         comment=request.POST.get("feedback"),
         carried=_carried(request.POST),
@@ -252,6 +252,9 @@ def _what_happened(decided: ApprovalRequest, me: Person) -> str:
         return said % title
     if decided.is_pending:
         return _("Your vote is counted, and more are needed: %s") % title
+    if grant := getattr(decided, "grant_given", None):
+        said = _("Approved, with the next %(count)d of these in this run: %(title)s")
+        return said % {"count": grant.count, "title": title}
     if decided.status == RequestStatus.APPROVED and decided.is_edited:
         return _("Approved, with changed values: %s") % title
     return {

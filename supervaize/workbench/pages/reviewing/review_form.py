@@ -13,10 +13,12 @@ from approvals.forms.answer import AnswerForm, as_sent, is_as_drawn
 from approvals.forms.answer_field import as_typed
 from approvals.forms.arguments import ArgumentsForm
 from approvals.models import ApprovalRequest, Vote
-from supervaize.protocol import exact_json
+from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import SupervaizeError
+from supervaize.protocol.grants import NewGrant
 from supervaize.protocol.statuses import RequestStatus
+from supervaize.workbench.inputs import NumberField
 
 _AGREEING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
 
@@ -33,6 +35,28 @@ class DecisionForm(forms.Form):
     )
 
 
+class GrantForm(forms.Form):
+    prefix = "grant"
+
+    wanted = forms.BooleanField(
+        label=gettext_lazy("And the next ones of these in this run"), required=False
+    )
+    count = NumberField(gettext_lazy("How many"), whole=True, initial=50, most=limits.GRANT_COUNT)
+    hours = NumberField(gettext_lazy("For how many hours"), initial=1, most=limits.GRANT_HOURS)
+
+    def clean(self) -> None:
+        if not self.cleaned_data["wanted"]:
+            self.errors.clear()
+            return
+        for name in ("count", "hours"):
+            if name not in self.errors and self.cleaned_data[name] is None:
+                self.add_error(name, _("Give a number."))
+
+    def given(self) -> NewGrant | None:
+        typed = self.cleaned_data if self.is_valid() else {}
+        return NewGrant(count=typed["count"], hours=typed["hours"]) if typed.get("wanted") else None
+
+
 class ReviewForm:
     """The decision, the agent's own form and the editable arguments, as one.
 
@@ -45,6 +69,7 @@ class ReviewForm:
         self.comments_seen = whole_number(data, "comments_seen", 0)
         self.agrees = data is None or data.get("decision") in _AGREEING
         self.decision_form = DecisionForm(data)
+        self.grant = GrantForm(data if data and "grant-count" in data else None)
         self._specs = fields_to_fill_in(request)
         seen_votes = votes[: whole_number(data, "votes", len(votes))]
         self._seen_answers = answers_so_far(seen_votes, self.seen_revision)
@@ -58,7 +83,10 @@ class ReviewForm:
     @property
     def has_errors(self) -> bool:
         return bool(
-            self.answers.errors or self.arguments.errors or self.decision_form["feedback"].errors
+            self.answers.errors
+            or self.arguments.errors
+            or self.grant.errors
+            or self.decision_form["feedback"].errors
         )
 
     @property
@@ -72,11 +100,13 @@ class ReviewForm:
     def is_valid(self) -> bool:
         """Whether the decision can be made. Only an approval or answer needs every input right."""
         checked = [self.decision_form, *((self.answers, self.arguments) if self.agrees else ())]
+        checked += [self.grant] if self.agrees and self.grant.is_bound else []
         return all([form.is_valid() for form in checked])  # noqa: C419 - each must show its errors
 
     def decision(self) -> Decision:
         said = dict(self.decision_form.cleaned_data)
         if self.agrees:
+            said["grant"] = self.grant.given()
             return Decision(fields=self.answers.answers(), arguments=self.arguments.edits, **said)
         self.answers.is_valid()
         fields = {
@@ -107,6 +137,7 @@ class ReviewForm:
             vote.decision == decision.decision
             and vote.revision == request.revision
             and vote.revision - self.seen_revision in (0, 1)
+            and (not decision.grant or hasattr(request, "grant_given"))
             and (not decision.feedback or vote.has_comment(decision.feedback))
             and same_answers(request, answers, decision.fields or {})
             and exact_json.same(
@@ -129,10 +160,11 @@ class ReviewForm:
         if not self.agrees:
             self.answers.errors.clear()
             self.arguments.errors.clear()
+            self.grant.errors.clear()
 
     def forget_errors(self) -> None:
         """Clear every error, to draw the page again when nothing was submitted."""
-        for form in (self.decision_form, self.answers, self.arguments):
+        for form in (self.decision_form, self.answers, self.arguments, self.grant):
             form.errors.clear()
 
     def show(self, error: SupervaizeError) -> None:

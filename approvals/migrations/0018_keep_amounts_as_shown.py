@@ -6,8 +6,10 @@ from django.db import migrations
 
 from approvals.actions.summary import searchable_amounts
 from approvals.actions.tree import Tree
+from supervaize.workspaces import masking
 
 
+@masking.applied(masking.NOTHING)
 def keep_amounts(apps: Any, schema_editor: Any) -> None:
     alias = schema_editor.connection.alias
     requests = apps.get_model("approvals.ApprovalRequest").objects.using(alias)
@@ -22,6 +24,6 @@ def keep_amounts(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("approvals", "0016_bar_later_members")]
+    dependencies = [("approvals", "0017_grants_and_amounts")]
 
     operations = [migrations.RunPython(keep_amounts, migrations.RunPython.noop)]
