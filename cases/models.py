@@ -194,6 +194,10 @@ class Job(models.Model):
         return self.status not in ENDED and self.stopped_at is None
 
     @property
+    def can_be_stopped(self) -> bool:
+        return self.is_open or (self.is_run and self.stopped_at is None)
+
+    @property
     def is_overdue(self) -> bool:
         return self.deadline is not None and self.deadline <= timezone.now()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Annotated, Any, NamedTuple
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import LC_AUTO_PREFIX, AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.utils.pydantic import get_fields
@@ -108,7 +108,7 @@ def _tool_call(graph: Mapping[str, Any], state: Any, call_id: str) -> ToolCall:
     name = "LangGraph conversation" if thread is None else f"LangGraph thread {thread}"
     if not found:
         request_id = request_id_at(graph.get("checkpoint_ns") or uuid.uuid4(), call_id)
-        return ToolCall(request_id, None if thread is None else (thread,), name, None)
+        return ToolCall(request_id, None, name, None)
     # Some models number their calls, so an old conversation in the state can hold the same id.
     call, *others = [one for one in found if not one.is_answered] or found
     if any(one.message.id != call.message.id for one in others):
@@ -119,9 +119,7 @@ def _tool_call(graph: Mapping[str, Any], state: Any, call_id: str) -> ToolCall:
     if sum(one["id"] == call_id for one in call.message.tool_calls) > 1:
         raise ToolException("The tool did not run: two calls had one id. Make one at a time.")
     request_id = request_id_at(thread, call.first_id, call.message.id, call_id)
-    # With its first message, since programs use one thread's id for many conversations.
-    conversation = (thread, call.first_id) if call.first_id else None
-    return ToolCall(request_id, conversation, name, call.user_message)
+    return ToolCall(request_id, (thread, *call.opening), name, call.user_message)
 
 
 class _Call(NamedTuple):
@@ -130,6 +128,7 @@ class _Call(NamedTuple):
     first_id: str | None
     is_answered: bool
     user_message: str | None
+    opening: list[str | None]
 
 
 def _latest_call(messages: Sequence[Any], call_id: str) -> _Call | None:
@@ -139,8 +138,25 @@ def _latest_call(messages: Sequence[Any], call_id: str) -> _Call | None:
         calls = message.tool_calls if isinstance(message, AIMessage) and message.id else ()
         if any(call["id"] == call_id for call in calls):
             said = (one.text for one in reversed(messages) if isinstance(one, HumanMessage))
-            return _Call(message, getattr(messages[0], "id", None), is_answered, next(said, None))
+            opening = _opening_of(messages, message)
+            return _Call(message, opening[0], is_answered, next(said, None), opening)
     return None
+
+
+def _opening_of(messages: Sequence[Any], caller: AIMessage) -> list[str | None]:
+    """The ids of a conversation's messages, up to the first that a model made.
+
+    A thread's id may serve many conversations, and so may a constant prompt with its examples.
+    """
+    ids = []
+    for message in messages:
+        ids.append(getattr(message, "id", None))
+        is_made = isinstance(message, AIMessage) and (
+            message.response_metadata or str(message.id).startswith(LC_AUTO_PREFIX)
+        )
+        if is_made or message is caller:
+            break
+    return ids
 
 
 def _lists_in(state: Any) -> list[Sequence[Any]]:

@@ -23,6 +23,7 @@ from pydantic_ai.messages import (
     ModelResponse,
     UserPromptPart,
 )
+from pydantic_graph import End
 
 from supervaize.sdk.client.results import ApprovalPending
 from supervaize.sdk.guard.signatures import signature_of
@@ -117,6 +118,8 @@ def _suspended(result: Any) -> dict[str, dict[str, Any]]:
         raise TypeError(f"Give a run's result or one of its events, not {type(result).__name__}.")
     if isinstance(result, list | tuple):
         return {call: about for item in result for call, about in _suspended(item).items()}
+    if isinstance(result, End):
+        return _suspended(result.data)
     if isinstance(result, AgentRunResultEvent):
         return _suspended(result.result)
     if isinstance(result, DeferredToolRequestsEvent):

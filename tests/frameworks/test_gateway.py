@@ -153,7 +153,7 @@ def test_the_filesystem_server(office, tmp_path):
             tools = await direct.list_tools()
         flags = ("--allow", "read_*", "--editable", "write_file:content", "--", *server)
         async with client_of(office, *flags) as client:
-            listed = await client.list_tools()
+            listed = (await client.list_tools()).model_copy(deep=True)
             for tool in listed.tools:
                 note = tool.output_schema["properties"].pop("supervaize_note", None)
                 assert (note is None) == tool.name.startswith("read_")

@@ -52,7 +52,7 @@ def test_forty_writes_take_one_decision_in_one_job_that_can_be_stopped(office, t
                 await write(number)
             (job,) = manager.get("/v1/jobs")["results"]
             assert manager.post(f"/v1/jobs/{job['job_id']}/stop").ok
-            for refused in (write(40), client.call_tool("list_allowed_directories")):
+            for refused in (client.call_tool("list_directory", {"path": "a\0b"}), write(40)):
                 assert "was stopped" in text_of(await refused)
             return job
 
@@ -112,8 +112,9 @@ def test_a_retry_that_takes_up_an_edit_goes_to_a_person_too(office):
             assert office.manager.decide(
                 office.pending()[0], "approved", arguments={"amount": 50}
             ).ok
-            for amount in (500, 50):
-                await client.call_tool("refund", {"order": "declined", "amount": amount})
+            await client.call_tool("refund", {"order": "declined", "amount": 500})
+        async with client_of(office, "--wait", 0, *BANK) as client:
+            await client.call_tool("refund", {"order": "declined", "amount": 50})
 
     asyncio.run(calls())
     assert (bank.paid(), len(office.pending())) == (["declined 50"], 1)
@@ -181,17 +182,23 @@ class StandIn:
             return 202, {}, b""
         body = {
             "protocolVersion": "2025-11-25",
-            "tools": [{"name": "refund", "inputSchema": self.SCHEMA}],
+            "tools": [
+                {
+                    "name": "refund",
+                    "inputSchema": self.SCHEMA,
+                    "outputSchema": {"type": "object", "properties": None},
+                }
+            ],
         }
         said = {"result": body}
         if sent["method"] == "tools/call":
             self.calls.append(sent["params"]["arguments"])
             if isinstance(self.refusal, tuple):
-                return *self.refusal, b""
+                return (*self.refusal, b"")[:3]
             done = {"result": {"content": [{"type": "text", "text": "Done"}]}}
             said = {"error": self.refusal} if self.refusal else done
         answer = json.dumps({"jsonrpc": "2.0", "id": sent["id"], **said})
-        return 200, {"Content-Type": "application/json"}, answer.encode()
+        return 200, {"Content-Type": "application/json", "Mcp-Session-Id": "s"}, answer.encode()
 
 
 @pytest.fixture
@@ -225,13 +232,23 @@ def test_a_plain_refusal_reaches_the_client_and_blocks_nothing(approving, stand_
     assert (refused["outcome"]["status"], refused["tool_error"]) == ("failed", False)
 
 
-def test_a_failure_of_the_server_is_still_an_unknown_outcome(approving, stand_in):
-    client, stand_in.refusal = stand_in.connect(), (502, {})
+def test_an_output_schema_with_no_room_for_a_note_is_not_listed(office, stand_in):
+    client = stand_in.connect()
+    client.send("tools/list", {}, id=1)
+    assert client.receive()["result"]["tools"] == [
+        {"name": "refund", "inputSchema": StandIn.SCHEMA}
+    ]
+
+
+@pytest.mark.parametrize("failure", [(502, {}), (400, {}, b"Paid, but the session did not close")])
+def test_a_failure_of_the_server_is_still_an_unknown_outcome(approving, stand_in, failure):
+    client, stand_in.refusal = stand_in.connect(), failure
     client.refund(1)
     assert ("Do not call it again" in client.text(1), requests_of(approving)[0]["outcome"]) == (
         True,
         None,
     )
+    assert len(stand_in.calls) == 1
 
 
 def test_a_restarted_server_gets_a_new_session_and_no_approval_is_wasted(office):

@@ -3,7 +3,8 @@
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode
@@ -12,6 +13,7 @@ from pydantic import v1
 from supervaize.protocol.errors import Invalid
 from supervaize.sdk import langgraph
 from tests.frameworks import bank
+from tests.frameworks.conversations import ChatModel
 
 pytestmark = pytest.mark.frameworks
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -61,3 +63,12 @@ def test_a_call_that_cannot_be_told_from_another_does_not_run(office):
     old[0].id = "old"
     state = graph_of(bank.refund).invoke({"archive": old, "chat": new}, THREAD)
     assert ("two lists" in state["chat"][-1].content, bank.paid()) == (True, [])
+
+
+def test_a_constant_prompt_and_thread_do_not_make_two_conversations_one_job(approving):
+    opening = [HumanMessage("Refund order 1042.", id="prompt"), AIMessage("Like so.", id="example")]
+    for _customer in range(2):
+        tools = [langgraph.guarded_tool(bank.refund)]
+        graph = create_agent(ChatModel(), tools, checkpointer=InMemorySaver())
+        graph.invoke({"messages": opening}, THREAD)
+    assert (len(approving.manager.get("/v1/jobs")["results"]), len(bank.paid())) == (2, 2)

@@ -14,7 +14,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from supervaize.sdk import langgraph
 from supervaize.sdk import pydantic_ai as for_pydantic_ai
 from tests.frameworks import bank
-from tests.frameworks.conversations import ChatModel
+from tests.frameworks.conversations import ChatModel, pydantic_model
 
 pytestmark = pytest.mark.frameworks
 ASKED, THREAD = {"messages": ["Refund order 1042."]}, {"configurable": {"thread_id": "t"}}
@@ -115,3 +115,17 @@ def test_a_pydantic_ai_stream_names_its_request(office):
 
     first, *_, last = asyncio.run(events())
     assert [*map(for_pydantic_ai.waiting_for, (first, last))] == [[], pending_ids(office)]
+
+
+def test_the_last_node_of_a_pydantic_ai_run_names_its_request(office):
+    tools, outputs = (
+        [for_pydantic_ai.guarded_tool(bank.refund)],
+        [str, pydantic_ai.DeferredToolRequests],
+    )
+    agent = pydantic_ai.Agent(FunctionModel(pydantic_model), tools=tools, output_type=outputs)
+
+    async def nodes():
+        async with agent.iter(*ASKED["messages"]) as run:
+            return [node async for node in run]
+
+    assert for_pydantic_ai.waiting_for(asyncio.run(nodes())[-1]) == pending_ids(office)

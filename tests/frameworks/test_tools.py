@@ -160,6 +160,12 @@ def test_a_conversation_is_one_job(converse, office, wait):
     assert (jobs[0] == jobs[1] != jobs[2] == jobs[3], len(bank.paid())) == (True, 4)
 
 
+def test_a_cancellation_under_an_id_stands_in_the_next_conversation(converse, office):
+    (request,) = converse(id="refund-1042").start(REFUND).waiting
+    assert office.manager.post(f"/v1/approvals/{request}/cancel").ok
+    assert "cancelled" in converse(name="second", id="refund-1042").start(REFUND).said[0]
+
+
 def test_a_stop_reaches_a_suspended_conversation(converse, office):
     conversation = converse()
     conversation.start(REFUND)

@@ -26,7 +26,7 @@ from supervaize.protocol.approvals import (
 )
 from supervaize.protocol.jobs import Reason
 from supervaize.protocol.statuses import RequestKind, RequestStatus
-from supervaize.protocol.values import Name, Ordinal
+from supervaize.protocol.values import Name, Ordinal, Time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit.periods import Period
 
@@ -39,7 +39,9 @@ class RequestFilter(Paged, InPeriod):
     conversation_id: Name | None = None
     job_id: Name | None = None
     agent: Name | None = None
+    action: Name | None = None
     stranded: bool | None = None
+    tool_error_since: Time | None = None
     newest_first: bool = False
 
 
@@ -58,6 +60,7 @@ class Requests(APIView):
             conversation_id="conversation_id",
             job_id="job__job_id",
             agent="agent__slug",
+            action="action_name",
         )
         found = ApprovalRequest.objects.visible_to(actor).filter(is_latest=True, **filters)
         found = found.filter(Period.read(query.since, query.until).holds("created_at"))
@@ -66,6 +69,9 @@ class Requests(APIView):
         found = found.filter(**query.filters(status="status", stranded="stranded"))
         if query.status == RequestStatus.PENDING:
             found = found.filter(expires_at__gt=timezone.now(), case__closed_at=None)
+        if query.tool_error_since:
+            spent = actor.workspace.redemptions.filter(outcome_at__gte=query.tool_error_since)
+            found = found.filter(pk__in=spent.filter(tool_error=True).values("request"))
         order = "-pk" if query.newest_first else "pk"
         found = records.for_records(found)
         return page(self.request, found, query, order, each(records.request_record))

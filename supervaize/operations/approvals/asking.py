@@ -5,7 +5,6 @@ from contextlib import suppress
 from django.db.models import Exists, QuerySet
 
 from approvals import building, files, grants, inboxes, requirements
-from approvals.actions import summary
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, File, Redemption
 from approvals.notifications import notifying
@@ -26,7 +25,7 @@ from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import EntityStatus, RedemptionStatus
 from supervaize.protocol.values import format_time
-from supervaize.workspaces import masking, rules
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
@@ -48,15 +47,11 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
         job, _ = starting.create_job(actor, new, implicit=True)
-    step = Step()
     if asked.job_name and case:
         runs.go_on(job, case)
-        # One tool's calls share a title, so the timeline needs this to tell them apart.
-        with masking.applied(actor.workspace.mask):
-            step.message = summary.summary(request.argument_tree())
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
-    create_request(actor, job, case, step, asked, request)
+    create_request(actor, job, case, Step(), asked, request)
     return request, True
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals import inboxes
+from approvals import grants, inboxes
 from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
@@ -115,6 +115,8 @@ def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     request.revoked_at, request.revocation_reason = timezone.now(), reason
     request.save(update_fields=["revoked_at", "revocation_reason"])
     trail.record(actor, "request.revoked", request.approval_request_id, reason=reason)
+    if not request.job.implicit:
+        grants.end(actor, request.job.grants.filter(request=request), "Its approval was revoked.")
     notifying.update_slack(request.job, request)
 
 

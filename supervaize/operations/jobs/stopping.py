@@ -22,6 +22,9 @@ def stop_job(actor: Actor, job_id: str, reason: str | None = None) -> Job:
     job = lookup.find_job(actor, job_id, lock=True)
     actor.require_control(job.agent.slug, "stop a job")
     if not job.stopped_at:
+        if job.is_run:
+            # One that has gone quiet could still go on.
+            job_status.reopen(job)
         lookup.require_open(job)
         stop(actor, job, reason or f"Stopped by {actor.name}.")
     return job

@@ -61,11 +61,7 @@ class GuardedCall:
         ask_again: bool,
         revises: bool = True,
     ) -> None:
-        """Prepare a call.
-
-        With `revises`, new arguments after a send-back open the next round, and so does another job
-        after a cancellation.
-        """
+        """Prepare a call. With `revises`, new arguments after a send-back open the next round."""
         self._revises = revises
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
         self.has_joined = self.has_redeemed = False
@@ -191,7 +187,8 @@ class GuardedCall:
     def _opens_next_round(self, latest: RequestRecord) -> bool:
         ending = latest.redemption or latest.status
         if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
-            return self._revises and self._job_id not in (None, latest.job_id)
+            # Nobody chose to start a run, as they do a job, so that is no reason to ask again.
+            return "job_name" not in self._keys and self._job_id not in (None, latest.job_id)
         if ending == RequestStatus.REQUEST_CHANGES:
             return self._revises and not self._is_about(latest)
         return ending == RequestStatus.EXPIRED and (self._ask_again or latest.withdrawn)

@@ -4,13 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncIterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped, SupervaizeError, Unavailable
 from supervaize.protocol.statuses import RequestStatus
@@ -22,7 +20,6 @@ from supervaize.sdk.mcp import joining
 from supervaize.sdk.mcp.exchange import Exchange
 from supervaize.sdk.mcp.notes import Notes
 from supervaize.sdk.mcp.options import Options
-from supervaize.sdk.mcp.suspicion import ToolError
 from supervaize.sdk.mcp.timeline import Timeline
 from supervaize.sdk.mcp.tool_run import ToolRun, either
 from supervaize.sdk.mcp.upstream import Reply, ServerRefused, Upstream, error_reply, meta_of
@@ -46,8 +43,6 @@ class Gateway:
         self._runs: dict[ToolRun, asyncio.Task[None]] = {}
         # Results that came after their client had given up. Its next identical call gets them.
         self._unheard: dict[str, Reply] = {}
-        # The edited calls that ended in an error. A model's retry may take up the edit.
-        self._edited_in_error: dict[str, ToolError] = {}
 
     async def serve(self, messages: AsyncIterable[SessionMessage | Exception]) -> None:
         async for received in messages:
@@ -131,6 +126,7 @@ class Gateway:
                 types.JSONRPCError(jsonrpc="2.0", id=None, error=refusal.error)
             )
         except SupervaizeError as error:
+            self._timeline.hear_of(error)
             await run.exchange.fail(refusal_in_words(error))
         except Exception:
             logger.exception("A call of %r failed.", run.exchange.tool)
@@ -158,11 +154,10 @@ class Gateway:
 
     async def _join_or_ask(self, run: ToolRun) -> tuple[GuardedCall, RequestRecord]:
         exchange, job = run.exchange, self._timeline.keys(run.exchange)
-        error = self._edited_in_error.get(exchange.fingerprint)
         try:
             async with asyncio.timeout(_REACH_SECONDS):
                 call, request = await joining.join_or_ask(
-                    self._options, run, self._upstream.info, job, error
+                    self._options, run, self._upstream.info, job
                 )
         except TimeoutError:
             raise Unavailable(_UNREACHABLE) from None
@@ -190,9 +185,6 @@ class Gateway:
             said = " ".join(filter(None, (note, _RAN_EARLIER)))
             await run.exchange.answer(self._notes.added(run.exchange.reply_of(await running), said))
             return
-        if note and request.action and (error := run.error):
-            ran = exact_json.fingerprint([run.exchange.tool, request.action.arguments])
-            self._edited_in_error[ran] = ToolError(datetime.now(UTC), error)
         await self._deliver(run, self._notes.added(run.reply, note))
         with suppress(ActionFailed, ToolErrored):
             await running

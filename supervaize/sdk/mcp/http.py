@@ -4,6 +4,7 @@ The MCP library turns each such failure into an error that could as well come fr
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import httpx2
 from mcp.client.streamable_http import MCP_SESSION_ID
 
 _TURNED_AWAY = (401, 403, 404, 405, 407, 413, 415, 429)
+_NO_SESSION = re.compile(rb"No valid session ID provided|Invalid or missing session ID")
 _WANTS_OAUTH = (
     "The MCP server wants OAuth, which supervaize-mcp does not do. Get a token and give it as "
     "--header 'Authorization: Bearer ${TOKEN}', or replace --url with the command of a bridge "
@@ -53,8 +55,8 @@ class Client(httpx2.AsyncClient):
 
 async def _refusal_in(response: httpx2.Response) -> Refusal | None:
     status, sent = response.status_code, response.request.headers
-    # The protocol says 404. Servers made from the TypeScript examples say 400.
-    is_about_session = status == 400 and b"session" in (await response.aread()).lower()
+    # The protocol says 404. Servers made from the TypeScript examples say 400, in these words.
+    is_about_session = status == 400 and _NO_SESSION.search(await response.aread())
     if MCP_SESSION_ID in sent and (status == 404 or is_about_session):
         return Refusal("The MCP server has forgotten this session.", session_is_lost=True)
     if status == 401 and "Authorization" in sent:

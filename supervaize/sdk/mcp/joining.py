@@ -21,20 +21,13 @@ from supervaize.sdk.mcp.tool_run import ToolRun
 from supervaize.sdk.mcp.upstream import named
 
 _REFUSAL_STANDS = timedelta(hours=1)
-_MOST_SKIPPED, _READ = 100, 10
+_MOST_SKIPPED = 100
 
 
 async def join_or_ask(
-    options: Options,
-    run: ToolRun,
-    server: Any,
-    job: dict[str, str],
-    error: suspicion.ToolError | None,
+    options: Options, run: ToolRun, server: Any, job: dict[str, str]
 ) -> tuple[GuardedCall, RequestRecord]:
-    """Ask in `job`, unless there is a request to join.
-
-    `error` is that of another call, which ran as this one would since it was edited.
-    """
+    """Ask in `job`, unless there is a request to join."""
     account, keys = Account(), {**_keys(options, run, server), **job}
 
     def call_under(request_id: str) -> GuardedCall:
@@ -42,15 +35,14 @@ async def join_or_ask(
             account, run, {**keys, "approval_request_id": request_id}, ask_again=False
         )
 
-    query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": _READ}
+    query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": 1}
     found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
-    identical = [*map(RequestRecord.model_validate, found)]
-    latest = next(iter(identical), None)
-    keys["needs_person"] = suspicion.after_an_error(identical, error)
+    latest = RequestRecord.model_validate(found[0]) if found else None
+    if latest and not latest.withdrawn and _answers_identical_calls(latest):
+        return call_under(latest.approval_request_id), latest
+    keys["needs_person"] = await suspicion.after_an_error(account, keys["action"])
     if latest and latest.withdrawn:
         return await _ask(call_under, latest.approval_request_id, keys)
-    if latest and _answers_identical_calls(latest):
-        return call_under(latest.approval_request_id), latest
     # With no earlier one left, the minute keeps clear of the ids that pruning has spent.
     request_id = latest.approval_request_id if latest else str(time.time() // 60)
     for _ in range(_MOST_SKIPPED):

@@ -29,7 +29,8 @@ class Notes:
     def added(self, reply: Reply, note: str | None) -> Reply:
         if not (note and isinstance(reply, types.JSONRPCResponse)):
             return reply
-        if task_id := (reply.result.get("task") or reply.result).get("taskId"):
+        task = reply.result.get("task", reply.result)
+        if isinstance(task, dict) and (task_id := task.get("taskId")):
             self._by_task[str(task_id)] = note
             return reply
         return reply.model_copy(update={"result": _with_note(reply.result, note)})
@@ -50,9 +51,10 @@ class Notes:
         if not isinstance(schema, dict) or self._options.allows(str(tool.get("name"))):
             return tool
         is_plain = all(key in _PLAIN or key.startswith("x-") for key in schema)
-        if not is_plain or schema.get("type") != "object":
+        listed = schema.get("properties", {})
+        if not (is_plain and schema.get("type") == "object" and isinstance(listed, dict)):
             return {key: value for key, value in tool.items() if key != "outputSchema"}
-        properties = {**schema.get("properties", {}), KEY: _PROPERTY}
+        properties = {**listed, KEY: _PROPERTY}
         return {**tool, "outputSchema": {**schema, "properties": properties}}
 
 

@@ -41,15 +41,15 @@ async def _serve(options: Options) -> NoReturn:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, client.cancel)
         await asyncio.wait([client, server], return_when=asyncio.FIRST_COMPLETED)
-        if has_failed := server.done():
-            logger.error("%s has ended.", options.server_in_words)
-        elif not client.cancelled() and (fault := client.exception()):
-            has_failed = True
+        ended = server if server.done() else client
+        if fault := not ended.cancelled() and ended.exception():
             logger.error("The gateway failed.", exc_info=fault)
+        elif ended is server:
+            logger.error("%s has ended.", options.server_in_words)
         await gateway.close()
         await stack.aclose()
         # The thread that reads standard input cannot be stopped, and Python would wait for it.
-        os._exit(int(has_failed))
+        os._exit(int(bool(fault) or ended is server))
 
 
 async def _connect(

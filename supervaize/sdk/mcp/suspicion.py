@@ -1,13 +1,12 @@
 """The calls that only a person may approve, and what that person is told."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from supervaize.protocol import exact_json
-from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid
-from supervaize.protocol.values import abridged
+from supervaize.protocol.values import abridged, format_time
+from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.wire import write_json
 
 _ERROR_STANDS = timedelta(hours=1)
@@ -16,22 +15,20 @@ _ARGUMENTS = "action.arguments."
 _ABSENT = object()
 
 
-class ToolError(NamedTuple):
-    at: datetime
-    text: str
-
-
-def after_an_error(identical: Sequence[RequestRecord], other: ToolError | None) -> str | None:
+async def after_an_error(account: Account, action: dict[str, Any]) -> str | None:
     """The reason for a person, if the tool lately answered such a call with an error."""
-    outcomes = (request.outcome for request in identical if request.tool_error)
-    errors = [ToolError(one.recorded_at, str(one.result)) for one in outcomes if one]
-    last = max([*errors, *filter(None, [other])], default=None)
-    if last is None or last.at + _ERROR_STANDS < datetime.now(UTC):
-        return None
-    return (
-        f"An identical call ran at {last.at:%H:%M} UTC, and may have taken effect. "
-        f"The tool reported an error: {abridged(last.text, _LONGEST)}"
-    )
+    since = format_time(datetime.now(UTC) - _ERROR_STANDS)
+    errored = await account.list_approvals(action=action["name"], tool_error_since=since)
+    for request in reversed(errored):
+        # A model's retry may take up a reviewer's edit.
+        versions = (dict(one) for one in (request.proposed_action, request.action) if one)
+        if request.outcome and any(exact_json.same(one, action) for one in versions):
+            error = abridged(str(request.outcome.result), _LONGEST)
+            return (
+                f"An identical call ran at {request.outcome.recorded_at:%H:%M} UTC, and may have "
+                f"taken effect. The tool reported an error: {error}"
+            )
+    return None
 
 
 def for_loose_spelling(misfit: Invalid, arguments: dict[str, Any]) -> str | None:

@@ -5,8 +5,8 @@ import logging
 import uuid
 from typing import Any
 
-from supervaize.protocol import exact_json
-from supervaize.protocol.errors import JobStopped, SupervaizeError
+from supervaize.protocol import exact_json, limits
+from supervaize.protocol.errors import Invalid, JobStopped, SupervaizeError
 from supervaize.protocol.statuses import ENDED, EntityStatus
 from supervaize.protocol.values import abridged
 from supervaize.sdk.client.connection import idempotent, path_of
@@ -28,6 +28,7 @@ class Timeline:
         self.job_id, self._name = f"mcp_{uuid.uuid4().hex}", ""
         self._stopped: JobStopped | None = None
         self._sending: asyncio.Task[None] | None = None
+        self._is_overdue = False
 
     def keys(self, exchange: Exchange) -> dict[str, str]:
         """What puts a request into this job."""
@@ -42,20 +43,27 @@ class Timeline:
         An outage delays only the note, since such a call needs nothing of Supervaize.
         """
         text = write_json(exchange.arguments).decode()
-        is_small = len(text) <= _LARGEST_ARGUMENTS
         step = {
             "job_name": self.keys(exchange)["job_name"],
             "name": exact_json.escape_unstorable(exchange.tool),
-            "message": message,
+            "message": exact_json.escape_unstorable(message),
             "payload": exchange.arguments
-            if is_small
-            else {"…": abridged(text, _LARGEST_ARGUMENTS)},
+            if _can_be_stored(text)
+            else {"As JSON": abridged(text, _LARGEST_ARGUMENTS)},
         }
-        earlier = self._sending if self._sending and not self._sending.done() else None
-        self._sending = asyncio.create_task(self._send(step, earlier))
-        await asyncio.wait([self._sending], timeout=0 if earlier else _PATIENCE_SECONDS)
+        is_away = self._is_overdue and self._sending and not self._sending.done()
+        self._sending = asyncio.create_task(self._send(step, self._sending))
+        _done, waiting = await asyncio.wait(
+            [self._sending], timeout=0 if is_away else _PATIENCE_SECONDS
+        )
+        self._is_overdue = bool(waiting)
         if self._stopped:
             raise self._stopped
+
+    def hear_of(self, error: SupervaizeError) -> None:
+        """Remember a stop, so that it holds through an outage too."""
+        if isinstance(error, JobStopped):
+            self._stopped = error
 
     async def end(self) -> None:
         """Say that the connection is over. Its pending requests and its approvals stay."""
@@ -82,3 +90,12 @@ class Timeline:
             self._stopped = error
         except SupervaizeError as error:
             logger.warning("A call of %r is missing from its job. %s", step["name"], error)
+
+
+def _can_be_stored(arguments: str) -> bool:
+    try:
+        # A step holds them a few levels down.
+        exact_json.parse(arguments, depth=limits.JSON_DEPTH // 2)
+    except Invalid:
+        return False
+    return len(arguments) <= _LARGEST_ARGUMENTS

@@ -40,13 +40,6 @@ class ToolRun:
         self._request_state: Any = None
         self._next: asyncio.Future[Exchange | None] | None = None
 
-    @property
-    def error(self) -> str | None:
-        """What the tool said, if it reported an error."""
-        if isinstance(self.reply, types.JSONRPCResponse) and self.reply.result.get("isError"):
-            return _storable(_text_of(self.reply.result))
-        return None
-
     def schema(self) -> dict[str, Any]:
         return {}
 
@@ -96,8 +89,8 @@ class ToolRun:
         finally:
             self.ended.set()
         if isinstance(reply, types.JSONRPCResponse):
-            if self.error:
-                raise ToolErrored(self.error)
+            if reply.result.get("isError"):
+                raise ToolErrored(_storable(_text_of(reply.result)))
             return reply.result
         if isinstance(reply, NotCarriedOut) or reply.error.code in _REFUSED:
             raise ActionFailed(_storable(reply.error.message))

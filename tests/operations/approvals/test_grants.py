@@ -20,7 +20,8 @@ def write(bot, name="write", **keys):
 
 @pytest.fixture
 def granted(tenant, bot, reviewer):
-    tenant.policy("Writes", **RULE, reviewers={"users": ["reviewer"]})
+    tenant.member("ben")
+    tenant.policy("Writes", **RULE, reviewers={"users": ["reviewer", "ben"]})
     assert reviewer.decide(write(bot), "approved", grant=GRANT).ok
     (grant,) = reviewer.get("/v1/grants")["results"]
     return grant["grant_id"]
@@ -76,7 +77,7 @@ def test_a_reject_policy_and_four_eyes_still_hold(tenant, bot, manager, granted)
     assert [*map(bot.status, asked)] == ["pending", "approved", "rejected"]
 
 
-@pytest.mark.parametrize("ending", ["delete", "time", "freeze", "job", "demotion"])
+@pytest.mark.parametrize("ending", ["delete", "time", "freeze", "job", "revocation", "demotion"])
 def test_once_it_has_ended_it_stays_ended(tenant, bot, reviewer, manager, granted, travel, ending):
     if ending == "delete":
         viewer = tenant.member("vic", "viewer")
@@ -89,6 +90,9 @@ def test_once_it_has_ended_it_stays_ended(tenant, bot, reviewer, manager, grante
         assert manager.post("/v1/freeze", {"reason": "Incident"}).ok
         assert bot.get("/v1/grants")["results"] == []
         assert manager.post("/v1/unfreeze").ok
+    elif ending == "revocation":
+        (grant,) = bot.get("/v1/grants")["results"]
+        assert manager.post(f"/v1/approvals/{grant['approval_request_id']}/cancel").ok
     elif ending == "job":
         assert bot.post("/v1/jobs/run/respond", {"status": "completed"}).ok
     else:
@@ -161,6 +165,8 @@ def test_it_is_given_on_the_review_page_and_ended_on_the_jobs(
     page = open_page("cases_job_change", job, member=reviewer)
     assert "reviewer allowed the next 40 of write End this grant It has approved 1." in page
     assert "write path: a.txt · size: 5" in page
+    assert "✓ Approved just now path: a.txt" in page
+    assert "What led here write just now path: a.txt" in review(write(bot, name="delete"))
     end = url("cases_job_end_grant", job, tenant.workspace.grants.get().public_id)
     assert "Ended by reviewer" in page.browser.post(end, follow=True).content.decode()
     later = write(bot)

@@ -16,7 +16,7 @@ def ben(tenant):
 
 def test_only_the_named_reviewers_decide_as_of_now(tenant, bot, ana, ben, manager):
     request = bot.ask(reviewers={"teams": ["Finance"]})
-    assert manager.decide(request, "rejected").status == 403
+    assert manager.decide(request, "approved").status == 403
     members.set_member(tenant.operator, ana.membership.user, "reviewer", [])
     assert ana.decide(request, "approved").status == 403
     assert ben.decide(request, "approved")["decided_by"] == ["ben"]
@@ -88,7 +88,7 @@ def test_an_edit_voids_earlier_votes(bot, ana, ben):
     assert (edited["action"], edited["proposed_action"]) == (refund("60"), refund("100"))
     assert [vote["counts"] for vote in edited["votes"]] == [False, True]
     assert ana.decide(request, "approved").refusal == (409, "stale")
-    same = ana.decide(request, "approved", revision=2, arguments={"amount": "60.00"})
+    same = ana.decide(request, "approved", revision=2, arguments={"amount": "60"})
     assert (same["status"], same["revision"]) == ("approved", 2)
 
 

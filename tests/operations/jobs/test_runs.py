@@ -42,6 +42,15 @@ def test_a_stopped_run_takes_no_more_calls_and_still_answers_an_earlier_one(bot,
     assert {note(bot).refusal, bot.try_to_ask(**RUN).refusal} == {(409, "job_stopped")}
 
 
+def test_a_run_that_has_completed_can_be_stopped(tenant, bot, open_page):
+    assert note(bot).ok
+    assert bot.post(f"{JOB}/respond", {"status": "completed"})["status"] == "completed"
+    job = tenant.workspace.jobs.get().pk
+    assert "Stop…" in open_page("cases_job_change", job)
+    open_page("cases_job_stop", job).press("Stop this job")
+    assert (bot.status(JOB), note(bot).refusal) == ("cancelled", (409, "job_stopped"))
+
+
 def test_a_run_is_nobody_elses_job(tenant, bot, manager):
     bot.new_job(job_id="run")
     assert [note(one).status for one in (bot, tenant.agent_key("other"), manager)] == [

@@ -65,7 +65,7 @@ def job_page(request: HttpRequest, pk: int) -> HttpResponse:
     for case in cases:
         latest |= Q(case=case, index__gt=case.last_index - most)
     by_case: dict[int, list[Entry]] = defaultdict(list)
-    for entry in _entries(Step.objects.filter(latest).order_by("index")):
+    for entry in _entries(Step.objects.filter(latest).order_by("index"), in_run=job.is_run):
         by_case[entry.step.case_id].append(entry)
     work = job.work.filter(step=None)
     troubled = [*(work.filter(status=WorkStatus.FAILED) | work.failing()).order_by("-pk")[:_CALLS]]
@@ -97,10 +97,11 @@ def case_page(request: HttpRequest, pk: int) -> HttpResponse:
     only_errors, failed = "errors" in request.GET, case.steps.filter(_HAS_ERROR)
     listed = failed if only_errors else case.steps.all()
     if "after" in request.GET:
-        entries = _entries(listed.filter(index__gt=after).order_by("index")[:_STEPS_IN_CASE])
+        steps = listed.filter(index__gt=after).order_by("index")
     else:
-        steps = listed.filter(index__lt=before) if before else listed
-        entries = _entries(steps.order_by("-index")[:_STEPS_IN_CASE])[::-1]
+        steps = (listed.filter(index__lt=before) if before else listed).order_by("-index")
+    entries = _entries(steps[:_STEPS_IN_CASE], in_run=case.job.is_run)
+    entries.sort(key=lambda entry: entry.step.index)
     first, last = (entries[0].step.index, entries[-1].step.index) if entries else (0, 0)
     return page(
         request,
@@ -140,8 +141,9 @@ def _who(event: AuditEvent | None) -> str:
     return event.actor.removeprefix("user:") if event else ""
 
 
-def _entries(steps: QuerySet[Step]) -> list[Entry]:
-    bulky = ("payload", "form", "description", "arguments", "proposed_arguments")
+def _entries(steps: QuerySet[Step], *, in_run: bool = False) -> list[Entry]:
+    bulky = ["payload", "form", "description"]
+    bulky += [] if in_run else ["arguments", "proposed_arguments"]
     rows = steps.select_related("schedule", "request")
     rows = rows.defer(*(f"request__{column}" for column in bulky))
     return [

@@ -42,7 +42,7 @@ class GrantForm(forms.Form):
         label=gettext_lazy("And the next ones of these in this run"), required=False
     )
     count = NumberField(gettext_lazy("How many"), whole=True, initial=50, most=limits.GRANT_COUNT)
-    hours = NumberField(gettext_lazy("For how many hours"), initial=1, most=limits.GRANT_HOURS)
+    hours = NumberField(gettext_lazy("For (hours)"), initial=1, most=limits.GRANT_HOURS)
 
     def clean(self) -> None:
         if not self.cleaned_data["wanted"]:
