@@ -24,14 +24,14 @@ def photograph(browser, url, password):
     lead.get_by_label("Lines, row 1, Amount").fill("475.00")
     lead.get_by_label("Comment", exact=True).fill("We received 38 trays.")
     lead.get_by_role("button", name="Approve").click()
-    expect(lead.get_by_role("button", name="Confirm")).to_be_enabled()
+    lead.get_by_role("button", name="Confirm").click(trial=True)
     lead.locator("#content .card").first.screenshot(path=IMAGES / "confirm.png")
     lead.get_by_role("button", name="Confirm").click()
     expect(lead.get_by_text("Your vote is counted")).to_be_visible()
 
     finance = open_as("demo-finance", 1105)
     finance.get_by_role("link", name=INVOICE).click()
-    expect(finance.get_by_role("button", name="Approve")).to_be_enabled()
+    finance.get_by_role("button", name="Approve").click(trial=True)
     finance.screenshot(path=IMAGES / "review.png")
 
 

@@ -51,7 +51,9 @@ def pay_invoice(
     number: Annotated[str, Field(title="Invoice")],
     currency: Annotated[str, Field(title="Currency")],
     payee: Annotated[Payee, Field(title="Payee")],
-    lines: Annotated[list[Line], Field(description="The bank transfers their sum.", min_length=1)],
+    lines: Annotated[
+        list[Line], Field(title="Lines", description="The bank transfers their sum.", min_length=1)
+    ],
 ) -> dict[str, Any]:
     # No total is an argument, or a reviewer could correct a line and leave the total as it was.
     amount = sum(line.amount for line in lines)
