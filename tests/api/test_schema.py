@@ -32,13 +32,17 @@ def places(tenant, puller):
     case = puller.new_case(puller.new_job(job_id="j"), case_id="c")
     assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
     puller.ask(case, approval_request_id="r", action=refund(), editable=["amount"])
-    tenant.policy("resend", effect="review")
+    tenant.policy("resend", effect="review", action="refund")
     call = tenant.manager.post("/v1/jobs/j/poll")["call_id"]
     named = {"job_id": "j", "case_id": "c", "request_id": "r", "slug": "bot", "name": "resend"}
     file = puller.post("/v1/files?name=a.pdf", b"%PDF-")["file_id"]
     assert puller.put(
         "/v1/agents/bot/recurrences/resend", {"cron": "@daily", "time_zone": "UTC"}
     ).ok
+    tenant.policy("Writes", effect="review", action="write", allow_grants=True)
+    write = puller.ask(case, action={"name": "write"})
+    assert tenant.manager.decide(write, "approved", grant={"count": 1, "hours": 1}).ok
+    named["grant_id"] = puller.get("/v1/grants")["results"][0]["grant_id"]
     return {**named, "index": 1, "call_id": call, "file_id": file, "username": "manager"}
 
 

@@ -130,8 +130,9 @@ def test_unlinking_a_voter_waits_for_a_decision_without_a_deadlock(site, live):
     with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as decision:
         decision.execute(
             "INSERT INTO workspaces_identity "
-            "(issuer, subject, earlier_keys, addresses, created_at, user_id) "
-            "SELECT 'idp', username, '[]', '[]', now(), id FROM auth_user WHERE username = %s",
+            "(issuer, subject, earlier_keys, addresses, email, created_at, user_id) "
+            "SELECT 'idp', username, '[]', '[]', '', now(), id "
+            "FROM auth_user WHERE username = %s",
             [ana.username],
         )
         decision.commit()

@@ -139,7 +139,12 @@ def test_titles_help_defaults_and_money_reach_the_page(bot, reviewer, review):
 
     call = asked(pay, 8990, Line(), Route.CARD, size=1, editable=["amount", "fee", "line", "size"])
     page = review(REQUEST)
-    for shown in ("Sum 89.90 EUR (8990)", "line How many Whole boxes", "to card", "Fee Ours 2"):
+    for shown in (
+        "Sum (amount) 89.90 EUR (8990)",
+        "line How many (quantity) Whole boxes",
+        "to card",
+        "Fee Ours 2",
+    ):
         assert shown in page
     assert bot.get(REQUEST)["arguments_schema"]["properties"]["fee"]["default"] == "2"
     assert (

@@ -48,9 +48,10 @@ def test_query_counts_do_not_grow_with_rows(tenant, bot, manager):
     browser, addresses = browser_of(manager), populate(tenant, "Text") + LISTS
 
     def counts():
-        # A change of members costs one recount, and one reading of them in each process.
+        # A change of the rules costs one recount, and one reading of them in each process.
         tenant.run_due_work("recount")
-        browser.get("/admin/w/acme/")
+        pending = tenant.workspace.requests.pending().latest("pk")
+        browser.get(f"/admin/w/acme/approvals/approvalrequest/{pending.pk}/change/")
         found = {}
         for address in addresses:
             in_workspace = address.replace("/admin/", "/admin/w/acme/")
