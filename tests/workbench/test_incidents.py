@@ -62,8 +62,10 @@ def test_the_agents_page_says_what_it_did(tenant, bot, reviewer, agent_page, tra
     assert reviewer.decide(edited, "approved", arguments={"amount": 60}).ok
     bot.ask(**refund_of(500, "JPY"))
     page = agent_page(query="?hours=1")
-    totals = "Asked 107.50 EUR Approved 77.50 EUR Carried out 10.50 EUR",
+    totals = (
+        "Asked 107.50 EUR Approved 77.50 EUR Carried out 10.50 EUR "
         "Begun, and may have taken effect 7.00"
+    )
     for said in (totals, "Asked 500 JPY", "by policy Small", "by reviewer", "4 requests"):
         assert said in page
     assert ("GBP" in page, "GBP" in agent_page()) == (False, True)
