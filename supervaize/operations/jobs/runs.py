@@ -29,7 +29,7 @@ def lock_run(actor: Actor, job_id: str, name: str, agent: str | None) -> tuple[J
     try:
         job = lookup.find_job(actor, job_id, lock=True)
     except NotFound:
-        new = NewJob(job_id=job_id, name=name, agent=agent)
+        new = NewJob.read({"job_id": job_id, "name": name, "agent": agent})
         job, is_new = starting.create_job(actor, new, is_run=True)
         if is_new:
             _plan_end(job)

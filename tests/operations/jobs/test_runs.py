@@ -51,6 +51,11 @@ def test_a_run_that_has_completed_can_be_stopped(tenant, bot, open_page):
     assert (bot.status(JOB), note(bot).refusal) == ("cancelled", (409, "job_stopped"))
 
 
+def test_an_id_that_no_job_can_have_is_refused(bot):
+    refused = bot.post("/v1/runs/a%09b/steps", {"job_name": "Desk", "name": "read"})
+    assert refused.faulty_fields == {"job_id"}
+
+
 def test_a_run_is_nobody_elses_job(tenant, bot, manager):
     bot.new_job(job_id="run")
     assert [note(one).status for one in (bot, tenant.agent_key("other"), manager)] == [

@@ -11,6 +11,7 @@ from approvals.actions import sums
 from approvals.actions.diffs import changes
 from approvals.models import ApprovalRequest
 from approvals.people import People, Person, people_of
+from cases.models import Case
 from scheduling.models import Work
 from supervaize.db import transactions
 from supervaize.operations.approvals import comments, deciding, requests
@@ -196,6 +197,9 @@ def _review_page(
     is_submitted: bool,
     remark: str,
 ) -> HttpResponse:
+    # The request came with only their ids, and each other column would be a query.
+    asked.case = Case.objects.select_related("job__agent").get(pk=asked.case_id)
+    asked.job, asked.agent = asked.case.job, asked.case.job.agent
     details = Details(asked)
     is_changed = asked.is_pending and form.seen_revision != asked.revision
     said = deciders.latest(comments.comments_on(asked))
