@@ -53,7 +53,7 @@ def test_a_run_that_has_completed_can_be_stopped(tenant, bot, open_page):
 
 def test_an_id_that_no_job_can_have_is_refused(bot):
     refused = bot.post("/v1/runs/a%09b/steps", {"job_name": "Desk", "name": "read"})
-    assert refused.faulty_fields == {"job_id"}
+    assert refused.faulty_fields == ["job_id"]
 
 
 def test_a_run_is_nobody_elses_job(tenant, bot, manager):
