@@ -15,8 +15,6 @@ from approvals.policies.matching import read_policies
 from approvals.policies.verdicts import Verdict
 from cases import freezes
 from supervaize.db import transactions
-from supervaize.protocol import exact_json
-from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import ENDED
 from supervaize.workspaces.access import Actor
@@ -77,7 +75,7 @@ def _why_not_covered(request: ApprovalRequest, verdict: Verdict, is_frozen: bool
     allowing = (match.rule.allow_grants and match.holds for match in verdict.applied)
     if not (verdict.effect == Effect.REVIEW and verdict.applied and all(allowing)):
         return _("not every policy that applies allows grants")
-    if f'"{MONEY_KEYWORD}"' in exact_json.dumps(request.as_asked.get("arguments_schema")):
+    if request.marks_money:
         return _("its action holds money")
     if verdict.has_budget:
         return _("a budget applies to it")

@@ -37,8 +37,6 @@ def amounts(tree: Tree) -> list[str]:
 
 def searchable_amounts(tree: Tree) -> str:
     """The amounts in major units with their currencies, and what each list adds up to."""
-    if not tree.schema.root:
-        return ""
     is_small = size_of(tree.root.value, _LARGEST_SUMMED) <= _LARGEST_SUMMED
     nodes = list(tree.root.walk() if is_small else _near_the_top(tree))
     lists = (node for node in nodes if is_small and isinstance(node.value, list))
@@ -83,14 +81,16 @@ def _sum_in_words(lines: Node) -> str | None:
     numbers = numeric_columns(lines)
     if len(numbers) != 1 or not (sums := sums_of(numbers[0])):
         return None
-    total = " + ".join(amount.grouped for amount in sums)
     if len(units := {cell.unit for cell in numbers[0]}) == 1 and (unit := units.pop()):
         total = unit.describe(total_of(cell.amount for cell in numbers[0] if cell.amount))
+    else:
+        total = " + ".join(amount.grouped for amount in sums)
     return _("%(items)s, %(total)s in all") % {"items": in_words(lines), "total": total}
 
 
 def _labelled(node: Node, amount: str | None) -> str:
-    start = "↵".join(masked(in_words(node))[:100].splitlines())
+    value = masked(amount or in_words(node))
     # Neither an amount nor an argument's name is cut to fit.
-    value = masked(amount) if amount else Truncator(start).chars(40)
+    if not amount:
+        value = Truncator("↵".join(value[:100].splitlines())).chars(40)
     return f"{abridged(masked(label_of(node, 40)), 200)}: {value}"

@@ -21,6 +21,7 @@ from supervaize.db.fields import ExactJSONField, choices_of
 from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.forms import FormSpec
+from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.workspaces import masking
@@ -210,10 +211,15 @@ class ApprovalRequest(models.Model):
         schema = self.as_asked.get("arguments_schema")
         return Tree(values, schema, self.editable, self.proposed_arguments or {}, is_action=True)
 
+    @property
+    def marks_money(self) -> bool:
+        return f'"{MONEY_KEYWORD}"' in exact_json.dumps(self.as_asked.get("arguments_schema"))
+
     def note_amounts(self) -> None:
         """Bring `amounts` up to date with the arguments."""
-        with masking.applied(self.workspace.mask):
-            self.amounts = searchable_amounts(self.argument_tree())
+        if self.marks_money:
+            with masking.applied(self.workspace.mask):
+                self.amounts = searchable_amounts(self.argument_tree())
 
     def arguments_at(self, revision: int, votes: "Sequence[Vote]") -> dict[str, Any]:
         """The arguments as they stood at an earlier revision of this round."""
