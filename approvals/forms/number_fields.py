@@ -1,5 +1,6 @@
 """Form fields for numbers, money and strings of digits."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -14,10 +15,18 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.forms import FieldType
 from supervaize.protocol.values import format_decimal, format_number, is_of_usual_size
 
+_ZERO_OR_PLUS_FIRST = re.compile(r"[+0]\d+\.\d+", re.ASCII)
+
 
 class NumberAnswer(AnswerField):
     # Not type=number: browsers read its commas by their own locale, silently.
     widget = forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
+
+    def clean(self, value: Any) -> Any:
+        cleaned = super().clean(value)
+        is_text = self.is_argument and isinstance(cleaned, str) and not hasattr(self, "unit")
+        # Such a string may be a version or a code, in which the zero or the plus matters.
+        return value if is_text and _ZERO_OR_PLUS_FIRST.fullmatch(str(value)) else cleaned
 
     def read(self, value: Any) -> Decimal:
         if isinstance(value, str):

@@ -8,6 +8,7 @@ import agents.mcp
 import pytest
 from mcp import types
 
+from supervaize.sdk.mcp.notes import Notes
 from tests.frameworks import bank
 from tests.frameworks.gateways import (
     BANK,
@@ -299,3 +300,19 @@ def test_openai_agents_hears_the_gateway_with_the_manuals_timeout(office):
             return await server.call_tool("refund", REFUND)
 
     assert (seconds > 45 + 10, "waits for a person" in text_of(asyncio.run(call()))) == (True, True)
+
+
+@pytest.mark.parametrize("method", ["tasks/result", "tasks/get"])
+def test_a_note_waits_for_its_tasks_result(method):
+    notes, done = Notes(None), {"content": [], "structuredContent": {"paid": 50}}
+    begun = types.JSONRPCResponse(jsonrpc="2.0", id=1, result={"task": {"taskId": "t"}})
+    assert notes.added(begun, "Edited.") == begun
+
+    def fetched(task):
+        asked = types.JSONRPCRequest(jsonrpc="2.0", id=2, method=method, params={"taskId": task})
+        if method == "tasks/get":
+            return notes.adapt(asked, {"result": done})["result"]
+        return notes.adapt(asked, done)
+
+    assert fetched("t")["structuredContent"] == {"paid": 50, "supervaize_note": "Edited."}
+    assert (fetched("t")["content"][-1]["text"], fetched("another")) == ("Edited.", done)

@@ -27,6 +27,8 @@ def approved(bot, request):
     ("schema", "proposed", "typed", "expected"),
     [
         (None, "1.10", "1.1", "1.1"),
+        (None, "1.10", "01.5", "01.5"),
+        (None, "12", "+1.5", "+1.5"),
         (None, "3.1", "3.10", "3.10"),
         (None, "ada", "ada ", "ada "),
         (None, "caf\u00e9", "cafe\u0301", "cafe\u0301"),
