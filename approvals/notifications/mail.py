@@ -8,8 +8,25 @@ from functools import cached_property
 from django.conf import settings
 from django.core.mail import EmailMessage
 from django.core.mail.backends.smtp import EmailBackend
+from django.utils.translation import gettext as _
 
 from scheduling.backoff import Undelivered
+from scheduling.models import Work
+from supervaize.workspaces.models import Workspace
+
+
+def send_to_member(work: Work, address: str, subject: str, body: str) -> None:
+    """Tell a member of their workspace's business. One who may have left learns nothing of it."""
+    mapped = work.workspace.memberships.filter(is_mapped=True).select_related("user")
+    if any(member.email == address and member.has_lapsed for member in mapped):
+        subject, body = _("Something waits for you"), sign_on_to_read(work.workspace)
+    send(work.public_id, address, subject, body)
+
+
+def sign_on_to_read(workspace: Workspace) -> str:
+    """What a member whose sign-on has lapsed is told, in place of any message."""
+    address = f"{settings.SUPERVAIZE_BASE_URL}/admin/w/{workspace}/"
+    return _("Something waits for you in Supervaize. Sign on to read it: %s") % address
 
 
 def send(message_id: str, address: str, subject: str, body: str) -> None:

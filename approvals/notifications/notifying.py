@@ -164,6 +164,8 @@ def deliver(work: Work) -> str | None:
             subject, body = _message(request, occasion, for_chat=for_chat)
     if kind == ChannelKind.CHAT:
         chat.send(address, subject, body)
+    elif "email" in work.arguments:
+        mail.send_to_member(work, address, subject, body)
     else:
         mail.send(work.public_id, address, subject, body)
     return None

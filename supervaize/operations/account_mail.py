@@ -84,7 +84,7 @@ def _warn_of_expiry(work: Work) -> str | None:
             "workspace": key.workspace,
             "time": f"{key.expires_at:%Y-%m-%d %H:%M}",
         }
-        mail.send(work.public_id, work.arguments["email"], _("An API key expires soon"), body)
+        mail.send_to_member(work, work.arguments["email"], _("An API key expires soon"), body)
     elif keys.expiring(live).exists():
         told = (
             one for one in people_of(key.workspace) if one.is_manager or one.id == key.membership_id

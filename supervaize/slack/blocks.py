@@ -15,7 +15,7 @@ from approvals.actions.tree import Node, Tree
 from approvals.decisions import asked_fields
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest
-from approvals.notifications import chat
+from approvals.notifications import chat, mail
 from supervaize.operations.approvals import comments
 from supervaize.protocol import exact_json
 from supervaize.protocol.statuses import RequestStatus
@@ -87,6 +87,9 @@ class Content:
     def message(self, sent: SlackMessage, tally: Tally) -> dict[str, Any]:
         """The `text` and `blocks` of one member's message, as the request stands."""
         request, heading = self.request, _one_line(self._heading)
+        if sent.member and sent.member.has_lapsed:
+            notice = mail.sign_on_to_read(request.workspace)
+            return {"text": notice, "blocks": [_section(notice)]}
         is_current = sent.revision == request.revision
         blocks = list((is_current and sent.member_id and self._whole) or [_section(heading)])
         news = news_for(sent, tally)

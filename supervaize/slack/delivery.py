@@ -108,7 +108,7 @@ def _request_of(work: Work) -> ApprovalRequest:
 def _send_changes(request: ApprovalRequest, deadline: float, faults: _Faults, attempt: int) -> bool:
     """Send the messages that changed. Returns whether any did, or the time ran out."""
     tally, content = Tally(request, people_of(request.workspace)), Content(request)
-    sent = SlackMessage.objects.filter(request=request).order_by("pk")
+    sent = SlackMessage.objects.filter(request=request).select_related("member").order_by("pk")
     told = {one.member_id for one in sent if one.revision == request.revision} | {*faults.by_member}
     wanted = tally.wanted() if request.is_pending and not request.is_for_end_user else []
     for person in _in_turn((one for one in wanted if one.id not in told), attempt):

@@ -20,7 +20,7 @@ from supervaize.protocol.errors import Forbidden, Invalid, Unauthorized
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
-from supervaize.workspaces.models import ApiKey, AuditHead, Membership
+from supervaize.workspaces.models import DAYS_FROM_SIGN_ON, ApiKey, AuditHead, Membership
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,6 @@ key_made = Signal()
 
 MOST_DAYS = 3650
 WARNING = timedelta(days=14)
-_DAYS_FROM_SIGN_ON = 30
 _IN_USE_FOR = timedelta(days=30)
 _USE_NOTED_EVERY = timedelta(minutes=5)
 
@@ -96,8 +95,8 @@ def authenticate(token: str) -> Actor:
         return _agent_of(key)
     if not key.membership.user.is_active:
         raise Unauthorized("This API key's user has been deactivated.")
-    if not key.membership.is_confirmed(hours=_DAYS_FROM_SIGN_ON * 24):
-        cause = f"it lasts {_DAYS_FROM_SIGN_ON} days from their last single sign-on"
+    if key.membership.has_lapsed:
+        cause = f"it lasts {DAYS_FROM_SIGN_ON} days from their last single sign-on"
         raise Unauthorized(f"Groups give this key's user their access, so {cause}. Sign on again.")
     key.membership.workspace = key.workspace
     return Actor.member(key.membership, "api_key")

@@ -75,6 +75,9 @@ def _locked_head(workspace: int) -> models.QuerySet[AuditHead]:
     return AuditHead.objects.select_for_update(no_key=True).filter(workspace=workspace)
 
 
+DAYS_FROM_SIGN_ON = 30
+
+
 class Role(models.TextChoices):
     VIEWER = "viewer", _("Viewer")
     REVIEWER = "reviewer", _("Reviewer")
@@ -138,6 +141,11 @@ class Membership(models.Model):
         """Whether it needs no provider's word, or had that within so many hours."""
         since = timezone.now() - timedelta(hours=hours)
         return not self.is_mapped or (self.confirmed_at is not None and self.confirmed_at > since)
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether the provider's word is too old for them to read anything, by key or message."""
+        return not self.is_confirmed(hours=DAYS_FROM_SIGN_ON * 24)
 
 
 class Removal(models.Model):

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -228,6 +229,15 @@ def test_a_leavers_click_decides_nothing(slack, tenant, bot, travel, settings):
     request = bot.ask()
     slack.press(slack.messages("ana")[0], "Approve")
     assert (bot.status(request), "Sign on at" in slack.told.pop()) == ("pending", True)
+
+
+def test_after_30_days_a_leaver_is_told_only_to_sign_on(slack, tenant, bot):
+    own = tenant.workspace.memberships.filter(pk=slack.linked("ana").membership.pk)
+    own.update(is_mapped=True, confirmed_at=timezone.now() - timedelta(days=31))
+    bot.ask(title="Refund Maria", action=refund("980"))
+    (message,) = slack.messages("ana")
+    assert ("Sign on to read it" in words_of(message), buttons_of(message)) == (True, [])
+    assert not re.search("Maria|Refund|980", str([message["text"], message["blocks"]]))
 
 
 def test_a_message_names_each_argument_and_gives_way_to_a_comment(slack, bot, manager):

@@ -127,3 +127,24 @@ def test_a_removed_member_with_no_address_does_not_walk_back_in(sign_on):
     command("member", "add", "acme", "cy", "--role", "reviewer")
     command("member", "remove", "acme", "cy")
     assert "You were removed" in words(sign_on(**CY, groups=["payments"]).page)
+
+
+def test_after_30_days_mail_says_only_to_sign_on(sign_on, tenant, bot, mailbox, travel):
+    def told():
+        mailbox.clear()
+        bot.ask(title="Refund Maria")
+        command("agent", "freeze", "acme", "--reason", "Maria was paid twice")
+        command("agent", "unfreeze", "acme")
+        tenant.run_due_work("notify")
+        return [letter["Subject"] + letter.get_content() for letter in mailbox]
+
+    command("sso", "map", "acme", "payments", "--role", "manager")
+    sign_on(**CY, groups=["payments"])
+    travel(days=29)
+    assert sum("Maria" in letter for letter in told()) == 2
+    travel(days=2)
+    letters = told()
+    assert len(letters) >= 2
+    assert all("Sign on to read it" in letter and "Maria" not in letter for letter in letters)
+    sign_on(**CY, groups=["payments"])
+    assert sum("Maria" in letter for letter in told()) == 2
