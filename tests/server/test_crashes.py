@@ -61,6 +61,8 @@ def test_the_web_process_killed_at_each_point_is_ridden_out(site, live):
 
     agent = pull_agent(live)
     job = live.start("actor", script="work_and_ask")
+    # A crash before the draft is stored may draft again: `case.once` promises no more.
+    eventually(lambda: "before-asking" in traced(site, job))
     kill_web()
     (question,) = live.pending(job)
     kill_web()
