@@ -22,20 +22,24 @@ _SLOW_PATHS = (
     "tests/api/test_sizes.py",
     "tests/approvals/actions/test_schemas.py",
     "tests/approvals/policies/test_checking.py",
+    "tests/approvals/test_chat_formats.py",
     "tests/compat/",
     "tests/operations/approvals/test_absences.py",
     "tests/operations/approvals/test_stages.py::test_the_sandbox",
     "tests/operations/jobs/test_recurrences.py",
     "tests/scheduling/test_methods.py",
-    "tests/sdk/test_frozen.py::test_an_agents_job",
+    "tests/sdk/test_frozen.py",
     "tests/sdk/test_guarded_schema.py",
     "tests/sdk/test_guarded_types.py",
     "tests/slack/",
     "tests/test_patterns.py",
     "tests/upgrade/test_upgrade.py",
     "tests/workbench/logins/",
+    "tests/workbench/test_bounded_work.py",
     "tests/workbench/test_every_page.py",
     "tests/workbench/test_exact_edits.py::test_one_line",
+    "tests/workbench/test_exact_edits.py::test_editing_json",
+    "tests/workbench/test_finding.py",
     "tests/workbench/test_incidents.py",
     "tests/workbench/test_jobs_pages.py",
     "tests/workbench/test_management_pages.py",
@@ -44,12 +48,18 @@ _SLOW_PATHS = (
     "tests/workbench/test_policy_pages.py",
     "tests/workbench/test_text.py",
 )
-_SQLITE_FIRST = (
-    "tests/approvals/",
-    "tests/server/test_crashes.py",
-    "tests/upgrade/",
-    "tests/workbench/",
-    "tests/workspaces/",
+# The quick suite runs these on both databases, since locks and constraints decide them.
+_BOTH_DATABASES = (
+    "tests/db/",
+    "tests/operations/approvals/test_asking.py",
+    "tests/operations/approvals/test_grants.py::test_the_count_is_exact",
+    "tests/operations/approvals/test_redeeming.py",
+    "tests/operations/approvals/test_statements.py",
+    "tests/operations/approvals/test_voting.py",
+    "tests/operations/test_changing_rules.py",
+    "tests/operations/test_freezing.py::test_no_redemption",
+    "tests/operations/test_races.py",
+    "tests/sdk/test_attempts.py",
 )
 
 
@@ -62,7 +72,13 @@ def pytest_collection_modifyitems(items):
         has_slow_path = item.nodeid.startswith(_SLOW_PATHS) and not has_own_target
         if has_slow_path or not _SLOW.isdisjoint(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-        if item.nodeid.startswith(_SQLITE_FIRST):
+        needs_both = item.nodeid.startswith(_BOTH_DATABASES) or item.get_closest_marker(
+            "postgresql"
+        )
+        has_own_target = has_own_target or item.nodeid.startswith(
+            ("tests/faults", "tests/packaging")
+        )
+        if not (needs_both or has_own_target):
             item.add_marker(pytest.mark.sqlite_first)
         if shared := next((name for name in _SHARED if name in item.fixturenames), None):
             item.add_marker(pytest.mark.xdist_group(shared))
