@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from approvals.actions import edits, fitting, validation
 from approvals.actions.tree import Tree
+from approvals.declarations import applying, outgoing
 from approvals.forms.answer import check_definition, hold_to_schema, read_answers
 from approvals.forms.from_schema import form_of_schema
 from approvals.forms.refusals import reads_as_no, reads_as_yes
-from approvals.models import ApprovalRequest
+from approvals.models import ApprovalRequest, Declaration
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import DEFAULT_EXPIRY_HOURS, DEFAULT_REDEEM_HOURS, Ask
 from supervaize.protocol.errors import Invalid
@@ -62,9 +63,10 @@ def fingerprint(ask: Ask) -> str:
 
 
 def build_request(
-    ask: Ask, *, form_path: str = "form", by_handover: bool = False
+    sent: Ask, declared: Declaration | None, *, form_path: str = "form", by_handover: bool = False
 ) -> ApprovalRequest:
-    exact_json.check_item_size(ask.as_json(), "This request")
+    exact_json.check_item_size(sent.as_json(), "This request")
+    ask = applying.as_declared(sent, declared) if declared else sent
     form = ask.form
     if ask.options is not None:
         choice = {"name": "value", "label": "Answer", "choices": ask.options, "required": True}
@@ -84,15 +86,21 @@ def build_request(
         if ask.fit_schema and schema:
             schema = fitting.fitted(schema, arguments)
         tree = Tree(arguments, schema, ask.editable or ())
-        validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
-        edits.check_editable(tree)
+        if declared:
+            _hold_to(declared, sent, spec, tree)
+        else:
+            validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
+            edits.check_editable(tree)
+    name = (declared and declared.shape.title) or (ask.action.name if ask.action else "")
     return ApprovalRequest(
+        run=bool(ask.run),
+        declaration_revision=declared.revision if declared else None,
         round=ask.round,
         by_handover=by_handover,
         require_comment=list(dict.fromkeys(ask.require_comment or ())),
-        fingerprint=fingerprint(ask),
+        fingerprint=fingerprint(sent),
         kind=kind,
-        title=ask.title or spec.question or (ask.action.name if ask.action else ""),
+        title=ask.title or spec.question or name,
         description=ask.description or "",
         payload=ask.payload,
         form=form or (_free_answer(kind) if ask.form_schema is None else None),
@@ -121,6 +129,17 @@ def expiry_of(ask: Ask, asked_at: datetime, policy_hours: list[float]) -> dateti
 def check_horizon(moment: datetime, field: str) -> None:
     if moment > timezone.now() + limits.HORIZON:
         raise Invalid.at(field, "This time is more than 5 years away.")
+
+
+def _hold_to(declared: Declaration, sent: Ask, spec: FormSpec, tree: Tree) -> None:
+    # First, since it says why an amount does not fit the declared type.
+    applying.require_same_money(sent, tree)
+    validation.validate(tree, at="action.arguments")
+    # Such a field would give the argument its label and its choices' titles.
+    if shared := [one.name for one in spec.answer.fields if one.name in declared.shape.editable]:
+        raise Invalid.at("form", f"{shared[0]!r} is a declared argument, so it needs no field.")
+    if declared.run:
+        outgoing.build(declared.run, tree, at="action.arguments")
 
 
 def _form_from_schema(schema: dict[str, Any]) -> FormSpec:

@@ -343,7 +343,8 @@ class Tally:
 
 def needs_members(request: ApprovalRequest) -> bool:
     """Whether a request needs particular members, so that no outsider may decide it."""
-    return any(item.is_restricted for item in request.required) or request.is_routed_by_policy
+    is_restricted = any(item.is_restricted for item in request.required)
+    return is_restricted or request.is_routed_by_policy or request.run
 
 
 def _merged(voices: list[_Voice]) -> list[_Voice]:

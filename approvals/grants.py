@@ -77,6 +77,8 @@ def _why_not_covered(request: ApprovalRequest, verdict: Verdict, is_frozen: bool
         return _("not every policy that applies allows grants")
     if request.marks_money:
         return _("its action holds money")
+    if request.run:
+        return _("the server runs its action")
     if verdict.has_budget:
         return _("a budget applies to it")
     if "approved" in request.require_comment:

@@ -14,7 +14,6 @@ from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json
 from supervaize.protocol.agents import AgentSpec
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
-from supervaize.workspaces import masking
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
@@ -160,11 +159,7 @@ def _mask_from_now_on(workspace: Workspace, agent: Agent) -> None:
     """Add the agent's secrets to those that are masked. The caller holds the workspace's lock."""
     stored, names = _stored_parameters(agent), secret_parameter_names(agent)
     secret = {stored[name]["value"].strip(): name for name in names & stored.keys()}
-    workspace.refresh_from_db(fields=["encrypted_secrets"])
-    known = masking.secrets_in(workspace.encrypted_secrets)
-    if secret.keys() - known.keys():
-        workspace.encrypted_secrets = encryption.encrypt(exact_json.dumps(known | secret))
-        workspace.save(update_fields=["encrypted_secrets"])
+    workspace.mask_from_now_on(secret)
 
 
 def _stored_parameters(agent: Agent) -> dict[str, dict[str, str]]:

@@ -4,6 +4,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 _LONGEST_GAP = 3600
+_LONGEST_RESENDING_GAP = 60
 _LONGEST_RETRY_AFTER = 24 * 3600
 _INTERRUPTED_RETRIES = 7
 # Twelve doublings and 28 hourly tries: over 29 hours in all.
@@ -23,6 +24,12 @@ class Undelivered(Exception):
         super().__init__(reason)
         self.permanent = permanent
         self.retry_after = retry_after
+
+
+def before_resending(attempts: int, retry_after: float = 0) -> timedelta:
+    """The wait before an action's next try. It stays short, since an agent waits for it."""
+    gap = min(2 ** min(attempts - 1, 20), _LONGEST_RESENDING_GAP)
+    return timedelta(seconds=max(gap, min(retry_after, _LONGEST_RETRY_AFTER)))
 
 
 def delay(

@@ -36,6 +36,7 @@ class Queue(models.TextChoices):
 class WorkKind(models.TextChoices):
     CALL = "call", _("Agent call")
     CALLBACK = "callback", _("Decision callback")
+    ACTION = "action", _("Action")
     NOTIFY = "notify", _("Notification")
     ACCOUNT_MAIL = "account_mail", _("Mail about an account")
     SLACK = "slack", _("Slack messages")
@@ -51,6 +52,7 @@ class WorkKind(models.TextChoices):
 SLOW_KINDS = (
     WorkKind.CALL,
     WorkKind.CALLBACK,
+    WorkKind.ACTION,
     WorkKind.NOTIFY,
     WorkKind.ACCOUNT_MAIL,
     WorkKind.SLACK,
@@ -65,6 +67,9 @@ def new_public_id() -> str:
 class WorkQuerySet(ScopedQuerySet["Work"]):
     def calls(self) -> "WorkQuerySet":
         return self.filter(kind=WorkKind.CALL)
+
+    def keeping_a_job_open(self) -> "WorkQuerySet":
+        return self.filter(kind__in=(WorkKind.CALL, WorkKind.ACTION), status__in=OUTSTANDING)
 
     def failing(self) -> "WorkQuerySet":
         """Deliveries that have failed again and again, and are still being tried."""
@@ -91,12 +96,14 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
             workspace=models.OuterRef("workspace"),
         )
         is_for_agent = models.Q(kind__in=TO_AGENTS) & ~models.Q(method=MethodRole.JOB_STOP)
+        # One that has started must go on, since a freeze ends its resending.
+        is_for_agent |= models.Q(kind=WorkKind.ACTION, started_at=None)
         unpaused = self.exclude(pausable=True, workspace__schedule_paused=True)
         return unpaused.exclude(is_for_agent & models.Q(models.Exists(freezes)))
 
 
 class Work(models.Model):
-    """A queued call, callback, notification or timer, written in the transaction of its cause."""
+    """A queued call, action, message or timer, written in the transaction of its cause."""
 
     public_id = models.CharField(max_length=40, unique=True, default=new_public_id)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="work", db_index=False)
@@ -105,7 +112,7 @@ class Work(models.Model):
     kind = models.CharField(max_length=20, choices=WorkKind)
     queue = models.CharField(max_length=10, choices=Queue)
 
-    # Whose share of the workers it uses: call:AGENT, callback:AGENT, chat:CHANNEL or mail.
+    # Whose share of the workers it uses, such as call:AGENT, action:HOST, chat:CHANNEL or mail.
     destination = models.CharField(max_length=40, blank=True, default="")
     method = models.CharField(max_length=20, blank=True)
     target = WrittenTextField(blank=True)
@@ -210,7 +217,9 @@ class Work(models.Model):
     def is_retryable(self) -> bool:
         """Whether this work has failed, and no stop or deadline has made a retry pointless."""
         is_pointless = self.is_too_late or self.is_past_its_jobs_limit or self.is_stopped
-        return self.status == WorkStatus.FAILED and not is_pointless
+        return (
+            self.status == WorkStatus.FAILED and self.kind != WorkKind.ACTION and not is_pointless
+        )
 
     @property
     def awaits_another_try(self) -> bool:

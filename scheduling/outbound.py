@@ -38,6 +38,11 @@ class Reply:
     status: int
     headers: httpx.Headers
     body: bytes
+    is_whole: bool = True
+
+    @property
+    def retry_after(self) -> float:
+        return _seconds(self.headers.get("Retry-After", ""))
 
     def require_success(self) -> None:
         if 200 <= self.status < 300:
@@ -46,7 +51,7 @@ class Reply:
         raise Undelivered(
             f"The receiver answered HTTP {self.status}.{hint}",
             permanent=self.status == 410,
-            retry_after=_seconds(self.headers.get("Retry-After", "")),
+            retry_after=self.retry_after,
         )
 
 
@@ -58,10 +63,12 @@ def send(
     body: bytes = b"",
     timeout: float = TIMEOUT_SECONDS,
     on_connected: Callable[[], None] = lambda: None,
+    drop_over: int | None = None,
 ) -> Reply:
     """Send one request, within `timeout` seconds in all.
 
     `on_connected` is called just before its first byte. Errors never quote the URL's path or query.
+    With `drop_over`, a body that has more bytes or breaks off is dropped, and the status kept.
     """
     try:
         request = httpx.Request(method, url, headers=headers, content=body)
@@ -94,7 +101,13 @@ def send(
                 extensions={"trace": trace},
             ) as response,
         ):
-            return Reply(response.status, httpx.Headers(response.headers), _read(response))
+            head = response.status, httpx.Headers(response.headers)
+            try:
+                return Reply(*head, _read(response, drop_over or limits.ITEM_BYTES))
+            except (Undelivered, *_TRANSPORT_FAULTS):
+                if drop_over is None:
+                    raise
+                return Reply(*head, b"", is_whole=False)
     except _TRANSPORT_FAULTS as error:
         kind = NotSent if isinstance(error, httpcore.ConnectError) else Undelivered
         raise kind(f"{address.host} did not answer: {type(error).__name__} {error}") from None
@@ -183,11 +196,11 @@ def _left(deadline: float) -> float:
     return left
 
 
-def _read(response: httpcore.Response) -> bytes:
+def _read(response: httpcore.Response, most: int) -> bytes:
     body = bytearray()
     for chunk in response.iter_stream():
         body += chunk
-        if len(body) > limits.ITEM_BYTES:
+        if len(body) > most:
             raise Undelivered("The answer is larger than 1 MiB.", permanent=True)
     return bytes(body)
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from supervaize.workspaces import masking
 from tests.databases import is_postgresql
+from tests.support.bank import Bank
 from tests.support.pages import Page, url
 from tests.support.postgres import free_port
 from tests.support.receiver import Receiver
@@ -29,6 +30,7 @@ _SLOW_PATHS = (
     "tests/operations/jobs/test_recurrences.py",
     "tests/scheduling/test_methods.py",
     "tests/sdk/test_frozen.py",
+    "tests/sdk/test_server_runs.py",
     "tests/sdk/test_guarded_schema.py",
     "tests/sdk/test_guarded_types.py",
     "tests/slack/",
@@ -36,6 +38,7 @@ _SLOW_PATHS = (
     "tests/upgrade/test_upgrade.py",
     "tests/workbench/logins/",
     "tests/workbench/test_bounded_work.py",
+    "tests/workbench/test_declaration_pages.py",
     "tests/workbench/test_every_page.py",
     "tests/workbench/test_exact_edits.py::test_one_line",
     "tests/workbench/test_exact_edits.py::test_editing_json",
@@ -57,6 +60,7 @@ _BOTH_DATABASES = (
     "tests/operations/approvals/test_statements.py",
     "tests/operations/approvals/test_voting.py",
     "tests/operations/test_changing_rules.py",
+    "tests/operations/work/test_actions.py::test_it_is_sent_once",
     "tests/operations/test_freezing.py::test_no_redemption",
     "tests/operations/test_races.py",
     "tests/sdk/test_attempts.py",
@@ -151,6 +155,14 @@ def travel(time_machine, monkeypatch):
 def receiver(settings):
     settings.SUPERVAIZE_OUTBOUND_ALLOW = ["127.0.0.1"]
     server = Receiver()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def bank(settings):
+    settings.SUPERVAIZE_OUTBOUND_ALLOW = ["127.0.0.1"]
+    server = Bank()
     yield server
     server.close()
 

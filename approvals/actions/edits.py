@@ -10,6 +10,7 @@ from approvals.actions import paths, validation
 from approvals.actions.money import as_number
 from approvals.actions.schema import NUMERIC, allows, type_of, types_in
 from approvals.actions.tree import MISSING, Node, Tree
+from approvals.declarations import outgoing
 from approvals.forms import parsing
 from approvals.forms.answer_field import SchemaField
 from approvals.forms.fields import field_for
@@ -60,7 +61,10 @@ def validate_edits(request: ApprovalRequest, edits: dict[str, Any]) -> None:
     if edits:
         edited = {**request.arguments, **edits}
         exact_json.check_item_size(edited, "The edited action")
-        validation.validate(request.argument_tree(edited), at="arguments")
+        tree = request.argument_tree(edited)
+        validation.validate(tree, at="arguments")
+        if request.run and request.declaration.run:
+            outgoing.build(request.declaration.run, tree)
 
 
 def input_spec(node: Node, form_field: FieldSpec | None = None) -> SchemaField:

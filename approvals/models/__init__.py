@@ -1,6 +1,7 @@
 """Requests, their votes and redemptions, and a workspace's policies and channels."""
 
 from approvals.models.attached import Addressee, Comment, File
+from approvals.models.declarations import Declaration
 from approvals.models.grants import Grant
 from approvals.models.policies import (
     BudgetAccount,
@@ -21,6 +22,7 @@ __all__ = [
     "Channel",
     "ChannelKind",
     "Comment",
+    "Declaration",
     "File",
     "Grant",
     "Policy",

@@ -17,7 +17,8 @@ class RedemptionQuerySet(models.QuerySet["Redemption"]):
         """The redemptions with no outcome, and no attempt that says it is still running."""
         beating = models.Q(heartbeat_at__gt=timezone.now() - _RUNNING_FOR)
         in_open_job = models.Q(is_handover=True, request__job__finished_at=None)
-        return self.filter(outcome_at=None).exclude(beating | in_open_job, given_up=False)
+        goes_on = beating | in_open_job | models.Q(by_server=True)
+        return self.filter(outcome_at=None).exclude(goes_on, given_up=False)
 
 
 class Redemption(models.Model):
@@ -35,6 +36,7 @@ class Redemption(models.Model):
     heartbeat_at = models.DateTimeField(null=True)
     given_up = models.BooleanField(default=False)
     is_handover = models.BooleanField(default=False)
+    by_server = models.BooleanField(default=False)
     # Only an action spends its id. A pause with none may be asked again, as a new round.
     spends_id = models.BooleanField(default=True)
     # Empty while the outcome is unknown.
@@ -70,6 +72,8 @@ class Redemption(models.Model):
     def is_running(self) -> bool:
         if self.outcome_at or self.given_up:
             return False
+        if self.by_server:
+            return True
         if self.is_handover:
             return self.request is not None and self.request.job.finished_at is None
         return self.heartbeat_at is not None and timezone.now() - self.heartbeat_at < _RUNNING_FOR

@@ -15,6 +15,7 @@ from django.utils.translation import gettext_lazy as _
 from approvals.actions.summary import searchable_amounts
 from approvals.actions.tree import Tree
 from approvals.forms.from_schema import form_of_schema
+from approvals.models.declarations import Declaration
 from approvals.models.redemptions import Redemption
 from cases.models import Agent, Case, Job, Step
 from supervaize.db.fields import ExactJSONField, choices_of
@@ -82,6 +83,10 @@ class ApprovalRequest(models.Model):
     # The arguments' amounts as pages show them, which is what people search for.
     amounts = WrittenTextField(blank=True, default="")
     revision = models.PositiveIntegerField(default=1)
+    # The revision of its action's declaration that it was asked under.
+    declaration_revision = models.PositiveIntegerField(null=True)
+    # The server carries it out, so no agent may redeem it.
+    run = models.BooleanField(default=False)
 
     # False when it needs just one vote of anybody's, for which no row is stored.
     has_requirements = models.BooleanField(default=False)
@@ -211,6 +216,12 @@ class ApprovalRequest(models.Model):
         schema = self.as_asked.get("arguments_schema")
         return Tree(values, schema, self.editable, self.proposed_arguments or {}, is_action=True)
 
+    @functools.cached_property
+    def declaration(self) -> Declaration:
+        """The declaration that it was asked under, if it has a `declaration_revision`."""
+        named = {"name": self.action_name, "revision": self.declaration_revision}
+        return Declaration.objects.get(workspace=self.workspace_id, **named)
+
     @property
     def marks_money(self) -> bool:
         return f'"{MONEY_KEYWORD}"' in exact_json.dumps(self.as_asked.get("arguments_schema"))
@@ -283,6 +294,16 @@ class ApprovalRequest(models.Model):
     @property
     def redemption_or_none(self) -> Redemption | None:
         return getattr(self, "redemption", None) if self.redeem_by else None
+
+    @property
+    def is_redeemable(self) -> bool:
+        return self.redemption_status == RedemptionStatus.AVAILABLE
+
+    @property
+    def may_yet_run(self) -> bool:
+        """Whether its approval is unspent, or its outcome is still to come."""
+        spent = self.redemption_or_none
+        return spent.is_running if spent else self.is_redeemable
 
     @property
     def redemption_status(self) -> RedemptionStatus | None:

@@ -1,12 +1,16 @@
 """Checking rules against a workspace, as policies that are not saved yet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from approvals import requirements
-from approvals.models import Policy
+from approvals.declarations.applying import Declarations, read_declarations
+from approvals.declarations.drafts import reshaped
+from approvals.declarations.outline import Outline
+from approvals.models import Declaration, Policy
 from approvals.people import People, read_people
 from approvals.policies import checking
 from supervaize.protocol import exact_json, limits
+from supervaize.protocol.declarations import ActionShape
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import PolicyRule
 from supervaize.workspaces.models import Workspace
@@ -21,6 +25,19 @@ class Drafts:
         self._workspace, self._people = workspace, read_people(workspace.pk)
         self._agents = set(workspace.agents.values_list("slug", flat=True))
         self.stored = {policy.name: policy for policy in workspace.policies.all()}
+        self.declared = read_declarations(workspace.pk)
+
+    def declare(self, shapes: Mapping[str, ActionShape]) -> list[Declaration]:
+        """The declarations that these shapes would change. Later rules are held to them."""
+        changed = []
+        for name, shape in shapes.items():
+            try:
+                draft = reshaped(self._workspace, self.declared, name, shape)
+            except Invalid as error:
+                raise error.within(f"actions.{name[: limits.ID_LENGTH]}") from None
+            self.declared.add(draft)
+            changed += [] if draft.pk else [draft]
+        return changed
 
     def of(self, name: str, rule: PolicyRule) -> Policy:
         """The policy that saving this rule would give: the stored one, if nothing would change."""
@@ -31,6 +48,8 @@ class Drafts:
         rule = checking.checked(self._unmasked(name, rule))
         if rule.agent and rule.agent not in self._agents:
             raise Invalid.at("agent", f"This workspace has no agent {rule.agent!r}.")
+        if rule.enabled and (lacking := dict(undeclared_arguments(rule, self.declared))):
+            raise Invalid.of({place: [cause] for place, cause in lacking.items()})
         definition = rule.as_json()
         members = _members_named(rule, self._people, stored.members if stored else {})
         if stored and exact_json.same([stored.definition, stored.members], [definition, members]):
@@ -66,6 +85,21 @@ class Drafts:
         except Invalid as error:
             raise Invalid.at("rule", error.message) from None
         return PolicyRule.read(sent)
+
+
+def undeclared_arguments(rule: PolicyRule, declared: Declarations) -> Iterator[tuple[str, str]]:
+    """Each place where a rule names an argument that one of its declared actions lacks, and why."""
+    named = {f"conditions.{at}.argument": one.argument for at, one in enumerate(rule.conditions)}
+    if rule.budget:
+        named |= {
+            "budget.argument": rule.budget.argument or "",
+            "budget.per": rule.budget.per or "",
+        }
+    for action in filter(None, map(declared.named, rule.action_names)):
+        outline = Outline(action.shape.arguments_schema)
+        for place, path in named.items():
+            if path and not outline.has(path):
+                yield place, f"The declared action {action.name!r} has no argument {path!r}."
 
 
 def _members_named(rule: PolicyRule, people: People, earlier: dict[str, int]) -> dict[str, int]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from django.db.models import Max
 
+from approvals.declarations import editing as declarations
+from approvals.declarations.applying import read_declarations
 from approvals.models import Policy, PolicyVersion
 from approvals.policies.drafts import Drafts
 from approvals.policies.warnings import Warnings
@@ -20,6 +22,8 @@ class Changes(PolicyChanges):
 
     before: dict[str, Any]
     after: dict[str, Any]
+    actions_before: dict[str, Any]
+    actions_after: dict[str, Any]
 
 
 def find_policy(actor: Actor, name: str) -> Policy:
@@ -42,13 +46,17 @@ def find_version(actor: Actor, name: str, revision: int) -> PolicyVersion:
 def export_policies(actor: Actor) -> dict[str, Any]:
     actor.require_manager("see policies")
     # Sorted here, so that both databases give the same file.
-    return {"policies": dict(sorted(actor.workspace.policies.values_list("name", "definition")))}
+    policies = dict(sorted(actor.workspace.policies.values_list("name", "definition")))
+    actions = dict(
+        sorted(actor.workspace.declarations.in_force().values_list("name", "definition"))
+    )
+    return {"policies": policies} | ({"actions": actions} if actions else {})
 
 
 def warnings_about(policy: Policy) -> list[str]:
     """What a policy, saved or not, would do beside the others that may surprise its author."""
     others = policy.workspace.policies.exclude(name=policy.name)
-    return Warnings(policy.workspace, others).about(policy)
+    return Warnings(policy.workspace, others, read_declarations(policy.workspace_id)).about(policy)
 
 
 @transactions.atomic()
@@ -70,25 +78,33 @@ def delete_policy(actor: Actor, name: str) -> None:
 
 
 def apply_policies(actor: Actor, wanted: ApplyPolicies) -> Changes:
-    """Save all of these policies, or none. No request is judged by only some of them."""
+    """Save all of these policies and actions, or none. No request meets only some of them."""
     actor.require_manager("change policies")
     with transactions.atomic():
         if not wanted.dry_run:
             actor.workspace.lock()
         drafts = Drafts(actor.workspace)
+        earlier = {one.name: one for one in drafts.declared}
+        actions = drafts.declare(wanted.actions)
         stored, given = drafts.stored, drafts.of_all(wanted.policies)
         new = [policy for policy in given if policy is not stored.get(policy.name)]
         removed = sorted(stored.keys() - wanted.policies.keys()) if wanted.remove_others else []
         if not wanted.dry_run:
+            for action in actions:
+                declarations.store(actor, action, earlier.get(action.name))
             for policy in new:
                 _store(actor, policy, stored.get(policy.name))
             for name in removed:
                 _delete(actor, stored[name])
     whole = given if wanted.remove_others else drafts.beside(given)
-    warnings, saved = Warnings(actor.workspace, whole), {policy.name for policy in new}
+    warnings = Warnings(actor.workspace, whole, drafts.declared)
+    saved = {policy.name for policy in new}
     return Changes(
         before={name: policy.definition for name, policy in stored.items()},
         after={policy.name: policy.definition for policy in whole},
+        actions_before={name: one.definition for name, one in earlier.items()},
+        actions_after={one.name: one.definition for one in actions},
+        actions_saved=sorted(one.name for one in actions),
         added=sorted(saved - stored.keys()),
         changed=sorted(saved & stored.keys()),
         removed=removed,

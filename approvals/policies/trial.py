@@ -7,6 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals import building, requirements
+from approvals.declarations.applying import read_declarations
 from approvals.models import ApprovalRequest, Policy
 from approvals.people import People, people_of
 from approvals.policies import matching, routing, verdicts, wording
@@ -42,12 +43,16 @@ def try_action(actor: Actor, trial: PolicyTrial) -> Verdict:
     workspace = actor.workspace
     if not workspace.agents.filter(slug=trial.agent).exists():
         raise Invalid.at("agent", f"This workspace has no agent {trial.agent!r}.")
+    current = rules.current(workspace)
     if trial.policies is None:
-        policies = rules.current(workspace).get(matching.read_policies)
+        policies = current.get(matching.read_policies)
     else:
         policies = Policies(Drafts(workspace).of_all(trial.policies))
     asked = Ask.read({"action": trial.action, "arguments_schema": trial.arguments_schema})
-    tree = building.build_request(asked).argument_tree()
+    declarations = current.get(read_declarations)
+    alike = declarations.like(trial.action.name)
+    declared = declarations.of(asked.model_copy(update={"run": bool(alike and alike.run)}))
+    tree = building.build_request(asked, declared).argument_tree()
     proposal = Proposal(trial.agent, trial.action.name, Arguments(tree))
     return verdicts.judge(proposal, policies.matches(proposal), ReadOnlyLedger())
 

@@ -5,12 +5,14 @@ from difflib import get_close_matches
 
 from django.utils.translation import gettext as _
 
-from approvals.models import Policy
+from approvals.declarations.applying import Declarations
+from approvals.models import Declaration, Policy
 from approvals.people import read_people
 from approvals.policies import budgets, checking, matching, trouble
 from approvals.policies.doubts import Doubt
+from approvals.policies.drafts import undeclared_arguments
 from approvals.policies.matching import Policies
-from approvals.policies.recent import Recent, paths_in
+from approvals.policies.recent import Recent
 from supervaize.protocol.policies import ON_TEXT, Effect, PolicyRule
 from supervaize.workspaces.models import Workspace
 
@@ -18,8 +20,11 @@ from supervaize.workspaces.models import Workspace
 class Warnings:
     """Looks at policies as part of a whole set, which need not be the saved one."""
 
-    def __init__(self, workspace: Workspace, policies: Iterable[Policy]) -> None:
-        self._people, self._recent = read_people(workspace.pk), Recent(workspace)
+    def __init__(
+        self, workspace: Workspace, policies: Iterable[Policy], declared: Declarations
+    ) -> None:
+        self._people, self._recent = read_people(workspace.pk), Recent(workspace, declared)
+        self._declared = declared
         enabled = [policy for policy in policies if policy.rule.enabled]
         self._catch_alls = [policy for policy in enabled if _catches_all(policy.rule)]
         self._yielding = [policy for policy in enabled if _yields(policy.rule)]
@@ -32,6 +37,7 @@ class Warnings:
             *_about_its_reach(policy.rule),
             *self._about_four_eyes(policy),
             *self._about_the_others(policy),
+            *(cause for _place, cause in undeclared_arguments(policy.rule, self._declared)),
             *self._about_its_names(policy.rule),
             *self._about_its_units(policy),
         ]
@@ -63,9 +69,9 @@ class Warnings:
         named = [condition.argument for condition in rule.conditions]
         named += filter(None, [rule.budget.argument, rule.budget.per] if rule.budget else [])
         for path in dict.fromkeys(named) if proposals or not unseen else ():
-            if not any(any(one.arguments.at(path)) for one in proposals):
+            if not self._recent.has_argument(rule, path):
                 said = _("No recent request that it is for has the argument %s.") % path
-                yield said + _suggestion(path, paths_in(proposals))
+                yield said + _suggestion(path, self._recent.paths(rule))
 
     def _about_its_units(self, policy: Policy) -> Iterator[str]:
         alone, budget = Policies([policy]), policy.rule.budget
@@ -78,6 +84,22 @@ class Warnings:
         for doubt in dict.fromkeys(doubts):
             if isinstance(doubt, Doubt) and doubt.is_about_unit:
                 yield _("It cannot check some recent requests: %s.") % doubt + f" {doubt.remedy}"
+
+
+def about_declaration(declared: Declaration) -> list[str]:
+    """What its author may not expect of a declaration that was just saved."""
+    said = [
+        _("The policy %(policy)s can no longer be checked. %(cause)s")
+        % {"policy": policy, "cause": cause}
+        for policy in declared.workspace.policies.all()
+        if policy.rule.enabled
+        for _place, cause in undeclared_arguments(policy.rule, Declarations([declared]))
+    ]
+    if declared.run and not declared.secret_header_names:
+        said.append(_("It has no secret header. One is never carried over to another host."))
+    if declared.run and not declared.run.idempotency_header:
+        said.append(_("With no idempotency header, a lost reply leaves its outcome unknown."))
+    return said
 
 
 def _about_its_reach(rule: PolicyRule) -> Iterator[str]:

@@ -7,6 +7,7 @@ from supervaize.api.views import (
     approvals,
     audit,
     cases,
+    declarations,
     files,
     freezing,
     grants,
@@ -86,6 +87,8 @@ _VIEWS = {
     "v1/policies/<segment:name>": policies.OnePolicy,
     "v1/policy-trials": policies.Trials,
     "v1/policy-export": policies.Export,
+    "v1/actions": declarations.Declarations,
+    "v1/actions/<segment:name>": declarations.OneDeclaration,
 }
 
 urlpatterns = [

@@ -1,5 +1,6 @@
 """Freezing an agent or a whole workspace, and letting it go on again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,9 +12,9 @@ from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Agent, Freeze
 from scheduling import wakeups
-from scheduling.models import TO_AGENTS, Queue
+from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind
 from supervaize.db import availability, transactions
-from supervaize.operations.approvals import ending
+from supervaize.operations.approvals import ending, requests, sending
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.protocol.values import format_time
@@ -88,6 +89,8 @@ def unfreeze(actor: Actor, slug: str | None, *, revoke: bool = False) -> list[st
             for request in _unspent(lookup.lock_job(job).requests.filter(pk=pk), listed.freeze):
                 ending.withdraw(actor, request)
                 withdrawn.append(request.approval_request_id)
+    # Or what was waiting between two tries would never meet the freeze.
+    _for_each_unsent(actor.workspace, listed.freeze.agent, _end_resending)
     with transactions.atomic():
         actor.workspace.lock()
         if Freeze.objects.filter(pk=listed.freeze.pk).delete()[0]:
@@ -107,11 +110,30 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
         actor, "workspace.restored", workspace.slug, last_event_at=format_time(known_until)
     )
     if freezes:
+        _for_each_unsent(workspace, None, sending.doubt_after_restore)
         stored = freeze(actor, None, "It was restored from a backup.")
         stored.restored_to = known_until
         stored.save(update_fields=["restored_to"])
         rules.changed(workspace)
     return known_until
+
+
+def _end_resending(request: ApprovalRequest) -> None:
+    if request.redemption_or_none:
+        sending.halt(request, sending.FROZEN)
+
+
+def _for_each_unsent(
+    workspace: Workspace, agent: Agent | None, change: Callable[[ApprovalRequest], None]
+) -> None:
+    """Change each approval that the server has yet to finish sending, under its own job's lock."""
+    queued = workspace.work.filter(kind=WorkKind.ACTION, status__in=OUTSTANDING)
+    asked = workspace.requests.filter(step__in=queued.values("question"))
+    asked = asked.filter(agent=agent) if agent else asked
+    for pk, request_id, round in list(asked.values_list("job", "approval_request_id", "round")):
+        with availability.giving_way(), transactions.atomic():
+            job = lookup.lock_job(pk)
+            change(requests.lock_in_job(Actor.system(workspace), job, request_id, round))
 
 
 def _end_grants(actor: Actor, agent: Agent | None) -> None:

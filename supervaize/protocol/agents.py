@@ -137,6 +137,7 @@ class HeartbeatReply(Document):
 class AwaitedRequest(Message):
     approval_request_id: Id
     round: Ordinal = 1
+    for_outcome: bool = Field(False, description="It waits until the server has run the action.")
 
 
 class Suspension(AwaitedRequest):

@@ -102,6 +102,7 @@ class Ask(Message):
     needs_person: str | None = Field(
         None, min_length=1, max_length=2000, description="Why no policy or grant may approve it."
     )
+    run: bool | None = Field(None, description="The server carries this declared action out.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -123,6 +124,8 @@ class Ask(Message):
             raise ValueError("A request with an action is an approval, so kind cannot differ.")
         if not self.action and (self.editable or self.arguments_schema is not None):
             raise ValueError("editable and arguments_schema describe an action. Give one.")
+        if self.run and self.owner:
+            raise ValueError("Only members and policies approve what the server runs: no owner.")
         return self
 
 
@@ -305,3 +308,14 @@ class RequestRecord(Document):
     needs_person: str | None = None
     grant_id: str | None = Field(None, description="The grant that approved it.")
     tool_error: bool = Field(False, description="It failed, and may still have taken effect.")
+    run: bool = Field(False, description="The server carries it out, and no agent redeems it.")
+    declaration_revision: int | None = Field(None, description="If its action was declared.")
+
+    @property
+    def has_run(self) -> bool:
+        """Whether its action has run, or never will."""
+        if self.redemption == RedemptionStatus.REDEEMED:
+            return bool(self.outcome or self.given_up)
+        return (
+            self.status != RequestStatus.PENDING and self.redemption != RedemptionStatus.AVAILABLE
+        )

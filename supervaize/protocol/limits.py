@@ -24,3 +24,8 @@ HORIZON = timedelta(days=5 * 365 + 2)
 RECURRENCES = 100
 GRANT_COUNT = 1000
 GRANT_HOURS = 24
+# For an action that the server runs.
+HEADERS = 20
+SEND_SECONDS = 300
+URL_LENGTH = 8000
+REPLY_BYTES = 256 * 1024

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Action, CommentedDecisions, Escalation, Reviewers, Stages
 from supervaize.protocol.base import Document, Message
+from supervaize.protocol.declarations import ActionShape
 from supervaize.protocol.money import ByCurrency
 from supervaize.protocol.values import PLAIN_NUMBER, Hours, JsonObject, Name, Ordinal, Slug
 
@@ -204,6 +205,7 @@ class PolicySet(Message):
     """Policies by name, as they are exported."""
 
     policies: dict[str, PolicyRule]
+    actions: dict[str, ActionShape] = Field({}, description="Declarations, without their `run`.")
 
 
 class ApplyPolicies(PolicySet):
@@ -227,6 +229,7 @@ class PolicyRecord(Document):
 
 class PolicyExport(Document):
     policies: dict[str, JsonObject]
+    actions: dict[str, JsonObject] = {}
 
 
 class PolicyChanges(Document):
@@ -235,6 +238,7 @@ class PolicyChanges(Document):
     removed: list[str]
     unchanged: list[str]
     warnings: list[str]
+    actions_saved: list[str] = Field([], description="The declarations that are new or changed.")
 
 
 class TrialResult(Document):

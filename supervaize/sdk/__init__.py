@@ -33,6 +33,7 @@ from supervaize.sdk.client.results import (
     EditRefused,
     NotApproved,
     OutcomeUnknown,
+    StillSending,
 )
 from supervaize.sdk.guard.call import idempotency_key
 from supervaize.sdk.guard.decorator import requires_approval
@@ -74,6 +75,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "ReplayMismatch",
+    "StillSending",
     "SupervaizeError",
     "TooLarge",
     "Unauthorized",

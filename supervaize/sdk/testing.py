@@ -125,9 +125,17 @@ class Sandbox:
     def add_policy(self, name: str, **rule: Any) -> None:
         self._send("PUT", path_of("v1", "policies", name), rule)
 
-    def apply_policies(self, policies: Mapping[str, Any]) -> PolicyChanges:
-        """Replace every policy with these, such as the `policies` of an export."""
-        return self.member().apply_policies_sync(policies, remove_others=True)
+    def apply_policies(
+        self, policies: Mapping[str, Any], actions: Mapping[str, Any] | None = None
+    ) -> PolicyChanges:
+        """Replace every policy with these, and declare these actions. An export has both."""
+        return self.member().apply_policies_sync(policies, actions=actions, remove_others=True)
+
+    def declare_action(self, name: str, **declaration: Any) -> None:
+        """Declare an action. Its `run` is for this agent by default, and may call loopback."""
+        if run := declaration.get("run"):
+            declaration["run"] = {"agents": [self._agent.slug], **run}
+        self.member().declare_action_sync(name, **declaration)
 
     def try_policies(
         self, action: Any, arguments_schema: Mapping[str, Any] | None = None
@@ -199,7 +207,15 @@ class Sandbox:
             pending = {request.approval_request_id for request in self.pending()}
             if self._script and pending:
                 return False
-        is_frozen = calls and self._send("GET", path_of("v1", "agents", self._agent.slug))["frozen"]
+        unsent = [
+            one
+            for one in self.account.list_approvals_sync(status="approved", run=True)
+            if not one.has_run
+        ]
+        agent = path_of("v1", "agents", self._agent.slug)
+        is_frozen = (calls or unsent) and self._send("GET", agent)["frozen"]
+        if unsent and not is_frozen:
+            return False
         for call in calls:
             awaited = held.get(call["call_id"])
             if call["status"] == "executing" and not (
@@ -258,6 +274,7 @@ class _Server:
         self._home = tempfile.mkdtemp(prefix="supervaize-test-")
         ours = ("SUPERVAIZE_", "DATABASE_URL", "DJANGO_SETTINGS_MODULE")
         environment = {name: os.environ[name] for name in os.environ if not name.startswith(ours)}
+        environment["SUPERVAIZE_OUTBOUND_ALLOW"] = "127.0.0.1,::1"
         self._lock = threading.Lock()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "supervaize", "sandbox"],

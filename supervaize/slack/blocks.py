@@ -50,6 +50,8 @@ class Content:
         tables = [list(islice(_lines(tree.root), _MOST_VALUES + 1)) for tree in trees]
         if request.action_name:
             tables[0].insert(0, _("Action: %s") % masked(request.action_name))
+        if request.run:
+            tables[0].insert(0, _("To: %s") % masked(request.declaration.host))
         lines = [self._heading, *tables[0], *tables[1]]
         prose = [
             request.as_asked.get("needs_person", ""),
@@ -63,10 +65,12 @@ class Content:
         # A value with a line break in it could pass for two.
         if re.search(r"[\t\n\r]", "".join(lines)) or hidden_characters.marked(text) != text:
             return None
+        heading = _("If approved, the agent will run")
+        heading = _("If approved, the server will send") if request.run else heading
         # Under headers, which no agent's text can pass for, and with the action by the buttons.
         parts = {
             _("Context"): [*prose, *tables[1]],
-            _("If approved, the agent will run"): tables[0],
+            heading: tables[0],
         }
         blocks = [_section(self._heading)]
         for header, own in parts.items():

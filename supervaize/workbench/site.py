@@ -27,6 +27,7 @@ _FOR_MEMBERS = (
 _FOR_MANAGERS = (
     (_("Overview"), "overview"),
     (_("Policies"), "approvals_policy_changelist"),
+    (_("Actions"), "approvals_declaration_changelist"),
     (_("Members"), "workspaces_membership_changelist"),
     (_("Keys"), "workspaces_apikey_changelist"),
     (_("Notifications"), "approvals_channel_changelist"),

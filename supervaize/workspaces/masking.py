@@ -1,4 +1,4 @@
-"""Hiding agents' secret parameters in what people are shown or sent.
+"""Hiding secret parameters and secret headers in what people are shown or sent.
 
 What an agent reports is stored as it came, since the agent may need it back exactly. It is masked
 on its way to a person, and on its way into the audit trail.

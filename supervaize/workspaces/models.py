@@ -1,6 +1,7 @@
 """Workspaces, their members and keys, and the audit trail."""
 
 import secrets
+from collections.abc import Mapping
 from datetime import timedelta
 
 from django.conf import settings
@@ -8,8 +9,10 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from supervaize.db import encryption
 from supervaize.db.fields import ExactJSONField
 from supervaize.db.prepared import Prepared
+from supervaize.protocol import exact_json
 from supervaize.workspaces import masking
 from supervaize.workspaces.audit.export_format import FIRST_PREVIOUS_HASH
 from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
@@ -21,7 +24,7 @@ class Workspace(models.Model):
     slug = models.CharField(max_length=100, unique=True, editable=False)
     schedule_paused = models.BooleanField(default=False)
     decides_in_slack = models.BooleanField(default=False)
-    # Each value that was ever an agent's secret parameter here, with that parameter's name.
+    # Each value that was ever a secret parameter or a secret header here, with its name.
     encrypted_secrets = models.TextField(blank=True, default="")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -37,6 +40,15 @@ class Workspace(models.Model):
     @property
     def mask(self) -> masking.Mask:
         return masking.mask_of(self.encrypted_secrets)
+
+    def mask_from_now_on(self, names_by_secret: Mapping[str, str]) -> None:
+        """Add to the secrets that are masked. The caller holds the workspace's lock."""
+        self.refresh_from_db(fields=["encrypted_secrets"])
+        known = masking.secrets_in(self.encrypted_secrets)
+        if names_by_secret.keys() - known.keys():
+            added = exact_json.dumps({**known, **names_by_secret})
+            self.encrypted_secrets = encryption.encrypt(added)
+            self.save(update_fields=["encrypted_secrets"])
 
     def lock(self) -> None:
         """Serialise with every other audited change here. Lock no job before or after it."""

@@ -33,6 +33,7 @@ def places(tenant, puller):
     assert puller.post(f"{case}/steps", scheduled(hours=1)).ok
     puller.ask(case, approval_request_id="r", action=refund(), editable=["amount"])
     tenant.policy("resend", effect="review", action="refund")
+    assert tenant.manager.put("/v1/actions/resend", {"arguments_schema": {"properties": {}}}).ok
     call = tenant.manager.post("/v1/jobs/j/poll")["call_id"]
     named = {"job_id": "j", "case_id": "c", "request_id": "r", "slug": "bot", "name": "resend"}
     file = puller.post("/v1/files?name=a.pdf", b"%PDF-")["file_id"]

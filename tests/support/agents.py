@@ -13,6 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from supervaize.sdk import (
+    Account,
     Agent,
     AgentMethod,
     AgentMethods,
@@ -102,6 +103,11 @@ async def pay_several(fields):
             return refusal.result.decision
 
     return done(paid=await asyncio.gather(one("a"), one("b")))
+
+
+def have_the_server_run(fields):
+    trace("asked")
+    return done(reply=Account().run_sync("refund", fields["arguments"], id=current_call().job_id))
 
 
 def ask_by_form(fields):

@@ -158,6 +158,10 @@ def populate(tenant, text, request_id=None):
     }
     assert bot.post(f"{job}/respond", {"status": "in_progress", **report}).ok
     tenant.policy("Policy", effect="review", action="other")
+    shape = {"title": text, "arguments_schema": {"properties": {text: {"title": text}}}}
+    run = {"agents": ["bot"], "url": "https://bank.example/pay", "headers": {"Version": "1"}}
+    assert tenant.manager.put("/v1/actions/declared", {**shape, "run": run}).ok
+    assert bot.try_to_ask(case, action={"name": "declared"}, run=True, title=text).ok
     channel = channels.add_channel(tenant.operator, "Mail", f"{job[-8:]}@example.com")
     workspace = tenant.workspace
     rows = [
@@ -166,6 +170,7 @@ def populate(tenant, text, request_id=None):
         row.case,
         row.agent,
         channel,
+        workspace.declarations.get(),
         groups.map_group(tenant.operator, "payments", "reviewer", []),
         Work.objects.filter(job=row.job, status="failed").get(),
         workspace.policies.get(),
@@ -176,6 +181,7 @@ def populate(tenant, text, request_id=None):
     return [
         *(url(f"{item._meta.app_label}_{item._meta.model_name}_change", item.pk) for item in rows),
         workspace.policy_versions.get().get_absolute_url(),
+        workspace.declarations.get().get_absolute_url(),
         url("cases_case_step", row.case_id, 1),
         url("cases_agent_start", row.agent_id),
         url("cases_agent_freeze", row.agent_id),
@@ -197,6 +203,8 @@ LISTS = [
     "/admin/approvals/approvalrequest/",
     "/admin/approvals/policy/",
     "/admin/approvals/policy/add/",
+    "/admin/approvals/declaration/",
+    "/admin/approvals/declaration/add/",
     "/admin/approvals/channel/",
     "/admin/approvals/channel/add/",
     "/admin/cases/job/",

@@ -17,6 +17,7 @@ class Receiver:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 got = SimpleNamespace(path=self.path, headers=self.headers, body=body)
+                got.method, self.body = self.command, body
                 got.json = lambda: json.loads(body)
                 receiver.received.append(got)
                 reply = receiver.reply(self) if callable(receiver.reply) else receiver.reply
@@ -28,7 +29,7 @@ class Receiver:
                     self.end_headers()
                     self.wfile.write(content)
 
-            do_GET = do_POST
+            do_GET = do_PUT = do_DELETE = do_POST
 
             def log_message(self, *_):
                 pass

@@ -85,7 +85,7 @@ class Tenant:
 
     def run_due_work(self, *kinds):
         """Do here what a worker would do with the work of these kinds that is due."""
-        due = Work.objects.filter(workspace=self.workspace, kind__in=kinds)
+        due = Work.objects.filter(workspace=self.workspace, kind__in=kinds).not_held()
         done = 0
         while claimed := queue.claim(due, "test", 1):
             tasks.perform(*claimed[0])

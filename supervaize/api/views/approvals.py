@@ -1,8 +1,10 @@
 """Routes for requests: asking, deciding and redeeming."""
 
-from typing import Any
+from datetime import timedelta
+from typing import Any, Literal
 
 from django.utils import timezone
+from pydantic import Field
 from rest_framework.views import APIView
 
 from approvals import records
@@ -11,7 +13,14 @@ from scheduling import wakeups
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import InPeriod, Paged, each, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
-from supervaize.operations.approvals import asking, deciding, redeeming, requests, standing
+from supervaize.operations.approvals import (
+    asking,
+    cancelling,
+    deciding,
+    redeeming,
+    requests,
+    standing,
+)
 from supervaize.operations.jobs import deadlines
 from supervaize.protocol.approvals import (
     ActionHeartbeat,
@@ -30,6 +39,8 @@ from supervaize.protocol.values import Name, Ordinal, Time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit.periods import Period
 
+_RECHECK = {True: timedelta(seconds=10), False: timedelta(seconds=1)}
+
 
 class RequestFilter(Paged, InPeriod):
     status: RequestStatus | None = None
@@ -41,12 +52,14 @@ class RequestFilter(Paged, InPeriod):
     agent: Name | None = None
     action: Name | None = None
     stranded: bool | None = None
+    run: bool | None = None
     tool_error_since: Time | None = None
     newest_first: bool = False
 
 
 class WaitForRound(Wait):
     round: Ordinal | None = None
+    until: Literal["decision", "outcome"] = Field("decision", alias="for")
 
 
 class Requests(APIView):
@@ -61,6 +74,7 @@ class Requests(APIView):
             job_id="job__job_id",
             agent="agent__slug",
             action="action_name",
+            run="run",
         )
         found = ApprovalRequest.objects.visible_to(actor).filter(is_latest=True, **filters)
         found = found.filter(Period.read(query.since, query.until).holds("created_at"))
@@ -92,14 +106,23 @@ class Requests(APIView):
 class OneRequest(APIView):
     @operation("get_request", query=WaitForRound, returns=RequestRecord)
     def get(self, actor: Actor, request_id: str, query: WaitForRound) -> Any:
-        """Read a request. With `wait`, it answers as soon as that is no longer pending."""
+        """Read a request. With `wait`, it answers as soon as that is no longer pending.
+
+        With `for=outcome`, it waits on until the action has run, or never will.
+        """
 
         def check() -> Any:
             request = requests.find_request(actor, request_id, query.round)
-            record = records.request_record(request)
-            if not request.is_pending:
+            record, topic = (
+                records.request_record(request),
+                wakeups.topic(ApprovalRequest, request.pk),
+            )
+            if request.is_pending:
+                return NotYet(record, topic, request.expires_at)
+            if query.until == "decision" or not request.may_yet_run:
                 return record
-            return NotYet(record, wakeups.topic(ApprovalRequest, request.pk), request.expires_at)
+            # Only the server's own outcomes wake a waiter. A frozen approval may lapse meanwhile.
+            return NotYet(record, topic, timezone.now() + _RECHECK[request.run])
 
         return wait_for(self.request, query.seconds, check)
 
@@ -122,7 +145,7 @@ class Cancel(APIView):
     @operation("cancel_request", body=Reason, returns=RequestRecord)
     def post(self, actor: Actor, request_id: str, body: Reason) -> Any:
         """Cancel a pending request, or revoke an approval that has not been redeemed."""
-        return records.request_record(requests.cancel(actor, request_id, body.reason))
+        return records.request_record(cancelling.cancel(actor, request_id, body.reason))
 
 
 class RedeemApproval(APIView):

@@ -13,7 +13,7 @@ from supervaize.compat import lenient_json
 from supervaize.compat.agentfield import executions
 from supervaize.compat.models import Execution, Pause, Remote
 from supervaize.db import transactions
-from supervaize.operations.approvals import asking, ending, handover, requests
+from supervaize.operations.approvals import asking, cancelling, ending, handover, requests
 from supervaize.operations.jobs import deadlines, starting
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Ask
@@ -127,7 +127,7 @@ def _free_request_id(actor: Actor, request_id: str, execution_id: str) -> None:
     pending = ApprovalRequest.objects.visible_to(actor).pending()
     held = pending.filter(approval_request_id=request_id).exclude(job__job_id=execution_id)
     if held.filter(job__execution__instance_id="").exists():
-        requests.cancel(actor, request_id, "A later execution asks this again.")
+        cancelling.cancel(actor, request_id, "A later execution asks this again.")
     elif held.exists() or _awaits_delivery(actor, request_id, execution_id):
         raise Conflict("Another execution waits under this id.", code="approval_already_requested")
 

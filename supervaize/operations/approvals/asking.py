@@ -5,6 +5,7 @@ from contextlib import suppress
 from django.db.models import Exists, QuerySet
 
 from approvals import building, files, grants, inboxes, requirements
+from approvals.declarations import applying
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, File, Redemption
 from approvals.notifications import notifying
@@ -23,12 +24,13 @@ from supervaize.protocol.approvals import DEFAULT_REDEEM_HOURS, Ask
 from supervaize.protocol.errors import Conflict, Invalid, NotFound
 from supervaize.protocol.jobs import NewCase, NewJob
 from supervaize.protocol.policies import Effect
-from supervaize.protocol.statuses import EntityStatus, RedemptionStatus
+from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.rules import Rules
 
 
 @transactions.atomic()
@@ -41,7 +43,9 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     job, case = _lock_place(actor, asked)
     if stored := find_repeat(actor, asked, job, case):
         return stored, False
-    request = building.build_request(asked, by_handover=by_handover)
+    current = rules.relied_on(actor.workspace)
+    declared = current.get(applying.read_declarations).of(asked)
+    request = building.build_request(asked, declared, by_handover=by_handover)
     request.answer_by_call = by_handover
     name = actor.workspace.mask.cut(request.title or "Request", 1000)
     if job is None:
@@ -51,7 +55,7 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
         runs.go_on(job, case)
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
-    create_request(actor, job, case, Step(), asked, request)
+    create_request(actor, job, case, Step(), asked, request, current)
     return request, True
 
 
@@ -133,11 +137,17 @@ def _having_used(workspace: int, request_id: str) -> QuerySet[Workspace]:
 
 
 def create_request(
-    actor: Actor, job: Job, case: Case, step: Step, asked: Ask, request: ApprovalRequest
+    actor: Actor,
+    job: Job,
+    case: Case,
+    step: Step,
+    asked: Ask,
+    request: ApprovalRequest,
+    current: Rules,
 ) -> None:
     """Store a built request as `step`, and apply policies to it.
 
-    The caller holds the job's lock, and found no repeat.
+    The caller holds the job's lock, found no repeat, and built it under the rules that it gives.
     """
     lookup.require_open(job)
     if case.closed_at:
@@ -152,11 +162,12 @@ def create_request(
     request.title = request.title or case.name
     request.note_amounts()
     _follow_earlier_rounds(request)
-    current = rules.relied_on(job.workspace)
     people, policies = current.get(read_people), current.get(matching.read_policies)
     request.required, request.cast_votes = [], []
     requirements.add(request, requirements.resolve(asked, people), people)
     possible_agents = actor.agent_slugs if actor.agent_is_guessed else ()
+    if request.run:
+        _require_runnable(request, current, [job.agent.slug, *possible_agents])
     is_frozen = freezes.holding(current, job.agent.slug, *possible_agents) is not None
     verdict = routing.apply(
         request, policies, people, StoredLedger(), possible_agents, is_frozen=is_frozen
@@ -200,6 +211,14 @@ def create_request(
     standing.note_if_stranded(tally, current)
 
 
+def _require_runnable(request: ApprovalRequest, current: Rules, agents: list[str]) -> None:
+    declared = current.get(applying.read_declarations).named(request.action_name)
+    applying.require_allowed(declared, agents)
+    if request.by_handover:
+        cause = "This agent's SDK acts on each approval itself. Ask with POST /v1/approvals."
+        raise Invalid.at("run", cause)
+
+
 def _attachments(actor: Actor, asked: Ask) -> list[File]:
     try:
         return files.find_files(actor, asked.attachments, lock=True) if asked.attachments else []
@@ -218,7 +237,7 @@ def _require_next_round(asked: Ask, latest: ApprovalRequest) -> None:
         raise Conflict(f"{latest.approval_request_id!r} was redeemed.", code="already_redeemed")
     if asked.round != latest.round + 1:
         raise Conflict(f"The next round is {latest.round + 1}.", code="wrong_round")
-    is_redeemable = latest.action_name and latest.redemption_status == RedemptionStatus.AVAILABLE
+    is_redeemable = latest.action_name and latest.is_redeemable
     if latest.is_pending or is_redeemable:
         state = "pending" if latest.is_pending else "redeemable"
         raise Conflict(f"Round {latest.round} is still {state}.", code="round_not_over")
@@ -235,6 +254,7 @@ def _follow_earlier_rounds(request: ApprovalRequest) -> None:
 
 
 def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
+    declared = {"declaration_revision": request.declaration_revision, "run": request.run}
     trail.record(
         actor,
         "request.asked",
@@ -254,4 +274,5 @@ def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
         policy_notes=request.policy_notes,
         policies=request.policies,
         expires_at=format_time(request.expires_at),
+        **(declared if request.declaration_revision else {}),
     )

@@ -36,6 +36,8 @@ _COLUMNS = (
     "policy_revisions",
     "grant_id",
     "tool_error",
+    "carried_out_by",
+    "declaration_revision",
 )
 # With their full-width forms, which some spreadsheets read as the same.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -54,6 +56,7 @@ def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
             redemption = request.redemption_or_none
             record["settled_by"] = redemption and redemption.settled_by
             record["settlement_note"] = redemption and redemption.settlement_note
+            record["carried_out_by"] = redemption and ("server" if request.run else "agent")
             if redemption and not record["outcome"]:
                 record["outcome"] = "unknown"
             record |= _how_decided(request)

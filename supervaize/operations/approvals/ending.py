@@ -18,12 +18,11 @@ from scheduling.models import Work, WorkKind
 from supervaize.db import prepared, statements
 from supervaize.db.prepared import Prepared
 from supervaize.operations.jobs import job_status
-from supervaize.protocol import limits
+from supervaize.protocol import exact_json, limits
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import (
     EntityStatus,
     MethodRole,
-    RedemptionStatus,
     RequestStatus,
     WorkStatus,
 )
@@ -122,14 +121,14 @@ def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
 
 def let_lapse(request: ApprovalRequest, reason: str) -> None:
     """End an approval that is unspent, so that its action can be asked for again."""
-    if request.redemption_status == RedemptionStatus.AVAILABLE:
+    if request.is_redeemable:
         request.redeem_by = timezone.now()
         prepared.update(request, "redeem_by")
         actor, subject = Actor.system(request.workspace), request.approval_request_id
         trail.record(actor, "request.lapsed", subject, round=request.round, reason=reason)
 
 
-def withdraw(actor: Actor, request: ApprovalRequest) -> None:
+def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     """Take an unspent approval back, so that its action is asked for again, and of a person."""
     now = timezone.now()
     request.redeem_by, request.withdrawn = min(request.redeem_by or now, now), True
@@ -140,8 +139,15 @@ def withdraw(actor: Actor, request: ApprovalRequest) -> None:
         fields = {**request.fields, **button_fields(request, RequestStatus.EXPIRED)}
         call.arguments |= {"decision": RequestStatus.EXPIRED, "fields": fields}
         call.save(update_fields=["arguments"])
-    trail.record(actor, "request.withdrawn", request.approval_request_id, round=request.round)
+    said = {"round": request.round} | ({"reason": reason} if reason else {})
+    trail.record(actor, "request.withdrawn", request.approval_request_id, **said)
     notifying.update_slack(request.job, request)
+
+
+def wake_waiters(request: ApprovalRequest) -> None:
+    """Wake the long polls and the suspended calls that wait for a request."""
+    queue.resume(request.step_id)
+    wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
 
 
 def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
@@ -171,9 +177,19 @@ def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> No
         work.append(
             queue.build(WorkKind.CALLBACK, job, agent=job.agent, question_id=request.step_id)
         )
+    if request.run and request.redeem_by:
+        work.append(_build_action(job, request))
     queue.enqueue(*work)
-    queue.resume(request.step_id)
-    wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
+    wake_waiters(request)
+
+
+def _build_action(job: Job, request: ApprovalRequest) -> Work:
+    host = request.declaration.host
+    work = queue.build(WorkKind.ACTION, job, agent=job.agent, question_id=request.step_id)
+    work.target = f"{request.action_name} at {host}"
+    # Each service has its own share of the workers, whichever agents ask.
+    work.destination = f"{WorkKind.ACTION}:{exact_json.fingerprint(host)[:20]}"
+    return work
 
 
 @Prepared

@@ -1,4 +1,4 @@
-"""The last word of freezes and reject policies, just before an approval is spent."""
+"""The last word of declarations, freezes and reject policies, just before an approval is spent."""
 
 from approvals.models import ApprovalRequest
 from approvals.people import read_people
@@ -14,13 +14,17 @@ from supervaize.workspaces.rules import Rules
 
 
 def refusal(request: ApprovalRequest) -> Conflict | None:
-    """Why a locked, unspent approval cannot be spent now, or None if it can.
+    """Why a locked approval cannot be spent or resent now, or None if it can.
 
     A freeze only holds it. One that a policy now rejects is revoked. If the policy only cannot
     check its unit, it lapses instead, so that the agent asks again and the managers get that round.
     """
     current = rules.relied_on(request.workspace)
-    return _frozen(request, current) or _withdraw_if_rejected(request, current)
+    return (
+        _withdraw_if_undeclared(request)
+        or _frozen(request, current)
+        or _withdraw_if_rejected(request, current)
+    )
 
 
 def require_unfrozen(request: ApprovalRequest) -> None:
@@ -44,6 +48,13 @@ def against_approving(request: ApprovalRequest, current: Rules) -> Conflict | No
 
 def _frozen(request: ApprovalRequest, current: Rules) -> Conflict | None:
     return freezes.refusal(current, request.agent, "its approvals are held")
+
+
+def _withdraw_if_undeclared(request: ApprovalRequest) -> Conflict | None:
+    cause = request.run and request.declaration.why_it_no_longer_runs(request.agent.slug)
+    if cause and request.is_redeemable:
+        ending.withdraw(Actor.system(request.workspace), request, cause)
+    return Conflict(cause) if cause else None
 
 
 def _withdraw_if_rejected(request: ApprovalRequest, current: Rules) -> Conflict | None:

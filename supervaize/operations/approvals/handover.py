@@ -34,7 +34,7 @@ class Answer:
 def lock(job: Job, seen: ApprovalRequest) -> ApprovalRequest:
     """The request as it stands now, with deadlines and reject policies applied."""
     request = requests.lock_in_job(_agent(job), job, seen.approval_request_id, seen.round)
-    if request.redemption_status == RedemptionStatus.AVAILABLE:
+    if request.is_redeemable:
         gate.refusal(request)
     return request
 
@@ -59,7 +59,7 @@ def hand_over(
 
     Raises Frozen for an approval of a frozen agent, unless it `has_arrived` and must be recorded.
     """
-    if request.redemption_status == RedemptionStatus.AVAILABLE:
+    if request.is_redeemable and not request.run:
         if not has_arrived:
             gate.require_unfrozen(request)
         redeeming.spend(_agent(job), request, process, handover=True)

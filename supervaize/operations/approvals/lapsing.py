@@ -13,7 +13,7 @@ from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
 from supervaize.operations.approvals import ending
-from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.access import Actor
 
 BATCH = 25
@@ -22,7 +22,7 @@ BATCH = 25
 def has_lapsed(request: ApprovalRequest) -> bool:
     if request.is_pending:
         return bool(request.case.closed_at) or request.expires_at <= timezone.now()
-    return bool(request.job.stopped_at) and request.redemption_status == RedemptionStatus.AVAILABLE
+    return bool(request.job.stopped_at) and request.is_redeemable
 
 
 def end(job: Job, request: ApprovalRequest) -> None:

@@ -8,7 +8,7 @@ from approvals.models import ApprovalRequest, Redemption
 from cases import ledger, lookup
 from cases.models import Job, Step, StepType
 from supervaize.db import prepared, statements, transactions
-from supervaize.operations.approvals import gate, requests
+from supervaize.operations.approvals import ending, gate, requests
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import ActionHeartbeat, Redeem, RefuseEdit, ReportOutcome
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped
@@ -72,6 +72,7 @@ def spend(
         approval_request_id=request.approval_request_id,
         request=request,
         spends_id=bool(request.action_name),
+        by_server=request.run,
     )
     redemption.attempt, redemption.is_handover = attempt, handover
     redemption.key_prefix = actor.key_prefix
@@ -119,6 +120,8 @@ def settle_outcome(actor: Actor, request_id: str, status: str, note: str) -> App
     actor.require_manager("settle an outcome")
     if status not in ("succeeded", "failed"):
         raise Invalid.at("status", "Say whether it succeeded or failed.")
+    if request.run and _redemption_of(request).is_running:
+        raise Conflict("The server is still trying. Revoke the approval to end that first.")
     store_outcome(actor, job, request, status, None, note=note)
     return request
 
@@ -128,6 +131,8 @@ def refuse_edit(actor: Actor, request_id: str, refusal: RefuseEdit) -> ApprovalR
     """Note for reviewers that the agent cannot run the edited action. The approval is unspent."""
     _, request = requests.lock_request(actor, request_id)
     actor.require_agent("refuse an edit")
+    if request.run:
+        raise _run_by_server()
     if request.revision != refusal.revision:
         raise Conflict(f"This request is now at revision {request.revision}.", code="stale")
     if request.redemption_or_none:
@@ -144,6 +149,8 @@ def refuse_edit(actor: Actor, request_id: str, refusal: RefuseEdit) -> ApprovalR
 
 
 def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> Conflict | None:
+    if request.run:
+        return _run_by_server()
     if request.status != RequestStatus.APPROVED:
         return Conflict(f"This request is {request.status}, not approved.", code="not_approved")
     if _is_spent(request) and _redemption_of(request).attempt != attempt:
@@ -162,6 +169,11 @@ def _refusal(request: ApprovalRequest, attempt: str, action: dict[str, Any]) -> 
     return None
 
 
+def _run_by_server() -> Conflict:
+    cause = "The server runs this action. Wait for its outcome with ?wait=60&for=outcome."
+    return Conflict(cause, code="run_by_server")
+
+
 def _is_spent(request: ApprovalRequest) -> bool:
     redemption = request.redemption_or_none
     return bool(redemption and (not redemption.is_handover or redemption.settled_by))
@@ -174,6 +186,8 @@ def _redemption_of(request: ApprovalRequest) -> Redemption:
 
 
 def _redemption_by(request: ApprovalRequest, attempt: str) -> Redemption:
+    if request.run:
+        raise _run_by_server()
     redemption = _redemption_of(request)
     if redemption.attempt != attempt:
         raise Conflict("Another attempt redeemed this approval.", code="already_redeemed")
@@ -192,7 +206,7 @@ def store_outcome(
 ) -> None:
     redemption = _redemption_of(request)
     # The attempt knows what a manager could only look up, so its word replaces a settlement.
-    replaced = redemption.settled_by if actor.agent_slugs else ""
+    replaced = "" if actor.membership else redemption.settled_by
     if redemption.outcome_status and not replaced:
         is_same = (redemption.outcome_status, redemption.tool_error) == (
             status,
@@ -217,10 +231,10 @@ def store_outcome(
     stored = prepared.change(redemption, *_OUTCOME_COLUMNS)
     request_id = request.approval_request_id
     said = {"status": status, "result": result} | ({"tool_error": True} if tool_error else {})
-    ending = ": the tool reported an error" if tool_error else f" {status}"
+    how = ": the tool reported an error" if tool_error else f" {status}"
     step = Step(
         step_type=StepType.OUTCOME,
-        name=f"{request.action_name or request.title}{ending}",
+        name=f"{request.action_name or request.title}{how}",
         message=note or None,
         payload={"approval_request_id": request_id, **said},
     )
@@ -230,3 +244,5 @@ def store_outcome(
     else:
         statements.run(*stored)
     trail.record(actor, "redemption.outcome", request_id, **said, note=note)
+    if request.run:
+        ending.wake_waiters(request)

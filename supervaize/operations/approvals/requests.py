@@ -1,4 +1,4 @@
-"""Finding a request as it stands now, and cancelling one."""
+"""Finding a request as it stands now."""
 
 from django.db.models import Subquery
 
@@ -8,10 +8,10 @@ from cases import lookup
 from cases.models import Job, JobQuerySet
 from supervaize.db import transactions
 from supervaize.db.prepared import Prepared
-from supervaize.operations.approvals import ending, lapsing, standing
+from supervaize.operations.approvals import lapsing, standing
 from supervaize.operations.jobs import deadlines
 from supervaize.protocol.errors import Conflict, NotFound
-from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
+from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.access import Actor
 
 
@@ -63,29 +63,6 @@ def require_pending(request: ApprovalRequest) -> None:
     who = ", ".join(request.decided_by) or "a policy"
     outcome = request.status.replace("request_changes", "sent back for changes")
     raise Conflict(f"This request was already {outcome} by {who}.", code="already_decided")
-
-
-@transactions.atomic()
-def cancel(actor: Actor, request_id: str, reason: str | None = None) -> ApprovalRequest:
-    """Cancel a pending request, or revoke an approval that has not been redeemed."""
-    job, request = lock_request(actor, request_id)
-    actor.require_control(job.agent.slug, "cancel a request")
-    reason = reason or f"Cancelled by {actor.name}."
-    if request.is_pending:
-        # An agent that withdraws its own question knows; otherwise it would wait for ever.
-        by_another = not actor.agent_slugs
-        ending.end_request(
-            actor, job, request, RequestStatus.CANCELLED, feedback=reason, call_agent=by_another
-        )
-    elif request.redemption_status == RedemptionStatus.REDEEMED:
-        how = "handed over to the agent" if request.handed_over_at else "redeemed"
-        cause = f"This approval has been {how}, so it can no longer be revoked."
-        raise Conflict(cause, code="already_redeemed")
-    elif request.redemption_status in (RedemptionStatus.AVAILABLE, RedemptionStatus.EXPIRED):
-        ending.revoke(actor, request, reason)
-    elif request.status != RequestStatus.CANCELLED and not request.revoked_at:
-        require_pending(request)
-    return request
 
 
 def not_found(request_id: str) -> NotFound:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from cases.models import Case, Job, JobQuerySet, Step, StepType
 from scheduling import queue, wakeups
-from scheduling.models import ADVISORY_METHODS, OUTSTANDING, Work, WorkKind, WorkQuerySet
+from scheduling.models import ADVISORY_METHODS, Work, WorkKind, WorkQuerySet
 from supervaize.db import prepared, statements
 from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
@@ -27,7 +27,8 @@ def refresh_status(job: Job) -> None:
     """Bring the job's status up to date, and save the job. The caller holds its lock."""
     if job.stopped_at:
         unhurried = (MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
-        running = job.work.calls().filter(status=WorkStatus.EXECUTING).exclude(method__in=unhurried)
+        running = job.work.keeping_a_job_open().filter(status=WorkStatus.EXECUTING)
+        running = running.exclude(method__in=unhurried)
         _set_status(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
         return
     outstanding: Any = _outstanding.first(job.pk)
@@ -62,7 +63,7 @@ def reopen(job: Job) -> None:
 
 def idle(jobs: JobQuerySet) -> JobQuerySet:
     """The jobs that are open, with nothing outstanding and no news for a day."""
-    calls = Work.objects.calls().filter(job=OuterRef("pk"), status__in=OUTSTANDING)
+    calls = Work.objects.keeping_a_job_open().filter(job=OuterRef("pk"))
     questions = ApprovalRequest.objects.pending().filter(job=OuterRef("pk"))
     return jobs.filter(
         Q(status__in=(EntityStatus.IN_PROGRESS, EntityStatus.AWAITING, EntityStatus.QUEUED)),
@@ -108,7 +109,7 @@ def _outstanding(job: int) -> JobQuerySet:
 
     It is one query, because the job's other calls wait for its lock meanwhile.
     """
-    calls = Work.objects.calls().filter(job=job, status__in=OUTSTANDING)
+    calls = Work.objects.keeping_a_job_open().filter(job=job)
     return (
         Job.objects.filter(pk=job)
         .only("pk")

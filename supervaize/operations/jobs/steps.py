@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db.models import Q
 
 from approvals import building
+from approvals.declarations.applying import read_declarations
 from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
@@ -20,6 +21,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
@@ -141,11 +143,13 @@ class _Writer:
         asked = building.ask_of_step(update)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case):
             return stored.step
-        request = building.build_request(asked, form_path=f"payload.{FORM_KEY}")
+        current = rules.relied_on(self.actor.workspace)
+        declared = current.get(read_declarations).of(asked)
+        request = building.build_request(asked, declared, form_path=f"payload.{FORM_KEY}")
         request.answer_by_call = True
         transport = settings.SUPERVAIZE_TRANSPORTS[self.job.agent.transport]
         request.by_handover = transport.get("hands_over", False)
-        asking.create_request(self.actor, self.job, self.case, step, asked, request)
+        asking.create_request(self.actor, self.job, self.case, step, asked, request, current)
         self.created = True
         return step
 

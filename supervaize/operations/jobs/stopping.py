@@ -5,6 +5,7 @@ from django.utils import timezone
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
+from scheduling.models import WorkKind
 from supervaize.db import transactions
 from supervaize.operations.approvals import lapsing
 from supervaize.operations.jobs import job_status
@@ -45,7 +46,13 @@ def _stop_alone(actor: Actor, job: Job, reason: str, *, call_agent: bool) -> Non
     trail.record(actor, "job.stopped", job.job_id, reason=reason)
     now = timezone.now()
     job.stopped_at, job.stop_reason, job.status = now, reason, EntityStatus.CANCELLING
-    queue.cancel_waiting(job.work.all(), STOPPED)
+    queue.cancel_waiting(job.work.exclude(kind=WorkKind.ACTION), STOPPED)
+    # A worker ends these, with the outcome that their earlier tries call for.
+    for action in job.work.filter(
+        kind=WorkKind.ACTION, status=WorkStatus.PENDING
+    ).select_for_update(no_key=True):
+        action.started_at = action.started_at or now
+        queue.requeue(action, now, note=STOPPED)
     for accepted in job.work.filter(status=WorkStatus.EXECUTING, worker=""):
         queue.finish(accepted, WorkStatus.CANCELLED, error=STOPPED)
     job.cases.filter(closed_at=None).update(status=EntityStatus.CANCELLED, closed_at=now)

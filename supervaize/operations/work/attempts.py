@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from cases import freezes, lookup
 from cases.models import Job, Transport
-from scheduling import queue
+from scheduling import backoff, queue
 from scheduling.backoff import FailureKind, Undelivered
 from scheduling.calls import declared_method, job_of
-from scheduling.models import ADVISORY_METHODS, Work, WorkKind, WorkQuerySet
+from scheduling.models import ADVISORY_METHODS, OUTSTANDING, Work, WorkKind, WorkQuerySet
 from supervaize.db import clock, transactions
 from supervaize.db.prepared import Prepared
 from supervaize.operations.jobs import job_status, responding, stopping
@@ -21,7 +22,7 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.agents import CallResult, Suspension
 from supervaize.protocol.errors import Conflict, NotFound
 from supervaize.protocol.jobs import JobResponse
-from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, RequestStatus, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -63,7 +64,8 @@ def locked_work(seen: Work) -> Iterator[Work]:
 def begin(pk: int, attempt: int) -> Work | None:
     """Begin an attempt. Returns the claimed row, or None if it must no longer run."""
     work = _claimed.first(pk, attempt)
-    if work is None or work.job is None:
+    # An action passes a gate of its own, which also gives it an outcome.
+    if work is None or work.job is None or work.kind == WorkKind.ACTION:
         return work
     job = work.job
     # A freeze may have been answered between the claim and now.
@@ -201,7 +203,10 @@ def _reason_not_to_run(work: Work) -> str | None:
 
 
 def _retry_later(work: Work, kind: FailureKind, error: str, **options: Any) -> None:
-    if work.is_stopped:
+    if work.kind == WorkKind.ACTION:
+        # Never given up here, since only its next try can say what its outcome is.
+        queue.requeue(work, timezone.now() + backoff.before_resending(work.attempts), note=error)
+    elif work.is_stopped:
         queue.finish(
             work, WorkStatus.CANCELLED, error=error, traceback=options.get("traceback", "")
         )
@@ -265,12 +270,17 @@ def _is_overtaken(work: Work, response: JobResponse) -> bool:
 
 def _suspend(work: Work, suspension: Suspension) -> None:
     job = job_of(work)
-    awaited = {(item.approval_request_id, item.round) for item in (suspension, *suspension.others)}
-    pending = job.agent.requests.pending().filter(
-        approval_request_id__in=[name for name, _ in awaited]
-    )
+    items = (suspension, *suspension.others)
+    awaited = {(item.approval_request_id, item.round) for item in items}
+    is_open = Q(status=RequestStatus.PENDING)
+    if to_run := [item.approval_request_id for item in items if item.for_outcome]:
+        unsent = Work.objects.filter(question=OuterRef("step"), kind=WorkKind.ACTION)
+        is_open |= Q(Exists(unsent.filter(status__in=OUTSTANDING)), approval_request_id__in=to_run)
+    named = job.agent.requests.filter(approval_request_id__in=[name for name, _ in awaited])
     # A decision holds its request's lock when it resumes waiters, so none can slip between.
-    rows = pending.select_for_update(no_key=True, skip_locked=True).values_list(
+    locked = list(named.filter(is_open).select_for_update(no_key=True, skip_locked=True).only("pk"))
+    # Again, since an action that ended just before the lock has not changed its request's row.
+    rows = named.filter(is_open, pk__in=[one.pk for one in locked]).values_list(
         "approval_request_id", "round", "step"
     )
     steps = [step for name, round, step in rows if (name, round) in awaited]

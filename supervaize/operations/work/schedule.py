@@ -11,7 +11,7 @@ from approvals.building import check_horizon
 from cases import lookup
 from cases.models import Agent, Job, Step
 from scheduling import queue, wakeups
-from scheduling.models import Queue, Work
+from scheduling.models import Queue, Work, WorkKind
 from supervaize.db import transactions
 from supervaize.operations.jobs import deadlines, job_status
 from supervaize.operations.work import attempts
@@ -88,6 +88,8 @@ def retry(actor: Actor, seen: Work, *, even_if_started_again: bool = False) -> W
     with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.FAILED:
             raise Conflict(f"Only failed work can be retried; this is {work.status}.")
+        if work.kind == WorkKind.ACTION:
+            raise Conflict("Its approval is spent. The agent must ask again, under another id.")
         if work.job and work.is_stopped:
             lookup.require_not_stopped(work.job)
         _require_in_time(work)

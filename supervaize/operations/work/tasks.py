@@ -21,7 +21,7 @@ from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import availability, clock, transactions
 from supervaize.operations.approvals import lapsing, reminders, standing
 from supervaize.operations.jobs import deadlines, recurrences, registration, runs
-from supervaize.operations.work import attempts
+from supervaize.operations.work import actions, attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
@@ -70,6 +70,8 @@ def _perform(work: Work) -> None:
     try:
         if work.kind == WorkKind.CALL:
             _call(work)
+        elif work.kind == WorkKind.ACTION:
+            actions.carry_out(work)
         elif work.kind in SLOW_KINDS:
             _send(work)
         elif work.kind == WorkKind.RECUR:

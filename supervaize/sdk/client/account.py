@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
+from supervaize.protocol.declarations import DeclarationRecord
 from supervaize.protocol.files import FileRecord
 from supervaize.protocol.freezing import FreezeRecord
 from supervaize.protocol.grants import GrantRecord
@@ -15,7 +16,9 @@ from supervaize.sdk.client.asking import request_path
 from supervaize.sdk.client.connection import idempotent, path_of
 from supervaize.sdk.client.link import Link
 from supervaize.sdk.client.results import ApprovalResult
+from supervaize.sdk.client.rounds import ServerRun
 from supervaize.sdk.client.sync import must_be_awaited, sync_version
+from supervaize.sdk.client.wire import plain
 
 
 class Account:
@@ -57,6 +60,40 @@ class Account:
         asked = await asking.ask(self.link, {"approval_request_id": approval_request_id, **request})
         ended = await asking.wait(self.link, asked.approval_request_id, timeout, asked)
         return ApprovalResult.of(ended)
+
+    @must_be_awaited
+    async def run(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        *,
+        id: str,
+        timeout: float | None = None,
+        ask_again: bool = True,
+        **request: Any,
+    ) -> Any:
+        """Ask for a declared action, and return the reply once the server has carried it out.
+
+        It raises as a guarded function does. Another call under this id runs nothing again.
+        """
+        action = plain({"name": name, "arguments": arguments})
+        keys = {**request, "approval_request_id": id, "action": action, "run": True}
+        return await ServerRun(self.link, keys, ask_again=ask_again).result(timeout)
+
+    @must_be_awaited
+    async def declare_action(self, name: str, **declaration: Any) -> DeclarationRecord:
+        """Declare an action, with a manager's key. Takes the keys of `PUT /v1/actions/{name}`."""
+        saved = await self.link.call("PUT", path_of("v1", "actions", name), declaration)
+        return DeclarationRecord.model_validate(saved)
+
+    @must_be_awaited
+    async def list_actions(self) -> list[DeclarationRecord]:
+        found = await self.link.list_all("/v1/actions")
+        return [DeclarationRecord.model_validate(declared) for declared in found]
+
+    @must_be_awaited
+    async def delete_action(self, name: str) -> None:
+        await self.link.call("DELETE", path_of("v1", "actions", name))
 
     @must_be_awaited
     async def list_approvals(self, **filters: str | bool) -> list[RequestRecord]:
@@ -200,10 +237,16 @@ class Account:
 
     @must_be_awaited
     async def apply_policies(
-        self, policies: Mapping[str, Any], *, remove_others: bool = False, dry_run: bool = False
+        self,
+        policies: Mapping[str, Any],
+        *,
+        actions: Mapping[str, Any] | None = None,
+        remove_others: bool = False,
+        dry_run: bool = False,
     ) -> PolicyChanges:
-        """Save all of these rules or none, with a manager's key."""
+        """Save all of these rules and declarations or none, with a manager's key."""
         body = {"policies": dict(policies), "remove_others": remove_others, "dry_run": dry_run}
+        body |= {"actions": dict(actions)} if actions else {}
         changes = await self.link.call("PUT", "/v1/policies", body, headers=idempotent())
         return PolicyChanges.model_validate(changes)
 
@@ -244,6 +287,10 @@ class Account:
         ended = await self.link.write_once("DELETE", path_of("v1", "grants", grant_id), None)
         return GrantRecord.model_validate(ended)
 
+    run_sync = sync_version(run)
+    declare_action_sync = sync_version(declare_action)
+    list_actions_sync = sync_version(list_actions)
+    delete_action_sync = sync_version(delete_action)
     list_grants_sync = sync_version(list_grants)
     end_grant_sync = sync_version(end_grant)
     freeze_sync = sync_version(freeze)

@@ -11,7 +11,7 @@ from supervaize.protocol import limits
 from supervaize.protocol.agents import AgentRecord, Suspension
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, JobStopped, ReplayMismatch, Unavailable
-from supervaize.protocol.statuses import MethodRole, RedemptionStatus, RequestStatus
+from supervaize.protocol.statuses import MethodRole, RedemptionStatus
 from supervaize.sdk.client import files, sync
 from supervaize.sdk.client.connection import idempotent, path_of
 from supervaize.sdk.client.link import Link
@@ -48,19 +48,30 @@ async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None
     return RequestRecord.model_validate(stored)
 
 
-async def read(link: Link, request_id: str, round: int | None = None, **how: Any) -> RequestRecord:
-    found = await link.call("GET", request_path(request_id), query={"round": round}, **how)
+async def read(
+    link: Link, request_id: str, round: int | None = None, until: str | None = None, **how: Any
+) -> RequestRecord:
+    query = {"round": round, "for": until}
+    found = await link.call("GET", request_path(request_id), query=query, **how)
     return RequestRecord.model_validate(found)
 
 
 async def wait(
-    link: Link, request_id: str, timeout: float | None = None, asked: RequestRecord | None = None
+    link: Link,
+    request_id: str,
+    timeout: float | None = None,
+    asked: RequestRecord | None = None,
+    *,
+    for_outcome: bool = False,
 ) -> RequestRecord:
-    """Wait for the round that was asked to end, or else for the latest."""
+    """Wait for the round that was asked to end, or else for the latest.
+
+    With `for_outcome`, wait on until the server has run its action, or never will.
+    """
     running = link.running
     round, review_url = (asked.round, asked.review_url) if asked else (None, None)
     if running and running.suspends:
-        return await _suspend_until_over(link, running, request_id, timeout, round)
+        return await _suspend_until_over(link, running, request_id, timeout, round, for_outcome)
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     # A stop cancels its own job's requests. A wait for another job's has to look out for it.
     watching = running if running and running.call.method != MethodRole.JOB_STOP else None
@@ -74,8 +85,9 @@ async def wait(
                     round,
                     wait=min(left, _STOP_CHECK_SECONDS if watching else _POLL_SECONDS),
                     retry_for=min(left, _PATIENCE_SECONDS),
+                    until="outcome" if for_outcome else None,
                 )
-                if request.status != RequestStatus.PENDING:
+                if _ended_at(request, for_outcome):
                     return request
                 round, review_url = request.round, request.review_url
                 if watching and watching.job_id == request.job_id:
@@ -119,25 +131,40 @@ async def wait_out_freeze(link: Link, request: RequestRecord, deadline: float) -
 
 
 async def _suspend_until_over(
-    link: Link, running: RunningCall, request_id: str, timeout: float | None, round: int | None
+    link: Link,
+    running: RunningCall,
+    request_id: str,
+    timeout: float | None,
+    round: int | None,
+    for_outcome: bool,
 ) -> RequestRecord:
     """Return an ended request, or suspend the hosted call until it ends.
 
     A replay must meet the same timeout as the run that waited, so that time goes in the memo.
     """
     request, now = await read(link, request_id, round), datetime.now(UTC)
-    until, memo = None, {}
+    until, memo, ended_at = None, {}, _ended_at(request, for_outcome)
     if timeout is not None:
         key = running.replay_key("wait", request_id)
         noted = running.call.memo.get(key)
         until = datetime.fromisoformat(noted) if noted else now + timedelta(seconds=timeout)
         memo = {key: until.isoformat()}
-        if until <= (request.decided_at or now) and (noted or not request.decided_at):
+        if until <= (ended_at or now) and (noted or not ended_at):
             raise ApprovalPending(request_id, request.review_url)
-    if request.status != RequestStatus.PENDING:
+    if ended_at:
         return request
-    own = Suspension(approval_request_id=request_id, round=request.round, until=until, memo=memo)
-    await _suspend(running, own)
+    awaited: Any = {
+        "approval_request_id": request_id,
+        "round": request.round,
+        "for_outcome": for_outcome,
+    }
+    await _suspend(running, Suspension(**awaited, until=until, memo=memo))
+
+
+def _ended_at(request: RequestRecord, for_outcome: bool) -> datetime | None:
+    if for_outcome and request.outcome:
+        return request.outcome.recorded_at
+    return None if for_outcome and not request.has_run else request.decided_at
 
 
 async def _suspend(running: RunningCall, own: Suspension) -> NoReturn:

@@ -67,6 +67,14 @@ class ApprovalHeld(ApprovalPending):
         self.args = (f"Request {approval_request_id!r} is approved, but its agent is frozen.",)
 
 
+class StillSending(ApprovalPending):
+    """A wait has ended. The request is approved, and the server has no outcome for it yet."""
+
+    def __init__(self, approval_request_id: str, review_url: str | None) -> None:
+        super().__init__(approval_request_id, review_url)
+        self.args = (f"Request {approval_request_id!r} is approved, and may take effect yet.",)
+
+
 class NotApproved(SupervaizeError):
     """A guarded function did not run, for want of an approval."""
 
@@ -117,6 +125,8 @@ class ActionFailed(SupervaizeError):
 
     status = 409
     code = "action_failed"
+    # What was stored as its result, where this is raised for a stored outcome.
+    result: Any = None
 
 
 class ToolErrored(SupervaizeError):

@@ -12,23 +12,17 @@ from typing import Any, Protocol
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Action, RequestRecord
-from supervaize.protocol.errors import Conflict, Frozen, NotFound
+from supervaize.protocol.errors import Conflict, Frozen
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.protocol.values import abridged
 from supervaize.sdk.client import asking, results, sync
 from supervaize.sdk.client.account import Account
-from supervaize.sdk.client.results import ActionFailed, ApprovalResult, EditRefused, OutcomeUnknown
+from supervaize.sdk.client.results import ActionFailed, EditRefused
+from supervaize.sdk.client.rounds import Rounds
 from supervaize.sdk.guard import acting
 from supervaize.sdk.runtime.running import skipped_on_replay
 
 _key: ContextVar[str] = ContextVar("idempotency_key")
-_REFUSALS: dict[str | None, type[results.NotApproved]] = {
-    RequestStatus.REJECTED: results.ApprovalRejected,
-    RequestStatus.REQUEST_CHANGES: results.ChangesRequested,
-    RequestStatus.EXPIRED: results.ApprovalExpired,
-    RequestStatus.CANCELLED: results.ApprovalCancelled,
-    RedemptionStatus.REVOKED: results.ApprovalCancelled,
-}
 
 
 def idempotency_key() -> str:
@@ -51,7 +45,7 @@ class Callee(Protocol):
     def recorded(self, result: Any) -> Any: ...
 
 
-class GuardedCall:
+class GuardedCall(Rounds):
     def __init__(
         self,
         account: Account,
@@ -61,39 +55,12 @@ class GuardedCall:
         ask_again: bool,
         revises: bool = True,
     ) -> None:
-        """Prepare a call. With `revises`, new arguments after a send-back open the next round."""
-        self._revises = revises
+        super().__init__(account.link, keys, ask_again=ask_again, revises=revises)
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
         self.has_joined = self.has_redeemed = False
         # The round that `run` last went by, which is a later one if its first was withdrawn.
         self.approval: RequestRecord | None = None
-        self._account, self._link = account, account.link
-        self._callee, self._keys, self._ask_again = callee, keys, ask_again
-        self._id = str(keys["approval_request_id"])
-        running = self._link.running
-        self._job_id: str | None = keys.get("job_id") or (running.job_id if running else None)
-
-    async def ask(self) -> RequestRecord:
-        """Ask, or find the request that an earlier call under this id has made."""
-        # With this key, a replay gets the round that it asked for, rather than opening another.
-        replay_key = self._link.replay_key("guard", self._id)
-        if replay_key is None and (first := await self._ask_first_round()):
-            return first
-        try:
-            latest = await asking.read(self._link, self._id)
-        except NotFound:
-            latest = None
-        round = latest.round + self._opens_next_round(latest) if latest else 1
-        try:
-            asked = await self._ask_with_schema({**self._keys, "round": round}, replay_key)
-        # An attachment may be gone by the time of a later call, which needs it no more.
-        except (Conflict, FileNotFoundError):
-            if latest is None or round > latest.round or not self._stands(latest):
-                raise
-            return latest
-        if not self._is_about(asked):
-            raise Conflict(f"An earlier run asked {self._id!r} with other arguments.")
-        return asked
+        self._account, self._callee = account, callee
 
     async def wait(self, asked: RequestRecord, timeout: float | None) -> RequestRecord:
         """The request once it is over. Raises ApprovalPending after `timeout` seconds."""
@@ -144,27 +111,16 @@ class GuardedCall:
         if request.redemption == RedemptionStatus.REDEEMED:
             self.has_joined = True
             request = await acting.wait_for_outcome(self._link, request, timeout)
-        return self._stored_outcome(request)
+        return self._callee.recorded(self._result_of(request))
 
     def _own_action(self, request: RequestRecord) -> Action:
         self.approval = request
-        if request.action is None or request.action.name != self._keys["action"]["name"]:
-            raise Conflict(f"{self._id!r} approves something else than this action.")
-        return request.action
+        return super()._own_action(request)
 
-    async def _ask_first_round(self) -> RequestRecord | None:
-        """Most ids are new, so try that before reading. None if a later round may follow it."""
-        try:
-            asked = await self._ask_with_schema(self._keys, None)
-        except (Conflict, FileNotFoundError):
-            return None
-        is_usable = asked.redemption in (RedemptionStatus.AVAILABLE, RedemptionStatus.REDEEMED)
-        return asked if is_usable or asked.status == RequestStatus.PENDING else None
-
-    async def _ask_with_schema(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
+    async def _send(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
         if keys.get("arguments_schema") is None:
             keys = {**keys, "arguments_schema": self._callee.schema(), "fit_schema": True}
-        return await asking.ask(self._link, keys, replay_key=replay_key)
+        return await super()._send(keys, replay_key)
 
     async def _approved_call(
         self, request: RequestRecord, arguments: dict[str, Any]
@@ -175,23 +131,6 @@ class GuardedCall:
             reason = exact_json.escape_unstorable(abridged(refusal.message, 300))
             await self._account.refuse_edit(self._id, request.revision, reason)
             raise
-
-    def _is_about(self, request: RequestRecord) -> bool:
-        actions = (request.proposed_action, request.action)
-        return any(item and exact_json.same(dict(item), self._keys["action"]) for item in actions)
-
-    def _stands(self, latest: RequestRecord) -> bool:
-        """Whether the stored round answers this call, although it was worded otherwise."""
-        return latest.status == RequestStatus.REJECTED or self._is_about(latest)
-
-    def _opens_next_round(self, latest: RequestRecord) -> bool:
-        ending = latest.redemption or latest.status
-        if ending in (RequestStatus.CANCELLED, RedemptionStatus.REVOKED):
-            # Nobody chose to start a run, as they do a job, so that is no reason to ask again.
-            return "job_name" not in self._keys and self._job_id not in (None, latest.job_id)
-        if ending == RequestStatus.REQUEST_CHANGES:
-            return self._revises and not self._is_about(latest)
-        return ending == RequestStatus.EXPIRED and (self._ask_again or latest.withdrawn)
 
     async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
         key_token = _key.set(key)
@@ -215,18 +154,3 @@ class GuardedCall:
             _key.reset(key_token)
         await attempt.close("succeeded", result)
         return result
-
-    def _stored_outcome(self, request: RequestRecord) -> Any:
-        if request.redemption != RedemptionStatus.REDEEMED:
-            raise _REFUSALS[request.redemption or request.status](ApprovalResult.of(request))
-        if request.outcome is None:
-            raise OutcomeUnknown(
-                f"{self._id!r} was redeemed, and its outcome is unknown, so it will not run again. "
-                f"A manager can settle it at {request.review_url}"
-            )
-        if request.tool_error:
-            raise results.ToolErrored(str(request.outcome.result))
-        if request.outcome.status == "failed":
-            cause = f" It said: {request.outcome.result}" if request.outcome.result else ""
-            raise ActionFailed(f"{self._id!r} has run and failed, so it will not run again.{cause}")
-        return self._callee.recorded(request.outcome.result)

@@ -66,16 +66,12 @@ class Siblings:
 
 
 def _merged(suspensions: list[Suspension]) -> Suspension:
-    first, *others = suspensions
+    first, *others = (item.as_json(omit=("others", "until", "memo")) for item in suspensions)
     return Suspension(
-        approval_request_id=first.approval_request_id,
-        round=first.round,
+        **first,
         until=min((item.until for item in suspensions if item.until), default=None),
         memo={key: value for item in suspensions for key, value in item.memo.items()},
-        others=[
-            AwaitedRequest(approval_request_id=item.approval_request_id, round=item.round)
-            for item in others
-        ],
+        others=[AwaitedRequest(**item) for item in others],
     )
 
 

@@ -4,6 +4,7 @@ from supervaize.workbench.admin import (
     agents,
     audit,
     channels,
+    declarations,
     groups,
     keys,
     members,
@@ -11,4 +12,14 @@ from supervaize.workbench.admin import (
     work,
 )
 
-__all__ = ["agents", "audit", "channels", "groups", "keys", "members", "policies", "work"]
+__all__ = [
+    "agents",
+    "audit",
+    "channels",
+    "declarations",
+    "groups",
+    "keys",
+    "members",
+    "policies",
+    "work",
+]

@@ -179,7 +179,7 @@ def delivery_page(request: HttpRequest, pk: int) -> HttpResponse:
 @admin.register(Work)
 class DeliveryAdmin(_Columns):
     for_managers = True
-    intro = _("Calls to agents, scheduled steps, callbacks and notifications.")
+    intro = _("Calls to agents, scheduled steps, actions, callbacks and notifications.")
     list_display = ("called", "kind", "state", "in_job", "attempts", "problem", "began")
     list_filter = ("status", AgentFilter, PeriodFilter)
     list_select_related = ("job",)

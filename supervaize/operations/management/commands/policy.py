@@ -23,26 +23,33 @@ class Command(CommandGroup):
         apply.add_argument("--remove-others", action="store_true", help="delete those not in FILE")
 
     def export(self, slug: str, **_: Any) -> None:
-        """Print a workspace's policies as JSON."""
+        """Print a workspace's policies and declared actions as JSON."""
         actor = self.operator(slug)
         exported = actor.workspace.mask.record(editing.export_policies(actor))
         self.stdout.write(exact_json.dumps(exported, indent=2))
 
     def apply(self, slug: str, file: str, dry_run: bool, remove_others: bool, **_: Any) -> None:
         """Save all of a file's policies or none, and print the difference."""
-        actor, policies = self.operator(slug), _read(file).policies
-        wanted = ApplyPolicies(policies=policies, dry_run=dry_run, remove_others=remove_others)
+        actor = self.operator(slug)
+        wanted = ApplyPolicies(**dict(_read(file)), dry_run=dry_run, remove_others=remove_others)
         changes, mask = editing.apply_policies(actor, wanted), actor.workspace.mask
+        for name in changes.actions_saved:
+            sides = (changes.actions_before.get(name), changes.actions_after[name])
+            self._print_difference(f"actions/{name}", *sides, mask)
         for name in sorted([*changes.added, *changes.changed, *changes.removed]):
-            sides = (_lines(side.get(name), mask) for side in (changes.before, changes.after))
-            before, after = sides
-            for line in unified_diff(before, after, f"saved/{name}", f"given/{name}", lineterm=""):
-                self.stdout.write(one_line(line))
+            self._print_difference(name, changes.before.get(name), changes.after.get(name), mask)
         for warning in changes.warnings:
             self.stdout.write(one_line(mask(f"Warning: {warning}")))
         kinds = ("added", "changed", "removed", "unchanged")
         counts = ", ".join(f"{len(getattr(changes, kind))} {kind}" for kind in kinds)
+        if changes.actions_saved:
+            counts += f", and {len(changes.actions_saved)} action(s) declared"
         self.stdout.write(f"{'Nothing was saved. It would be' if dry_run else 'Saved'}: {counts}.")
+
+    def _print_difference(self, name: str, saved: Any, given: Any, mask: Mask) -> None:
+        sides = (_lines(saved, mask), _lines(given, mask), f"saved/{name}", f"given/{name}")
+        for line in unified_diff(*sides, lineterm=""):
+            self.stdout.write(one_line(line))
 
 
 def _read(file: str) -> PolicySet:

@@ -61,6 +61,7 @@ def show(request: HttpRequest) -> HttpResponse:
         policies=Troubles(workspace).of_all(),
         stalled=heartbeats.stalled_queues(),
         charts=[backlog, *_decisions(workspace, days, since)],
+        actions=_actions(workspace, days, since),
         costs=_costs(workspace, days, since),
         is_new=not workspace.jobs.exists(),
     )
@@ -107,6 +108,25 @@ def _decisions(workspace: Workspace, days: list[date], since: datetime) -> list[
         chart(_("Time to decision"), _("on average, when people decide"), _mean_seconds, duration),
         chart(_("Approval rate"), _("of approvals that people decided"), _rate, "{:.0%}".format),
         chart(_("Expiries"), _("requests that nobody answered"), _expiries, "{:.0f}".format),
+    ]
+
+
+def _actions(workspace: Workspace, days: list[date], since: datetime) -> list[Chart]:
+    """What the server saw succeed for itself, beside what it has only an agent's word for."""
+    done = workspace.redemptions.filter(outcome_at__gte=since, outcome_status="succeeded")
+    rows = done.filter(settled_by="").values_list("by_server", TruncDate("outcome_at"))
+    counts = {
+        (by_server, day): count for by_server, day, count in rows.annotate(Count("pk")).order_by()
+    }
+
+    def chart(title: str, note: str, *, by_server: bool) -> Chart:
+        points = [(_day(day), counts.get((by_server, day), 0)) for day in days]
+        total = sum(count for _label, count in points)
+        return bar_chart(title, str(total), note, points, "{:.0f}".format)
+
+    return [
+        chart(_("Run by the server"), _("which sent them, and read the reply"), by_server=True),
+        chart(_("Reported by agents"), _("which ran them with their own access"), by_server=False),
     ]
 
 

@@ -9,10 +9,11 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
+from approvals.declarations.applying import read_declarations
 from approvals.models import Policy
 from approvals.people import people_of
 from approvals.policies import checking
-from approvals.policies.recent import Recent, paths_in
+from approvals.policies.recent import Recent
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import Effect, Over, PolicyRule
 from supervaize.protocol.values import PLAIN_NUMBER
@@ -28,7 +29,7 @@ _EFFECTS = {
 }
 _COMMENTED = [("rejected", _("Rejecting")), ("approved", _("Approving"))]
 _REVIEW_KEYS = ("separate_people", "require_comment", "expires_in_hours", "remind_after_hours")
-_IS_MONEY = _("Recent requests mark this as money. Choose its currency, and type whole units.")
+_IS_MONEY = _("This argument is money. Choose its currency, and type whole units.")
 
 
 def _path(label: Any, help_text: Any) -> forms.CharField:
@@ -92,7 +93,10 @@ class PolicyForm(forms.Form):
     ) -> None:
         """Build the form. `suggested` fills in a new policy, and `add` in the data adds a row."""
         self._stored = stored = policy.rule if policy else None
-        self._recent, people = Recent(workspace), people_of(workspace)
+        self._recent, people = (
+            Recent(workspace, read_declarations(workspace.pk)),
+            people_of(workspace),
+        )
         self.added = data.get("add", "") if data else ""
         data = _with_one_more_row(data, self.added) if self.added else data
         super().__init__(data, initial=_initial_of(policy) if policy else suggested)
@@ -110,7 +114,7 @@ class PolicyForm(forms.Form):
 
     @property
     def suggestions(self) -> dict[str, list[str]]:
-        paths = paths_in(self._recent.proposals(self._stored))
+        paths = self._recent.paths(self._stored)
         return {"actions": self._recent.actions, "paths": paths}
 
     @property

@@ -14,7 +14,7 @@ from approvals.eligibility import bar_to
 from approvals.models import ApprovalRequest
 from approvals.people import People, people_of
 from supervaize.db import transactions
-from supervaize.operations.approvals import reassigning, redeeming, requests
+from supervaize.operations.approvals import cancelling, reassigning, redeeming
 from supervaize.protocol.errors import Forbidden, Invalid
 from supervaize.protocol.members import Reassignment
 from supervaize.workbench import submissions
@@ -45,7 +45,7 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
     form = ReasonForm(posted(request))
 
     def save() -> HttpResponse:
-        requests.cancel(actor, asked.approval_request_id, form.cleaned_data["reason"])
+        cancelling.cancel(actor, asked.approval_request_id, form.cleaned_data["reason"])
         return redirect(asked)
 
     if not asked.is_latest:

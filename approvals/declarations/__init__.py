@@ -1,0 +1,1 @@
+"""Actions whose arguments a manager has declared, and which the server may run itself."""

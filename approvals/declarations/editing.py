@@ -1,0 +1,83 @@
+"""Finding, saving and deleting a workspace's declarations.
+
+Whoever saves or deletes one then withdraws what can no longer run, with
+`supervaize.operations.approvals.declaring`.
+"""
+
+from typing import Any
+
+from django.db.models import Max
+
+from approvals.declarations import credentials, drafts
+from approvals.declarations.applying import read_declarations
+from approvals.models import Declaration
+from supervaize.db import transactions
+from supervaize.protocol.declarations import Declare
+from supervaize.protocol.errors import NotFound
+from supervaize.workspaces import rules
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
+
+
+def find_declaration(actor: Actor, name: str, revision: int | None = None) -> Declaration:
+    """The declaration in force, or else one as it was saved, even if it is deleted by now."""
+    actor.require_manager("see declared actions")
+    named = actor.workspace.declarations.kept().filter(name=name)
+    if found := (named.filter(revision=revision) if revision else named.in_force()).first():
+        return found
+    which = f" with revision {revision}" if revision else ""
+    raise NotFound(f"There is no declared action {name!r}{which}.")
+
+
+def record_of(declared: Declaration) -> dict[str, Any]:
+    return {
+        "name": declared.name,
+        "revision": declared.revision,
+        "title": None,
+        **declared.definition,
+        "run": declared.run_definition,
+        "secret_header_names": declared.secret_header_names,
+    }
+
+
+@transactions.atomic()
+def save(actor: Actor, name: str, said: Declare) -> tuple[Declaration, Declaration | None]:
+    """Create or replace a declaration. Returns it, and the one that stood before."""
+    actor.require_manager("declare actions")
+    actor.workspace.lock()
+    declared = read_declarations(actor.workspace.pk)
+    draft = drafts.draft_of(actor.workspace, declared, name, said)
+    if draft.pk is None:
+        store(actor, draft, declared.named(name))
+    return draft, declared.named(name)
+
+
+@transactions.atomic()
+def delete(actor: Actor, name: str) -> Declaration:
+    actor.workspace.lock()
+    stored = find_declaration(actor, name)
+    _add_revision(actor, Declaration(workspace=actor.workspace, name=name, is_current=False))
+    trail.record(actor, "action.deleted", name, before=record_of(stored), revision=stored.revision)
+    return stored
+
+
+def store(actor: Actor, draft: Declaration, stored: Declaration | None) -> None:
+    """Save a draft as its name's next revision. The caller holds the workspace's lock."""
+    _add_revision(actor, draft)
+    has_new_secrets = draft.encrypted_secret_headers != (stored and stored.encrypted_secret_headers)
+    if has_new_secrets:
+        actor.workspace.mask_from_now_on(credentials.secrets_of(draft.secret_headers()))
+    details: dict[str, Any] = {"after": record_of(draft), "revision": draft.revision}
+    if stored:
+        details |= {"before": record_of(stored), "secrets_changed": has_new_secrets}
+    trail.record(actor, "action.changed" if stored else "action.declared", draft.name, **details)
+
+
+def _add_revision(actor: Actor, revision: Declaration) -> None:
+    actor.require_recent_sign_on("declare actions")
+    earlier = actor.workspace.declarations.filter(name=revision.name)
+    earlier.in_force().update(is_current=False, encrypted_secret_headers="")
+    revision.revision = (earlier.aggregate(last=Max("revision"))["last"] or 0) + 1
+    revision.saved_by = actor.name
+    revision.save()
+    rules.changed(actor.workspace)
