@@ -215,6 +215,27 @@ def policies_in_the_manual():
     return {f"Example {number}": json.loads(block) for number, block in enumerate(examples)}
 
 
+def test_a_declared_refund(live, run, receiver):
+    receiver.answer_json({"amount": 2500})
+    variables = {
+        **live.manager.variables,
+        "STRIPE_URL": receiver.url,
+        "STRIPE_KEY": "sk_test_12345",
+    }
+    assert live.bot
+    assert live.site.spawn("-c", PROGRAMS["declare_refund.py"], variables=variables).wait() == 0
+    script = run("ask_for_refund.py", "ch_1")
+    assert live.manager.decide(live.pending()[0], "approved").ok
+    assert output_of(script) == "Refunded 2500\n"
+    script = run("-ec", blocks("docs/how-to/have-the-server-run-it.md", "sh")[0], program="sh")
+    assert live.manager.decide(live.pending()[0], "approved").ok
+    assert '"outcome":{"status":"succeeded"' in output_of(script)
+    assert [one.body for one in receiver.received] == [
+        b"charge=ch_1&amount=2500",
+        b"charge=ch_1042&amount=2500",
+    ]
+
+
 def test_the_policies(live, run, tmp_path):
     for name, team in (("ana", "finance"), ("ben", "finance"), ("lead", "leads")):
         live.member(name, teams=[team])

@@ -7,7 +7,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from tests.faults import faults
+from tests.faults import faults, served
 from tests.faults.plant import Plant
 from tests.faults.run import run
 
@@ -17,6 +17,10 @@ INSTANT = {
     faults.kill_a_web_process: 6,
     faults.kill_a_pull_agent: 4,
     faults.kill_work: 0.5,
+    served.lose_a_reply: 1,
+    served.kill_a_worker_before_it_sends: 0.5,
+    served.kill_a_worker_while_it_sends: 0.5,
+    served.kill_a_worker_after_it_has_sent: 0.5,
     faults.kill_every_q2_worker: 0.3,
 }
 LASTING = {
@@ -26,6 +30,7 @@ LASTING = {
     faults.step_the_clocks: 8,
     faults.freeze_the_agents: 8,
     faults.crash_postgresql: 3,
+    served.take_the_service_down: 1,
     faults.terminate_workers_and_agents: 1.5,
 }
 

@@ -124,9 +124,10 @@ def freeze_the_agents(plant, seconds=2):
     with plant.paying():
         for tenant, scope in zip(plant.offices, ("/v1", "/v1/agents/payer"), strict=True):
             assert tenant.manager.post(f"{scope}/freeze", {"reason": "A fault"}).ok
-    redeemed = plant.rows("SELECT count(*) FROM approvals_redemption")
+    count = "SELECT count(*) FROM approvals_redemption WHERE NOT by_server"
+    redeemed = plant.rows(count)
     time.sleep(seconds)
-    assert plant.rows("SELECT count(*) FROM approvals_redemption") == redeemed
+    assert plant.rows(count) == redeemed
     for tenant, scope in zip(plant.offices, ("/v1", "/v1/agents/payer"), strict=True):
         assert tenant.manager.post(f"{scope}/unfreeze").ok
 

@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 from supervaize.sdk import Case, Conflict, Job
 from supervaize.sdk.client.sync import run_blocking
+from tests.faults.served import KEYED, UNKEYED
 
 
 class Load:
-    def __init__(self, offices, pace):
+    def __init__(self, offices, served, pace):
         self._pace = pace
         self.steps, self.jobs, self.decisions = [], [], []
         self._enough, self._over = threading.Event(), threading.Event()
-        self._pool = ThreadPoolExecutor(4 * len(offices))
-        self._makers, self._deciders = [], []
+        self._pool = ThreadPoolExecutor(4 * len(offices) + 1)
+        self._makers, self._deciders = [self._pool.submit(self._ask_the_server, served)], []
         for tenant in offices:
             self._makers += [
                 self._pool.submit(self._report, tenant.bot.account),
@@ -50,6 +51,12 @@ class Load:
             self.steps += [
                 (case.job_id, step.index, step.name) for step in case.update_many_sync(updates)
             ]
+
+    def _ask_the_server(self, served):
+        for action in itertools.cycle((KEYED, UNKEYED)):
+            if self._enough.wait(self._pace * 2):
+                return
+            served.ask(action)
 
     def _start_jobs(self, prefix, account):
         for number in itertools.count():

@@ -14,6 +14,7 @@ import psutil
 import psycopg
 
 from tests.faults.payer import TOKEN
+from tests.faults.served import Served
 from tests.support.clients import unique
 from tests.support.live import Installation, eventually, signed_in, skip_without, stop
 from tests.support.postgres import Postgres, find_binaries
@@ -62,12 +63,14 @@ class Plant:
         )
         site.command("migrate")
         self.offices = [site.workspace("hosted"), site.workspace("pulled")]
+        self.served = Served(site)
         self._replica_key = self.offices[1].agent_key("payer")
 
     def start(self):
         self.start_server()
         self.workers = [self.start_worker(place) for place in range(2)]
         self.replicas = [self.start_replica() for _ in range(2)]
+        self.served.start()
         puller = self.offices[1].manager
         eventually(lambda: puller.get("/v1/agents/payer")["transport"] == "pull")
         for tenant in self.offices:
@@ -80,6 +83,7 @@ class Plant:
 
     def close(self):
         self.site.close()
+        self.served.bank.close()
         self.postgres.remove()
         self._clocks.cleanup()
 
@@ -153,7 +157,7 @@ class Plant:
 
     def finished_jobs(self):
         query = "SELECT split_part(job_id, '-', 1) FROM cases_job WHERE finished_at IS NOT NULL"
-        return Counter(tenant for (tenant,) in self.rows(query))
+        return Counter(tenant for (tenant,) in self.rows(f"{query} AND NOT implicit"))
 
 
 def family(*processes):

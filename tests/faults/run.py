@@ -13,7 +13,7 @@ from tests.support.live import eventually
 def run(plant, faults, *, pace=0.8):
     """`faults` yields them, and is given a function that waits for progress."""
     plant.start()
-    signing_key, load = plant.run("audit", "key"), Load(plant.offices, pace)
+    signing_key, load = plant.run("audit", "key"), Load(plant.offices, plant.served, pace)
 
     def await_progress():
         before, steps = plant.finished_jobs(), len(load.steps)
@@ -51,6 +51,7 @@ def run(plant, faults, *, pace=0.8):
     assert TOKEN not in log
     assert [line for line in log.splitlines() if "A request failed." in line] == []
     print(f"\n{len(load.steps)} steps, {len(load.decisions)} decisions, jobs: {dict(endings)}")
+    print(f"Sent by the server: {plant.served.check(log)}")
     print(f"{retried} calls had used up their tries, and were retried by a manager")
 
 
@@ -88,7 +89,8 @@ def check_steps(plant, load):
 
 def check_decisions(plant, load):
     stored = plant.rows(
-        "SELECT approval_request_id, status, decided_by FROM approvals_approvalrequest"
+        "SELECT approval_request_id, status, decided_by "
+        "FROM approvals_approvalrequest WHERE NOT run"
     )
     decided = [(request, status, *json.loads(who)) for request, status, who in stored]
     assert sorted(decided) == sorted(load.decisions)
@@ -113,7 +115,7 @@ def check_jobs_and_payments(plant, load):
         # Killed between redeeming and recording, it may or may not have reached the bank.
         assert ending == "unknown" or ((f"pay-{job}", "60") in paid) == (ending == "paid")
     query = "SELECT approval_request_id FROM approvals_redemption WHERE outcome_at IS NULL"
-    unknown = {request for (request,) in plant.rows(query)}
+    unknown = {request for (request,) in plant.rows(f"{query} AND NOT by_server")}
     assert unknown == {f"pay-{job}" for job, _, _, ending in jobs if ending == "unknown"}
     for request in unknown:
         tried = [pid for name, pid, _ in plant.bank("tried") if name == request]

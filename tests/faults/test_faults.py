@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults import faults
+from tests.faults import faults, served
 from tests.faults.plant import Plant
 from tests.faults.run import run
 
@@ -17,7 +17,12 @@ IN_ORDER = (
     faults.step_the_clocks,
     faults.cut_connections,
     faults.crash_postgresql,
+    served.lose_a_reply,
+    served.take_the_service_down,
     faults.wedge_the_clusters,
+    served.kill_a_worker_before_it_sends,
+    served.kill_a_worker_while_it_sends,
+    served.kill_a_worker_after_it_has_sent,
     faults.kill_a_web_process,
     faults.kill_serve,
     faults.kill_a_pull_agent,

@@ -127,7 +127,7 @@ def test_a_hosted_agent_gives_its_only_worker_back(own_site, bank):
 
 def test_a_slow_service_holds_up_no_other_workspace(site, bank):
     slow, quick, release = site.workspace(), site.workspace(), threading.Event()
-    bank.script += [release.wait] * 3
+    bank.script += [lambda _: release.wait()] * 3
     for name in ("refund", "other"):
         assert declare(slow, bank.url, name).ok
     held = [approved(slow, name=name) for name in ("refund", "other") * 6]

@@ -32,22 +32,26 @@ class Bank(Receiver):
     def __init__(self, port=0):
         super().__init__(port)
         self.paid, self.script, self._keys, self._lock = [], deque(), set(), threading.Lock()
+        # In place of `script`, for single orders.
+        self.scripts = {}
         self.reply = self._answer
 
     def _answer(self, handler):
-        planned = self.script.popleft() if self.script else None
+        order = handler.path.split("/")[2]
+        script = self.scripts.get(order, self.script)
+        planned = script.popleft() if script else None
         if isinstance(planned, int | tuple):
             return (planned, {}, b'{"error": "no"}') if isinstance(planned, int) else planned
         if handler.headers["Authorization"] != f"Bearer {KEY}":
             return 401, {}, b""
         with self._lock:
             if (key := handler.headers[KEY_HEADER]) not in self._keys:
-                self.paid.append(handler.path.split("/")[2])
+                self.paid.append(order)
                 self._keys |= {key} - {None}
         if planned == LOSE_THE_REPLY:
             return None
         if planned:
-            planned()
+            planned(handler)
         return 200, {"Content-Type": "application/json"}, json.dumps({"id": "re_1"}).encode()
 
 

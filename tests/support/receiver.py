@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ class Receiver:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 got = SimpleNamespace(path=self.path, headers=self.headers, body=body)
-                got.method, self.body = self.command, body
+                got.method = self.command
                 got.json = lambda: json.loads(body)
                 receiver.received.append(got)
                 reply = receiver.reply(self) if callable(receiver.reply) else receiver.reply
@@ -34,11 +35,23 @@ class Receiver:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
-        self.port = self._server.server_port
+        self._handler, self._tls, self.port = Handler, tls, port
+        self._listen()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+
+    @contextmanager
+    def away(self):
+        self.close()
+        try:
+            yield
+        finally:
+            self._listen()
+
+    def _listen(self):
+        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), self._handler)
+        self.port = self._server.server_port
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def answer_json(self, body, status=200):

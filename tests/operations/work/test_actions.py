@@ -22,14 +22,12 @@ from tests.support.bank import (
     KEY,
     KEY_HEADER,
     LOSE_THE_REPLY,
-    Bank,
     approved,
     declare,
     ending,
     refund_run,
 )
 from tests.support.clients import job_of
-from tests.support.postgres import free_port
 from tests.support.tenant import command
 
 
@@ -211,14 +209,12 @@ def test_it_waits_as_long_as_the_service_asks(tenant, bot, bank, tries):
 
 
 def test_a_service_that_is_down_is_paid_once_it_is_back(tenant, bot, bank, tries):
-    port = free_port()
-    assert declare(tenant, f"http://127.0.0.1:{port}").ok
+    assert declare(tenant, bank.url).ok
     request = approved(tenant)
-    tries(3)
-    back = Bank(port)
+    with bank.away():
+        tries(3)
     tries(2)
-    back.close()
-    assert (ending(bot.get(request)), back.paid) == ("succeeded", ["A1"])
+    assert (ending(bot.get(request)), bank.paid) == ("succeeded", ["A1"])
 
 
 def test_the_outbound_rules_apply(tenant, bot, manager, bank, tries, settings):
