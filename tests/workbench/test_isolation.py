@@ -38,7 +38,7 @@ def test_a_reviewer_sees_and_reaches_no_management(tenant, reviewer):
     populate(tenant, "Text")
     browser = browser_of(reviewer)
     assert "Inbox Requests Jobs Cases Agents Audit This page has" in words(browser.get("/admin/"))
-    managed = ("overview", "policy", "channel", "work/", "apikey", "membership", "group")
+    managed = ("overview", "policy", "declar", "channel", "work/", "apikey", "member", "group")
     for address in LISTS:
         expected = 403 if any(part in address for part in managed) else 200
         assert browser.get(address).status_code == expected, address
