@@ -12,21 +12,21 @@ from django.utils.translation import gettext as _
 from approvals import grants, requirements
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
 from approvals.models import ApprovalRequest, Comment, PolicyVersion
-from approvals.people import People, Person, people_of
+from approvals.people import Person, people_of, read_people
 from supervaize.operations.approvals import comments
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.members import NewComment
 from supervaize.workbench import submissions
 from supervaize.workbench.pages.reviewing.request_details import answers_tree
-from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.rules import Rules
 
 _NAMES_SHOWN = 12
 _COMMENTS_SHOWN = 100
 
 
-def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any]:
-    tally = Tally(asked, people)
+def context(asked: ApprovalRequest, me: Person, current: Rules) -> dict[str, Any]:
+    tally = Tally(asked, current.get(read_people))
     refusal = tally.refusal(me)
     needs = [item for item in requirements.listed(asked) if not item.is_open or item.quorum > 1]
     wanted = tally.wanted() if needs and asked.is_pending else []
@@ -42,7 +42,7 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
         "refusal": refusal,
         "has_voted": me.username in tally.voters and tally.has_voted(me),
         "may_decide": is_open and not refusal,
-        "may_grant": is_open and _may_grant(asked, me),
+        "may_grant": is_open and grants.why_not_given(asked, me, current) is None,
         "may_reject": is_open and tally.may_reject(me),
         "editor": tally.editor,
         "edit_note": _edit_note(tally, me) if is_open and asked.editable else "",
@@ -52,10 +52,6 @@ def context(asked: ApprovalRequest, me: Person, people: People) -> dict[str, Any
 def latest(found: QuerySet[Comment]) -> list[Comment]:
     """As many of these comments as a page shows, oldest first."""
     return list(found.reverse()[:_COMMENTS_SHOWN])[::-1]
-
-
-def _may_grant(asked: ApprovalRequest, me: Person) -> bool:
-    return grants.why_not_given(asked, me, rules.current(asked.workspace)) is None
 
 
 def _edit_note(tally: Tally, me: Person) -> str:

@@ -10,7 +10,7 @@ from approvals import files, inboxes
 from approvals.actions import sums
 from approvals.actions.diffs import changes
 from approvals.models import ApprovalRequest
-from approvals.people import People, Person, people_of
+from approvals.people import People, Person, people_of, read_people
 from cases.models import Case
 from scheduling.models import Work
 from supervaize.db import transactions
@@ -36,8 +36,9 @@ from supervaize.workbench.pages.reviewing.review_form import (
 )
 from supervaize.workbench.responses import is_poll, page, posted
 from supervaize.workbench.text import shortened
-from supervaize.workspaces import written
+from supervaize.workspaces import rules, written
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.rules import Rules
 
 _STEPS_BEFORE = 8
 _FAILURES = 5
@@ -51,8 +52,8 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
     actor, asked = open_request(request, pk)
     if is_poll(request):
         return _news(request, actor, asked)
-    people = people_of(actor.workspace)
-    me = people.by_id[viewer.membership_of(request).pk]
+    current = rules.current(actor.workspace)
+    me = current.get(read_people).by_id[viewer.membership_of(request).pk]
     data = posted(request) or drafts.take(request)
     form, error = ReviewForm(asked, data), None
     is_submitted = request.method == "POST" and not any(name in request.POST for name in _REDRAWING)
@@ -73,7 +74,7 @@ def show(request: HttpRequest, pk: int) -> HttpResponse:
     if "comment" in request.POST and deciders.add_comment(request, actor, asked, remark):
         messages.success(request, _("Your comment is added. Nothing was decided."))
         remark = ""
-    return _review_page(request, actor, me, people, asked, form, error, is_submitted, remark)
+    return _review_page(request, actor, me, current, asked, form, error, is_submitted, remark)
 
 
 def attachment(request: HttpRequest, pk: int, file_id: str) -> HttpResponse:
@@ -190,7 +191,7 @@ def _review_page(
     request: HttpRequest,
     actor: Actor,
     me: Person,
-    people: People,
+    current: Rules,
     asked: ApprovalRequest,
     form: ReviewForm,
     error: SupervaizeError | None,
@@ -225,13 +226,13 @@ def _review_page(
         is_changed=is_changed,
         changed_since=changes(form.seen_arguments, details.tree) if is_changed else [],
         state=_state_of(asked),
-        next_request=_next_for(actor, me, people, asked),
+        next_request=_next_for(actor, me, current.get(read_people), asked),
         job_input_is_small=len(exact_json.dumps(asked.job.fields)) < _SMALL_INPUT,
         latest_round=None if asked.is_latest else same_id.get(is_latest=True),
         steps_before=list(before.defer("payload")[:_STEPS_BEFORE])[::-1],
         answers=answers_tree(asked, asked.fields).root,
         failures=list(failures[:_FAILURES]),
-        **deciders.context(asked, me, people),
+        **deciders.context(asked, me, current),
         remark=remark,
     )
 
