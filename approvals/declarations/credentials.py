@@ -5,9 +5,12 @@ import binascii
 import re
 from collections.abc import Iterator, Mapping
 
+from supervaize.workspaces.masking import Mask
+
 # A shorter part is taken for a name, such as Mailgun's user "api".
 _SHORTEST_PART = 8
-_SEPARATORS = re.compile(r"[\s;,\"]+")
+_LONGEST_SCHEME = len("Negotiate")
+_SEPARATORS = re.compile(r"[\s;:,\"]+")
 
 
 def secrets_of(headers: Mapping[str, str]) -> dict[str, str]:
@@ -15,16 +18,21 @@ def secrets_of(headers: Mapping[str, str]) -> dict[str, str]:
     return {text: name for name, value in headers.items() for text in _texts_in(value)}
 
 
+def can_be_masked(value: str) -> bool:
+    credential = next(_texts_in(value))
+    return bool(Mask({credential: "secret"})(credential) != credential)
+
+
 def _texts_in(value: str) -> Iterator[str]:
-    scheme, _, credential = value.partition(" ")
-    credential = credential.strip()
-    # Without its scheme first, so that it gets the plainest marker.
-    yield credential if credential and scheme.isalpha() else value
-    words = _SEPARATORS.split(credential if scheme.isalpha() else value)
-    parts = [word.rstrip("=").partition("=")[2] or word for word in words]
+    """The credential without its scheme, and then each of its longer parts."""
+    scheme, _, rest = value.partition(" ")
+    credential = (
+        rest.strip() if rest and scheme.isalpha() and len(scheme) <= _LONGEST_SCHEME else value
+    )
+    yield credential
+    parts = [word.rstrip("=").partition("=")[2] or word for word in _SEPARATORS.split(credential)]
     if scheme.lower() == "basic":
-        user, _, password = _decoded(credential).partition(":")
-        parts += [user, password]
+        parts += _decoded(credential).split(":", 1)
     yield from (part for part in parts if len(part) >= _SHORTEST_PART)
 
 

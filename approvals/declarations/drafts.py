@@ -8,6 +8,7 @@ import httpx
 from approvals.actions import validation
 from approvals.actions.schema import Schema
 from approvals.declarations.applying import Declarations
+from approvals.declarations.credentials import can_be_masked
 from approvals.declarations.outgoing import PLACEHOLDER
 from approvals.declarations.outline import Outline
 from approvals.models import Declaration
@@ -106,6 +107,8 @@ def _give_secrets(draft: Declaration, run: RunSpec, stored: Declaration | None) 
     draft.secret_header_names = list(given)
     if draft.workspace.mask.holds_marker(list(given.values())):
         raise Invalid.at(_SECRETS, "This holds the name of a hidden secret in place of its value.")
+    if weak := [name for name, value in given.items() if value and not can_be_masked(value)]:
+        raise Invalid.at(f"{_SECRETS}.{weak[0]}", "This is too short to be masked in a reply.")
     if kept := [name for name, value in given.items() if value is None]:
         if lacking := [name for name in kept if name not in earlier.secret_header_names]:
             raise Invalid.at(f"{_SECRETS}.{lacking[0]}", "None is stored for this host. Give it.")

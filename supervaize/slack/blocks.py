@@ -183,7 +183,7 @@ def news_for(sent: SlackMessage, tally: Tally) -> str | None:
     request, person = tally.request, tally.people.by_id.get(sent.member_id or 0)
     if sent.revision != request.revision:
         return _("This was changed, so this message no longer counts.")
-    if request.revoked_at:
+    if request.revoked_at and not request.redemption_or_none:
         return _("This was approved, and then revoked.")
     if not request.is_pending:
         ending = str(request.get_status_display())

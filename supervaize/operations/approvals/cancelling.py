@@ -10,7 +10,7 @@ from supervaize.workspaces.access import Actor
 
 @transactions.atomic()
 def cancel(actor: Actor, request_id: str, reason: str | None = None) -> ApprovalRequest:
-    """Cancel a pending request, or revoke an approval that is unspent or waits to be resent."""
+    """Cancel a pending request, or revoke an approval that is unspent or still being tried."""
     job, request = requests.lock_request(actor, request_id)
     actor.require_control(job.agent.slug, "cancel a request")
     reason = reason or f"Cancelled by {actor.name}."
@@ -26,15 +26,15 @@ def cancel(actor: Actor, request_id: str, reason: str | None = None) -> Approval
         requests.require_pending(request)
     else:
         if request.redemption_status == RedemptionStatus.REDEEMED:
-            _require_unsent(request)
+            _require_still_trying(request)
         ending.revoke(actor, request, reason)
         if request.run:
             sending.halt(request, "Its approval was revoked.")
     return request
 
 
-def _require_unsent(request: ApprovalRequest) -> None:
-    if not (request.run and request.redemption.is_running) or sending.is_on_its_way(request):
+def _require_still_trying(request: ApprovalRequest) -> None:
+    if not (request.run and request.redemption.is_running):
         how = "sent" if request.run else "redeemed"
         how = "handed over to the agent" if request.handed_over_at else how
         cause = f"This approval has been {how}, so it can no longer be revoked."

@@ -102,15 +102,11 @@ def halt(request: ApprovalRequest, cause: str) -> None:
             _finish(request, work, WorkStatus.CANCELLED, cause)
 
 
-def is_on_its_way(request: ApprovalRequest) -> bool:
-    """Whether a send has begun, and its answer is still to come."""
-    return any("sending" in work.memo for work in _outstanding(request))
-
-
 def doubt_after_restore(request: ApprovalRequest) -> None:
     """Make an action's outcome unknown, since it may have been sent after the backup was made."""
     for work in _outstanding(request):
-        if not (request.redemption_or_none or request.revoked_at or request.withdrawn):
+        is_over = request.revoked_at or request.withdrawn or not request.is_latest
+        if not (request.redemption_or_none or is_over):
             redeeming.spend(_server(request), request, _ATTEMPT)
         if request.redemption_or_none:
             work.memo["doubtful"] = True

@@ -1,5 +1,7 @@
 """A worker's try at sending an approved action, and its reading of the reply."""
 
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -30,6 +32,7 @@ _MARGIN_SECONDS = 60
 _TOO_MANY = 429
 # The service may be at work on this very request.
 _IN_DOUBT = (408, 409)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _Result = TypeVar("_Result")
 
 
@@ -88,20 +91,23 @@ class _Try:
         )
 
     def _on_connected(self) -> None:
+        began = time.monotonic()
         if not _stored(partial(_pass_gate, self._work, is_connected=True)):
             raise _Stopped
+        # With too little time left for an answer, sending would only leave it in doubt.
+        if time.monotonic() - began > self._run.timeout_seconds / 2:
+            raise outbound.NotSent("Nothing was sent, since our database was slow.")
         self._has_left = True
 
     def _body_of(self, reply: outbound.Reply) -> dict[str, Any]:
         """A body is kept whole or not at all, since half of a secret cannot be masked."""
-        kind = {"Content-Type": reply.headers.get("Content-Type", "").encode()}
-        text = httpx.Response(reply.status, headers=kind, content=reply.body).text
+        text = reply.body.decode(errors="replace")
         is_packed = reply.headers.get("Content-Encoding", "identity").lower() != "identity"
         if not reply.is_whole:
             most = limits.REPLY_BYTES // 1024
             return {"body": None, "body_omitted": f"It broke off, or is over {most} KiB."}
-        if is_packed or exact_json.UNSTORABLE.search(text):
-            return {"body": None, "body_omitted": "It is not text."}
+        if is_packed or _CONTROL.search(text):
+            return {"body": None, "body_omitted": "It is not UTF-8 text."}
         try:
             return {"body": self._masked(exact_json.parse(text, depth=limits.JSON_DEPTH - 4))}
         except Invalid:

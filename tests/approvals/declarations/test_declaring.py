@@ -103,6 +103,7 @@ def test_only_a_manager_of_the_workspace_sees_or_changes_one(declared, bot, revi
         ({"headers": {"Authorization": "Bearer x"}, "secret_headers": {}}, "run"),
         ({"headers": {"Host": "other.example"}}, "run.headers.Host.[key]"),
         ({"secret_headers": {"Key": f"{KEY}\r\nX: y"}}, "run.secret_headers.Key"),
+        ({"secret_headers": {"Key": "Bearer 123456"}}, "run.secret_headers.Key"),
         ({"secret_headers": {"Key": None}}, "run.secret_headers.Key"),
         ({"idempotency_header": "authorization"}, "run"),
         ({"timeout_seconds": 301}, "run.timeout_seconds"),

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import time
 from decimal import Decimal
 from urllib.parse import parse_qsl
 
@@ -15,7 +16,7 @@ from approvals.declarations import editing
 from scheduling import outbound, queue
 from scheduling.models import Work
 from supervaize.operations import freezing
-from supervaize.operations.approvals import decision_csv
+from supervaize.operations.approvals import decision_csv, sending
 from supervaize.operations.work import attempts, tasks
 from supervaize.protocol import exact_json
 from tests.support.bank import (
@@ -318,7 +319,6 @@ def test_the_gate_holds_if_withdrawing_was_cut_short(tenant, bot, bank, tries):
 def test_a_late_2xx_replaces_an_unknown_outcome(tenant, bot, manager, bank, travel, monkeypatch):
     def send_and_lose_the_lease(*arguments, **options):
         reply = send(*arguments, **options)
-        assert manager.post(f"{request}/cancel").refusal == (409, "already_redeemed")
         travel(minutes=5)
         attempts.reclaim_expired_leases(Work.objects.all(), queue.lease_end())
         travel(minutes=1)
@@ -337,12 +337,44 @@ def test_a_late_2xx_replaces_an_unknown_outcome(tenant, bot, manager, bank, trav
     )
 
 
+@pytest.mark.parametrize(("status", "expected"), [(503, "unknown"), (200, "succeeded")])
+def test_a_revocation_during_a_send_keeps_its_reply_and_ends_the_tries(
+    tenant, bot, manager, bank, tries, monkeypatch, status, expected
+):
+    def send_and_revoke(*arguments, **options):
+        reply = send(*arguments, **options)
+        assert manager.post(f"{request}/cancel").ok
+        return reply
+
+    assert declare(tenant, bank.url, idempotency_header=KEY_HEADER).ok
+    bank.script.append(status)
+    request, send = approved(tenant), outbound.send
+    monkeypatch.setattr(outbound, "send", send_and_revoke)
+    tries(3)
+    assert (ending(bot.get(request)), len(bank.received)) == (expected, 1)
+
+
+def test_a_slow_database_leaves_no_doubt(tenant, bot, bank, tries, monkeypatch):
+    delays, note = [0.6], sending.note_sending
+    monkeypatch.setattr(
+        sending, "note_sending", lambda work: (note(work), delays and time.sleep(delays.pop()))
+    )
+    assert declare(tenant, bank.url, timeout_seconds=1).ok
+    request = approved(tenant)
+    tries()
+    assert bank.received == []
+    tries(3)
+    assert (ending(bot.get(request)), bank.paid) == ("succeeded", ["A1"])
+
+
 ECHOES = {
     "json": ({}, json.dumps({"sent": f"Bearer {KEY}", KEY: 1}).encode()),
     "escaped": ({}, f'["\\u0073{KEY[1:]}"]'.encode()),
     "text": ({}, f"Bad key {KEY} {base64.b64encode(KEY.encode()).decode()}".encode()),
     "utf-16": ({"Content-Type": "text/plain; charset=utf-16"}, KEY.encode("utf-16")),
     "unlabelled utf-16": ({}, KEY.encode("utf-16-le")),
+    "mislabelled": ({"Content-Type": "text/plain; charset=utf-16"}, KEY.encode()),
+    "no such charset": ({"Content-Type": "text/plain; charset=base64"}, KEY.encode()),
     "gzip": ({"Content-Encoding": "gzip"}, gzip.compress(KEY.encode(), 0)),
     "long": ({}, KEY.encode() * 100_000),
 }
@@ -364,10 +396,18 @@ def test_a_reply_is_bounded_and_masked_for_the_agent_too(tenant, bot, bank, trie
     assert "[Authorization]" in str(outcome) or outcome["result"]["body_omitted"]
 
 
-def test_the_password_inside_a_basic_header_is_masked(tenant, bot, bank, tries):
-    basic = base64.b64encode(b"api:hunter2hunter2").decode()
-    assert declare(tenant, bank.url, secret_headers={"Authorization": f"Basic {basic}"}).ok
-    bank.script.append((401, {}, b"api may not use hunter2hunter2"))
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"Basic {base64.b64encode(b'api:hunterhunter').decode()}",
+        "Key api:hunterhunter",
+        'Token token="hunterhunter"',
+        "hunterhunter api",
+    ],
+)
+def test_a_part_of_a_secret_header_is_masked(tenant, bot, bank, tries, value):
+    assert declare(tenant, bank.url, secret_headers={"Authorization": value}).ok
+    bank.script.append((401, {}, b"api may not use hunterhunter"))
     request = approved(tenant)
     tries()
     assert bot.get(request)["outcome"]["result"]["body"] == "api may not use [Authorization 2]"
@@ -395,6 +435,22 @@ def test_a_restore_never_sends_what_may_have_been_sent(tenant, bot, manager, ban
     tries(2)
     assert {ending(bot.get(one)) for one in requests} == {"unknown" if freezes else "succeeded"}
     assert len(bank.paid) == (0 if freezes else 2)
+
+
+def test_a_restore_doubts_only_the_latest_round(tenant, bot, manager, bank, travel):
+    assert declare(tenant, bank.url).ok
+    assert manager.post("/v1/freeze", {"reason": "Wait"}).ok
+    for round in (1, 2):
+        request = bot.ask(
+            approval_request_id="x", round=round, redeem_within_hours=1, **refund_run()
+        )
+        assert manager.decide(request, "approved", revision=round).ok
+        travel(hours=2)
+    freezing.note_restore(tenant.workspace, freezes=True)
+    assert [ending(bot.get(f"{request}?round={round}")) for round in (1, 2)] == [
+        "expired",
+        "unknown",
+    ]
 
 
 def test_the_overview_and_the_csv_say_who_carried_it_out(

@@ -51,7 +51,13 @@ def cancel(request: HttpRequest, pk: int) -> HttpResponse:
     if not asked.is_latest:
         return redirect(asked)
     title = _("Cancel this request") if asked.is_pending else _("Revoke this approval")
-    return form_page(request, form, save, title=title, subject=asked, submit=title, danger=True)
+    too_late = _("This ends the server's tries. One that has been sent may still take effect.")
+    said: dict[str, Any] = {
+        "title": title,
+        "subject": asked,
+        "intro": asked.run and asked.redemption_or_none and too_late,
+    }
+    return form_page(request, form, save, submit=title, danger=True, **said)
 
 
 def settle(request: HttpRequest, pk: int) -> HttpResponse:
