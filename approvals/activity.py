@@ -1,16 +1,14 @@
 """What an agent did in a period: its requests, its money in all, and its audit events."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import StrIndex, Substr
 
-from approvals.actions import paths
 from approvals.actions.money import EXACT, Amount
-from approvals.actions.tree import Tree
+from approvals.actions.totals import totals_in
 from approvals.models import ApprovalRequest, RequestQuerySet
 from cases.models import Agent
 from supervaize.protocol.statuses import RequestStatus
@@ -54,8 +52,8 @@ def totals_of(requests: RequestQuerySet) -> list[Total]:
         reached += ["unknown" if spent.tool_error else spent.ending] if spent else []
         proposed = tree.with_value(request.proposed_arguments) if request.is_edited else tree
         for stages, source in ((["asked"], proposed), (reached, tree)):
-            for argument, currency, is_known, number in _money_in(source):
-                key = (request.action_name, argument, currency, is_known)
+            for measure, number in totals_in(source).items():
+                key = (request.action_name, *measure)
                 sums = totals.setdefault(key, Total(*key)).sums
                 sums |= {stage: EXACT.add(sums[stage], number) for stage in stages}
     return [totals[key] for key in sorted(totals)]
@@ -82,11 +80,3 @@ def events_of(agent: Agent) -> QuerySet[AuditEvent]:
         | Q(event__startswith="work.", subject__in=agent.work.values("public_id"))
         | Q(pk__in=steps.annotate(job=first_part).filter(job__in=jobs).values("pk"))
     )
-
-
-def _money_in(tree: Tree) -> Iterator[tuple[str, str, bool, Decimal]]:
-    for node in tree.root.walk():
-        if node.unit and node.amount is not None and not node.is_secret:
-            number = node.unit.amount(node.amount).number
-            argument = paths.dotted(paths.generalized(node.path))
-            yield argument, node.unit.currency, node.unit.is_known, number

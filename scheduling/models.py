@@ -46,6 +46,7 @@ class WorkKind(models.TextChoices):
     JOB_DEADLINE = "job_deadline", _("Job deadline")
     RECUR = "recur", _("Recurring job")
     CLEAR_UP = "clear_up", _("Clearing up")
+    ADD_UP = "add_up", _("Adding up decisions")
     RECOUNT = "recount", _("Recount of votes")
 
 

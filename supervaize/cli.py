@@ -46,4 +46,4 @@ def _verify_without_settings() -> None:
     parser = ArgumentParser(prog="supervaize audit verify")
     verify_command.add_arguments(parser)
     options = parser.parse_args(sys.argv[3:])
-    print(verify_command.verify_file(options.file, options.public_key))
+    print(verify_command.verify_file(options.file, options.public_key, options.after))

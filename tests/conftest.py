@@ -27,6 +27,7 @@ _SLOW_PATHS = (
     "tests/compat/",
     "tests/operations/approvals/test_absences.py",
     "tests/operations/approvals/test_stages.py::test_the_sandbox",
+    "tests/operations/erasing/test_installed.py",
     "tests/operations/jobs/test_recurrences.py",
     "tests/scheduling/test_methods.py",
     "tests/sdk/test_frozen.py",
@@ -49,6 +50,7 @@ _SLOW_PATHS = (
     "tests/workbench/test_managing.py",
     "tests/workbench/test_policy_form.py",
     "tests/workbench/test_policy_pages.py",
+    "tests/workbench/test_reviews.py",
     "tests/workbench/test_text.py",
 )
 # The quick suite runs these on both databases, since locks and constraints decide them.

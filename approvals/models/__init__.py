@@ -2,6 +2,7 @@
 
 from approvals.models.attached import Addressee, Comment, File
 from approvals.models.declarations import Declaration
+from approvals.models.erased import ErasedId, ErasedIdKey
 from approvals.models.grants import Grant
 from approvals.models.policies import (
     BudgetAccount,
@@ -12,7 +13,9 @@ from approvals.models.policies import (
     PolicyVersion,
 )
 from approvals.models.redemptions import Redemption
-from approvals.models.requests import ApprovalRequest, RequestQuerySet, Requirement, Vote
+from approvals.models.requests import ApprovalRequest, RequestQuerySet
+from approvals.models.summaries import Subtotal, Summary
+from approvals.models.votes import Requirement, Via, Vote
 
 __all__ = [
     "Addressee",
@@ -23,6 +26,8 @@ __all__ = [
     "ChannelKind",
     "Comment",
     "Declaration",
+    "ErasedId",
+    "ErasedIdKey",
     "File",
     "Grant",
     "Policy",
@@ -30,5 +35,8 @@ __all__ = [
     "Redemption",
     "RequestQuerySet",
     "Requirement",
+    "Subtotal",
+    "Summary",
+    "Via",
     "Vote",
 ]

@@ -1,4 +1,4 @@
-"""Requests, with their requirements and votes."""
+"""Requests."""
 
 import functools
 import operator
@@ -12,14 +12,15 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from approvals.actions import totals
 from approvals.actions.summary import searchable_amounts
 from approvals.actions.tree import Tree
 from approvals.forms.from_schema import form_of_schema
 from approvals.models.declarations import Declaration
 from approvals.models.redemptions import Redemption
+from approvals.models.votes import Requirement, Vote, requirements_of, votes_on
 from cases.models import Agent, Case, Job, Step
 from supervaize.db.fields import ExactJSONField, choices_of
-from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.forms import FormSpec
 from supervaize.protocol.money import MONEY_KEYWORD
@@ -27,6 +28,7 @@ from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RedemptionStatus, RequestKind, RequestStatus
 from supervaize.workspaces import masking
 from supervaize.workspaces.access import ScopedQuerySet
+from supervaize.workspaces.audit.facts import Subject
 from supervaize.workspaces.models import Workspace
 from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
@@ -188,6 +190,10 @@ class ApprovalRequest(models.Model):
         return f"{settings.SUPERVAIZE_BASE_URL}{page}"
 
     @property
+    def subject(self) -> Subject:
+        return Subject(self.approval_request_id, f"request {self.pk}")
+
+    @property
     def is_pending(self) -> bool:
         return self.status == RequestStatus.PENDING
 
@@ -226,13 +232,22 @@ class ApprovalRequest(models.Model):
     def marks_money(self) -> bool:
         return f'"{MONEY_KEYWORD}"' in exact_json.dumps(self.as_asked.get("arguments_schema"))
 
+    @functools.cached_property
+    def totals(self) -> list[dict[str, Any]]:
+        """The money in its arguments, as facts that outlast erasing."""
+        if not self.marks_money:
+            return []
+        with masking.applied(self.workspace.mask):
+            return totals.as_facts(self.argument_tree())
+
     def note_amounts(self) -> None:
-        """Bring `amounts` up to date with the arguments."""
+        """Bring `amounts` and `totals` up to date with the arguments."""
+        vars(self).pop("totals", None)
         if self.marks_money:
             with masking.applied(self.workspace.mask):
                 self.amounts = searchable_amounts(self.argument_tree())
 
-    def arguments_at(self, revision: int, votes: "Sequence[Vote]") -> dict[str, Any]:
+    def arguments_at(self, revision: int, votes: Sequence[Vote]) -> dict[str, Any]:
         """The arguments as they stood at an earlier revision of this round."""
         edits = (vote.arguments or {} for vote in votes if vote.revision <= revision)
         return functools.reduce(operator.or_, edits, self.proposed_arguments or {})
@@ -258,11 +273,11 @@ class ApprovalRequest(models.Model):
         return not exact_json.same(self.proposed_arguments, self.arguments)
 
     @functools.cached_property
-    def required(self) -> "list[Requirement]":
+    def required(self) -> list[Requirement]:
         if not self.has_requirements:
             return [Requirement()]
         prefetched = "requirements" in getattr(self, "_prefetched_objects_cache", {})
-        return list(self.requirements.all()) if prefetched else _requirements_of(self.pk)
+        return list(self.requirements.all()) if prefetched else requirements_of(self.pk)
 
     def earlier_rounds(self) -> RequestQuerySet:
         return ApprovalRequest.objects.filter(
@@ -272,10 +287,10 @@ class ApprovalRequest(models.Model):
         )
 
     @functools.cached_property
-    def cast_votes(self) -> "list[Vote]":
+    def cast_votes(self) -> list[Vote]:
         """All votes on this request, on any revision. Code that stores a vote appends it."""
         prefetched = "votes" in getattr(self, "_prefetched_objects_cache", {})
-        return list(self.votes.all()) if prefetched else _votes_on(self.pk)
+        return list(self.votes.all()) if prefetched else votes_on(self.pk)
 
     def note_as_new(self) -> None:
         """Spare a request that was just stored from looking for votes and a redemption."""
@@ -315,120 +330,3 @@ class ApprovalRequest(models.Model):
             return RedemptionStatus.REVOKED
         in_time = timezone.now() < self.redeem_by
         return RedemptionStatus.AVAILABLE if in_time else RedemptionStatus.EXPIRED
-
-
-class Vote(models.Model):
-    """One member's decision on one revision. It names them in text too, to outlive them."""
-
-    request = models.ForeignKey(ApprovalRequest, models.CASCADE, "votes", db_index=False)
-    # Not foreign keys: removing a member changes no record, and their key is never used again.
-    member_id = models.BigIntegerField(null=True)
-    username = models.TextField()
-    # The key of each member for whom they covered then, with the positions of the requirements
-    # that named that member. Cover counts for no other requirement.
-    covering = ExactJSONField(default=dict)
-    on_behalf_of = models.TextField(blank=True, default="")
-    # The positions of the reached stages that named them. It counts for no other stage.
-    stages = ExactJSONField(default=list)
-    decision = models.CharField(max_length=20, choices=choices_of(RequestStatus))
-    revision = models.PositiveIntegerField()
-    feedback = WrittenTextField(blank=True)
-    fields = WrittenJSONField(null=True)
-    # The arguments that this vote changed.
-    arguments = WrittenJSONField(null=True)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        ordering = ("pk",)
-        constraints = (
-            models.UniqueConstraint(
-                fields=("request", "revision", "member_id", "decision"), name="vote_once"
-            ),
-        )
-
-    def __str__(self) -> str:
-        return f"{self.username}: {self.decision}"
-
-    def has_comment(self, comment: str) -> bool:
-        """Whether this text is the vote's comment, or one that was added to it later."""
-        return f"\n\n{comment}\n\n" in f"\n\n{self.feedback}\n\n"
-
-
-@Prepared
-def _votes_on(request: int) -> models.QuerySet[Vote]:
-    return Vote.objects.filter(request=request)
-
-
-class Requirement(models.Model):
-    """How many of which people must approve, as the agent or one policy demands."""
-
-    request = models.ForeignKey(ApprovalRequest, models.CASCADE, "requirements", db_index=False)
-    position = models.PositiveIntegerField(default=0)
-    # Empty for the agent's own.
-    policy = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
-    stage = models.PositiveIntegerField(null=True)
-    name = WrittenCharField(max_length=limits.ID_LENGTH, blank=True)
-    # Each named member's key, by username. None for one who had left by then.
-    members = ExactJSONField(default=dict)
-    teams = ExactJSONField(default=list)
-    # Managers who reassigned it, and so gain nothing by that.
-    excluded = ExactJSONField(default=list)
-    reassigned_by = models.TextField(blank=True)
-    reason = WrittenTextField(blank=True)
-    quorum = models.PositiveIntegerField(default=1)
-    four_eyes = models.BooleanField(default=False)
-    separate_people = models.BooleanField(default=False)
-    escalate_after_hours = models.FloatField(null=True)
-    escalate_to = ExactJSONField(default=list)
-    escalated = models.BooleanField(default=False)
-    # As last counted, so that the record of an ended request outlives its voters' memberships.
-    approved_by = ExactJSONField(default=list)
-    met = models.BooleanField(default=False)
-
-    class Meta:
-        ordering = ("position",)
-        constraints = (
-            models.UniqueConstraint(fields=("request", "position"), name="requirement_once"),
-        )
-
-    def __str__(self) -> str:
-        return self.name or self.people
-
-    @property
-    def people(self) -> str:
-        return (
-            str(_("all reviewers"))
-            if self.is_open
-            else ", ".join([*self.current_teams, *self.members])
-        )
-
-    @property
-    def source(self) -> str:
-        return f"policy:{self.policy}" if self.policy else "request"
-
-    @property
-    def first_stage(self) -> int:
-        """The position of the first of the stages that this is one of, or else its own."""
-        return self.position - (self.stage or 1) + 1
-
-    @property
-    def is_open(self) -> bool:
-        return not self.members and not self.teams
-
-    @property
-    def is_restricted(self) -> bool:
-        return not self.is_open or self.four_eyes or self.quorum > 1
-
-    @property
-    def is_implied(self) -> bool:
-        """Whether this requirement is only the one vote that every request needs."""
-        return not self.policy and self.is_open and self.quorum == 1
-
-    @property
-    def current_teams(self) -> list[str]:
-        return list(self.teams + self.escalate_to if self.escalated else self.teams)
-
-
-@Prepared
-def _requirements_of(request: int) -> models.QuerySet[Requirement]:
-    return Requirement.objects.filter(request=request)

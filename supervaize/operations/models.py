@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from supervaize.db.fields import ExactJSONField
 from supervaize.protocol import limits
 from supervaize.workspaces.models import Workspace
 
@@ -23,3 +24,13 @@ class Receipt(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class UnfinishedErasure(models.Model):
+    """What an erasure has yet to remove. If it is cut short, the next one finishes this first."""
+
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="+")
+    plan = ExactJSONField()
+
+    def __str__(self) -> str:
+        return f"erasure {self.pk}"

@@ -216,6 +216,7 @@ class VoteRecord(Document):
     arguments: JsonObject | None
     created_at: Time
     on_behalf_of: str | None = Field(None, description="The member whom the voter covered for.")
+    via: str | None = Field(None, description="page, bulk, slack or api.")
 
 
 class RequirementRecord(Document):

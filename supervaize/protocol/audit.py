@@ -16,3 +16,9 @@ class AuditRecord(Document):
     details: JsonObject
     previous_hash: str
     hash: str
+    written_sha256: str | None = Field(None, description="Not in an event from before 0.3.0.")
+    salt: str | None = None
+    kept: JsonObject | None = Field(
+        None, description="The subject and details that erasing leaves."
+    )
+    erased: bool = False

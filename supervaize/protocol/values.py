@@ -122,6 +122,7 @@ Seconds = Annotated[
 Hours = Annotated[
     float, Field(gt=0, le=limits.HORIZON.total_seconds() / 3600), BeforeValidator(_refuse_boolean)
 ]
+Days = Annotated[float, Field(ge=0, le=36_500), BeforeValidator(_refuse_boolean)]
 HttpUrl = Annotated[str, Field(max_length=2000), AfterValidator(check_http_url)]
 JsonObject = dict[str, Any]
 

@@ -134,6 +134,11 @@ class Content:
         return [*edited, deadline, {"type": "actions", "elements": buttons}]
 
 
+def blank_message() -> dict[str, Any]:
+    text = _("This request has been deleted.")
+    return {"text": text, "blocks": [_section(text)]}
+
+
 def comment_dialog(sent: SlackMessage, decision: str) -> Block:
     verb = _("Approve") if decision == RequestStatus.APPROVED else _("Reject")
     box = {"type": "plain_text_input", "action_id": COMMENT, "multiline": True}

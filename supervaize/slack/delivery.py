@@ -13,13 +13,15 @@ from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest
 from approvals.notifications import notifying
 from approvals.people import Person, people_of
+from scheduling import queue
 from scheduling.backoff import Undelivered
 from scheduling.calls import job_of
-from scheduling.models import Work
+from scheduling.models import Work, WorkKind
 from supervaize.db import transactions
+from supervaize.operations.jobs import deleting
 from supervaize.protocol import exact_json
 from supervaize.slack import web_api
-from supervaize.slack.blocks import Content, news_for
+from supervaize.slack.blocks import Content, blank_message, news_for
 from supervaize.slack.models import SlackLink, SlackMessage
 from supervaize.workspaces import masking, rules
 from supervaize.workspaces.models import Workspace
@@ -68,6 +70,9 @@ class _Faults:
 
 def deliver(work: Work) -> str | None:
     """Bring a request's Slack messages up to date. Returns the reason, if none is needed."""
+    if settings.SUPERVAIZE_SLACK and "blank" in work.arguments:
+        _blank(*work.arguments["blank"])
+        return None
     if not (settings.SUPERVAIZE_SLACK and work.workspace.decides_in_slack):
         return "Deciding in Slack is switched off."
     if work.question_id is None:
@@ -89,6 +94,23 @@ def deliver(work: Work) -> str | None:
 @receiver(rules.people_changed)
 def _update_all(workspace: Workspace, **_: Any) -> None:
     notifying.update_all_slack(workspace)
+
+
+@receiver(deleting.requests_going)
+def _blank_all(keys: list[int], **_others: Any) -> None:
+    """Queue the blanking of each message about requests that are pruned or erased."""
+    posted = SlackMessage.objects.filter(request__in=keys).exclude(ts="")
+    for workspace, *address in posted.values_list("request__workspace", "channel", "ts"):
+        about: Any = {"workspace_id": workspace, "destination": notifying.SLACK}
+        queue.enqueue(queue.build(WorkKind.SLACK, None, arguments={"blank": address}, **about))
+
+
+def _blank(channel: str, ts: str) -> None:
+    try:
+        web_api.call("chat_update", channel=channel, ts=ts, parse="none", **blank_message())
+    except web_api.Refused as refusal:
+        if refusal.error not in ("message_not_found", "channel_not_found"):
+            raise
 
 
 @transactions.atomic()

@@ -11,7 +11,7 @@ from cases.models import Freeze
 from supervaize.workbench import addresses, viewer
 from supervaize.workbench.logins import passwords
 from supervaize.workbench.pages.accounts import account, joining, slack
-from supervaize.workbench.pages.managing import freezing, overview
+from supervaize.workbench.pages.managing import erasing, freezing, overview, reviews
 from supervaize.workbench.pages.reviewing import bulk, inbox
 from supervaize.workspaces import rules
 from supervaize.workspaces.models import Role
@@ -22,6 +22,7 @@ _FOR_MEMBERS = (
     (_("Jobs"), "cases_job_changelist"),
     (_("Cases"), "cases_case_changelist"),
     (_("Agents"), "cases_agent_changelist"),
+    (_("Reviews"), "reviews"),
     (_("Audit"), "workspaces_auditevent_changelist"),
 )
 _FOR_MANAGERS = (
@@ -78,6 +79,8 @@ class WorkbenchSite(AdminSite):
         own: dict[str, Any] = {
             "bulk": bulk.decide_many,
             "overview": overview.show,
+            "reviews": reviews.show,
+            "erase": erasing.show,
             "freeze": freezing.freeze,
             "unfreeze": freezing.unfreeze,
             "account": account.show,

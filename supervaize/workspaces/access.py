@@ -30,6 +30,8 @@ class Actor:
     is_installation: bool = False
     # How they proved who they are, such as "password+totp". A vote's audit event says so.
     authentication: str | None = None
+    # They act on many requests with one press.
+    in_bulk: bool = False
     # Of the API key that an agent spoke with.
     key_prefix: str = ""
 

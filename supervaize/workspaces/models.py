@@ -237,8 +237,15 @@ class ApiKey(models.Model):
         return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
+class AuditEventQuerySet(models.QuerySet["AuditEvent"]):
+    def erasable(self) -> "AuditEventQuerySet":
+        """The events that have text which can be erased, and has not been."""
+        is_salted = models.Q(salt__isnull=False, kept_subject__isnull=False)
+        return self.filter(is_salted | models.Q(written_sha256=None, vouched_by=None))
+
+
 class AuditEvent(models.Model):
-    """One link of a workspace's hash chain. Triggers refuse to update or delete it.
+    """One link of a workspace's hash chain. Triggers refuse every change but erasing its text.
 
     People and things are named in text, not by foreign key, so the record outlives them.
     """
@@ -252,6 +259,16 @@ class AuditEvent(models.Model):
     details = WrittenJSONField()
     previous_hash = models.CharField(max_length=64)
     hash = models.CharField(max_length=64)
+    # These are null in an event from before 0.3.0. See `audit.hashing`. Erasing drops the salt.
+    salt = models.CharField(max_length=32, null=True)
+    written_sha256 = models.CharField(max_length=64, null=True)
+    # What erasing leaves in `subject` and `details`. Null if it cannot be erased.
+    kept_subject = models.TextField(null=True)
+    kept_details = ExactJSONField(null=True)
+    # For an erased event from before 0.3.0, the sequence of the one that vouches for what stays.
+    vouched_by = models.PositiveBigIntegerField(null=True)
+
+    objects = AuditEventQuerySet.as_manager()
 
     class Meta:
         constraints = (
@@ -260,6 +277,10 @@ class AuditEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.sequence}: {self.event}"
+
+    @property
+    def is_erased(self) -> bool:
+        return self.salt is None if self.written_sha256 else self.vouched_by is not None
 
 
 class SigningKey(models.Model):

@@ -9,7 +9,7 @@ from supervaize.slack.models import SlackMessage
 from supervaize.workspaces import members
 from tests.support.clients import form_of, later, refund
 from tests.support.slack import buttons_of, words_of
-from tests.support.tenant import Browser, browser_of
+from tests.support.tenant import Browser, browser_of, command
 
 EUROS = {"properties": {"amount": {"x-money": {"currency": "EUR", "minor_units": True}}}}
 
@@ -238,6 +238,23 @@ def test_after_30_days_a_leaver_is_told_only_to_sign_on(slack, tenant, bot):
     (message,) = slack.messages("ana")
     assert ("Sign on to read it" in words_of(message), buttons_of(message)) == (True, [])
     assert not re.search("Maria|Refund|980", str([message["text"], message["blocks"]]))
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [("erase", "acme", "--matching", "Maria", "--reason", "Asked"), ("prune", "--older-than", 0)],
+)
+def test_its_messages_go_with_a_request(slack, tenant, bot, removal):
+    slack.linked("ana")
+    request = bot.ask(title="Refund Maria", action=refund("980"))
+    slack.press(slack.messages("ana")[0], "Reject")
+    assert ("Maria" in str(slack.messages("ana")), bot.get(request)["votes"][0]["via"]) == (
+        True,
+        "slack",
+    )
+    command(*removal)
+    (message,) = slack.messages("ana")
+    assert ("Maria" in str(message), "has been deleted" in words_of(message)) == (False, True)
 
 
 def test_a_message_names_each_argument_and_gives_way_to_a_comment(slack, bot, manager):

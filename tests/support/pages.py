@@ -200,6 +200,8 @@ LISTS = [
     "/admin/?everyone=1",
     "/admin/overview/",
     "/admin/account/",
+    "/admin/reviews/",
+    "/admin/erase/",
     "/admin/approvals/approvalrequest/",
     "/admin/approvals/policy/",
     "/admin/approvals/policy/add/",

@@ -8,7 +8,8 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
-from django.db import connection
+from django.db import DatabaseError, connection, transaction
+from django.utils import timezone
 from pydantic import create_model
 from standardwebhooks import Webhook
 
@@ -20,6 +21,8 @@ from supervaize.operations.approvals import redeeming
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask
+from supervaize.protocol.errors import Invalid
+from supervaize.protocol.values import format_time
 from supervaize.workspaces import keys, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format, trail
@@ -94,6 +97,65 @@ def test_what_it_stored_can_be_repeated_even_with_a_new_key(facts):
     (receipt,) = Receipt.objects.filter(job_id="busy")
     steps = exact_json.loads(zlib.decompress(receipt.packed))
     assert [step["record"]["index"] for step in steps] == [1, 2, 3]
+
+
+@each_release
+def test_its_events_are_erased_and_its_exports_still_verify(facts, tmp_path, travel):
+    def exported(name, *flags):
+        (tmp_path / name).write_text(command("audit", "export", workspace.slug, *flags))
+        return tmp_path / name
+
+    request = ApprovalRequest.objects.get(approval_request_id="spent")
+    workspace, bot = request.workspace, Api(in_process, facts["keys"]["bot"])
+    assert workspace.summaries.count() == workspace.requests.exclude(status="pending").count()
+    whole = export_format.verify(trail.export(workspace))
+    as_released = [
+        trail.as_line(workspace, one)
+        for one in workspace.audit_events.filter(written_sha256=None).order_by("sequence")
+    ]
+    sealed = {"workspace": workspace.slug, "exported_at": "then", "seal": "supervaize-audit/1"}
+    as_released.append(
+        export_format.seal(
+            trail.signing_key(),
+            events=len(as_released),
+            last_hash=as_released[-1]["hash"],
+            **sealed,
+        )
+    )
+    (tmp_path / "released").write_text("".join(exact_json.dumps(one) + "\n" for one in as_released))
+    until = format_time(timezone.now())
+    travel(seconds=1)
+    assert bot.post("/v1/approvals/spent/outcome", {"attempt": "first", "status": "succeeded"}).ok
+    assert "Erased 1 request(s)" in command(
+        "erase", workspace.slug, "--matching", "SPENT", "--reason", "Asked"
+    )
+    after = exported("after")
+    assert '"spent"' not in after.read_text()
+    said = command(
+        "audit",
+        "verify",
+        after,
+        "--after",
+        tmp_path / "released",
+        "--public-key",
+        facts["audit_key"],
+    )
+    assert "The text of 5 of its events was erased. It continues" in said
+    assert bot.try_to_ask(approval_request_id="spent").refusal == (409, "already_redeemed")
+    for file in (after, exported("period", "--until", until)):
+        lines = file.read_text().splitlines()
+        assert export_format.verify(lines).events >= whole.events - 2
+        at = next(
+            at for at, line in enumerate(lines) if '"erased"' in line and "decided_by" in line
+        )
+        lines[at] = lines[at].replace('["ana"]', '["ben"]')
+        with pytest.raises(Invalid, match="changed"):
+            export_format.verify(lines)
+    old = workspace.audit_events.filter(written_sha256=None)
+    voucher = workspace.audit_events.get(event="erasure.vouched").sequence
+    for rows in (old.filter(vouched_by=None), old.filter(vouched_by=voucher)):
+        with pytest.raises(DatabaseError, match="append-only"), transaction.atomic():
+            rows.update(details={}, vouched_by=voucher)
 
 
 @each_release

@@ -37,8 +37,20 @@ def test_another_workspace_finds_nothing(tenant):
 def test_a_reviewer_sees_and_reaches_no_management(tenant, reviewer):
     populate(tenant, "Text")
     browser = browser_of(reviewer)
-    assert "Inbox Requests Jobs Cases Agents Audit This page has" in words(browser.get("/admin/"))
-    managed = ("overview", "policy", "declar", "channel", "work/", "apikey", "member", "group")
+    assert "Inbox Requests Jobs Cases Agents Reviews Audit This page has" in words(
+        browser.get("/admin/")
+    )
+    managed = (
+        "overview",
+        "policy",
+        "declar",
+        "channel",
+        "work/",
+        "apikey",
+        "member",
+        "group",
+        "erase",
+    )
     for address in LISTS:
         expected = 403 if any(part in address for part in managed) else 200
         assert browser.get(address).status_code == expected, address

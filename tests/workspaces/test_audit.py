@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import DatabaseError, transaction
 
-from supervaize.workspaces.audit import export_format
+from supervaize.workspaces.audit import hashing
 from tests.support.clients import refund
 from tests.support.tenant import command
 
@@ -79,7 +79,8 @@ def test_tampering_is_named(trail, verify, tamper, message):
 
 def test_a_rehashed_line_or_another_key_is_caught(trail, verify):
     forged = {**json.loads(trail[-2]), "actor": "intruder"}
-    forged["hash"] = export_format.event_hash(forged)
+    forged["written_sha256"] = hashing.written_digest(forged)
+    forged["hash"] = hashing.event_hash(forged)
     with pytest.raises(CommandError, match="rewritten"):
         verify([*trail[:-2], json.dumps(forged) + "\n", trail[-1]])
     with pytest.raises(CommandError, match="another key"):

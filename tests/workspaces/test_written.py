@@ -20,6 +20,8 @@ FACTS = re.compile(
     # States, limits and our own ids.
     r"|.*\.(event|.*status|job_instructions|public_id|file_id|failures|topics|method|destination)"
     r"|.*\.grant_id|Grant\.end_reason"
+    # What outlasts erasing, and the keys of what an erasure has yet to remove.
+    r"|AuditEvent\.(salt|written_sha256|kept_.*)|Summary\.(facts|removal)|Subtotal\..*|UnfinishedErasure\..*"
     r"|BudgetAccount\..*|Receipt\..*"
 )
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from pydantic import Field
@@ -19,6 +20,7 @@ from supervaize.protocol.values import Name
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.audit.periods import Period
+from supervaize.workspaces.models import AuditEvent
 
 
 class Following(Paged, InPeriod):
@@ -31,7 +33,7 @@ class Events(APIView):
     def get(self, actor: Actor, query: Following) -> Any:
         """Events in order. They commit in that order, so a reader who follows misses none."""
         workspace, period = actor.workspace, _period_for(actor, query)
-        events = workspace.audit_events.all()
+        events: QuerySet[AuditEvent] = workspace.audit_events.all()
         if query.agent is not None:
             events = activity.events_of(agents.find_agent(actor, query.agent))
         events = events.filter(period.holds("at"), sequence__gt=query.after)

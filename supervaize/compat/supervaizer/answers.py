@@ -66,7 +66,7 @@ def refusal_of_other(
         refusal = gate.objection_to(request)
     if refusal:
         said = {"round": request.round, "answer": echo["answer"], "cause": refusal.message}
-        trail.record(actor, "request.answer_refused", request.approval_request_id, **said)
+        trail.record(actor, "request.answer_refused", request.subject, **said)
     return refusal
 
 

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from django.db.models import Exists, QuerySet
 
-from approvals import building, files, grants, inboxes, requirements
+from approvals import building, erased_ids, files, grants, inboxes, requirements
 from approvals.declarations import applying
 from approvals.eligibility import Tally
-from approvals.models import ApprovalRequest, File, Redemption
+from approvals.models import ApprovalRequest, ErasedId, File, Redemption
 from approvals.notifications import notifying
 from approvals.people import read_people
 from approvals.policies import matching, routing
@@ -41,9 +41,9 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     """
     actor.require_agent("ask")
     job, case = _lock_place(actor, asked)
-    if stored := find_repeat(actor, asked, job, case):
-        return stored, False
     current = rules.relied_on(actor.workspace)
+    if stored := find_repeat(actor, asked, job, case, current):
+        return stored, False
     declared = current.get(applying.read_declarations).of(asked)
     request = building.build_request(asked, declared, by_handover=by_handover)
     request.answer_by_call = by_handover
@@ -79,14 +79,15 @@ def end_lapsed_round(actor: Actor, approval_request_id: str | None) -> None:
 
 
 def find_repeat(
-    actor: Actor, asked: Ask, job: Job | None, case: Case | None
+    actor: Actor, asked: Ask, job: Job | None, case: Case | None, current: Rules
 ) -> ApprovalRequest | None:
     """The stored request that this one repeats; None if it may be asked as new.
 
     Of two that ask under one id at once, a unique index fails the later, which is then retried.
     """
     request_id = asked.approval_request_id
-    if asked.round == 1 and not (request_id and _having_used(actor.workspace.pk, request_id)):
+    named = (actor.workspace.pk, request_id, erased_ids.digest_of(current, request_id or ""))
+    if asked.round == 1 and not (request_id and _having_used(*named)):
         return None
     rounds = actor.workspace.requests.filter(approval_request_id=request_id)
     if asked.round > 1:
@@ -97,6 +98,8 @@ def find_repeat(
         spent = actor.workspace.redemptions.filter(spends_id=True, approval_request_id=request_id)
         if request_id and spent.exists():
             raise Conflict(f"{request_id!r} has been redeemed.", code="already_redeemed")
+        # Last, since erasing takes the others away as it adds this.
+        erased_ids.require_not_erased(current, request_id or "")
         if asked.round > 1:
             raise Conflict("No earlier round exists: ask for round 1.", code="wrong_round")
         return None
@@ -128,12 +131,13 @@ def find_repeat(
 
 
 @Prepared
-def _having_used(workspace: int, request_id: str) -> QuerySet[Workspace]:
-    """The workspace, if it has a request under this id or the redemption of a pruned one."""
+def _having_used(workspace: int, request_id: str, digest: str) -> QuerySet[Workspace]:
+    """The workspace, if it has a request under this id, or what is left of one."""
     named = {"workspace": workspace, "approval_request_id": request_id}
     asked = Exists(ApprovalRequest.objects.filter(**named))
     spent = Exists(Redemption.objects.filter(spends_id=True, **named))
-    return Workspace.objects.filter(asked | spent, pk=workspace).only("pk")
+    erased = Exists(ErasedId.objects.filter(workspace=workspace, digest=digest))
+    return Workspace.objects.filter(asked | spent | erased, pk=workspace).only("pk")
 
 
 def create_request(
@@ -258,7 +262,7 @@ def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
     trail.record(
         actor,
         "request.asked",
-        request.approval_request_id,
+        request.subject,
         round=request.round,
         revision=request.revision,
         job_id=request.job.job_id,
@@ -266,6 +270,7 @@ def _audit_asking(actor: Actor, request: ApprovalRequest) -> None:
         kind=request.kind,
         title=request.title,
         action=request.action,
+        amounts=request.totals,
         attachments=request.as_asked.get("attachments", []),
         content_sha256=request.fingerprint,
         requested_by=request.as_asked.get("requested_by"),

@@ -29,7 +29,7 @@ def add_comment(actor: Actor, request_id: str, new: NewComment) -> Comment:
     last = request.comments.order_by("pk").last()
     if last and (last.username, last.text) == said:
         return last
-    trail.record(actor, "request.commented", request_id, round=request.round, text=new.text)
+    trail.record(actor, "request.commented", request.subject, round=request.round, text=new.text)
     if request.is_pending:
         notifying.update_slack(job, request)
     return request.comments.create(username=said[0], text=new.text)

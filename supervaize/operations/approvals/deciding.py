@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals import requirements
 from approvals.decisions import CleanedDecision, clean_decision, require_comment, same_answers
 from approvals.eligibility import NOBODY_FOR_EDIT, Tally
-from approvals.models import ApprovalRequest, Requirement, Vote
+from approvals.models import ApprovalRequest, Requirement, Via, Vote
 from approvals.people import Person, read_people
 from approvals.policies import routing
 from approvals.policies.matching import Match, read_policies
@@ -171,11 +171,12 @@ def _revise(
     trail.record(
         actor,
         "request.edited",
-        request.approval_request_id,
+        request.subject,
         round=request.round,
         revision=request.revision,
         before=before,
         after=request.arguments,
+        amounts=request.totals,
         fields=cleaned.fields,
         policies=request.policies,
     )
@@ -188,7 +189,7 @@ def _match_again(actor: Actor, request: ApprovalRequest, current: Rules) -> list
         trail.record(
             actor,
             "request.routed",
-            request.approval_request_id,
+            request.subject,
             round=request.round,
             requirements=[*map(requirements.as_audited, added)],
             policies=request.policies,
@@ -252,6 +253,7 @@ def _record_vote(
     vote.request, vote.revision, vote.decision = request, request.revision, cleaned.status
     vote.feedback = "\n\n".join(filter(None, dict.fromkeys([vote.feedback, cleaned.feedback])))
     vote.fields, vote.arguments = cleaned.fields, cleaned.edits or vote.arguments
+    vote.via = _via(actor)
     if vote.pk:
         vote.save()
     else:
@@ -260,7 +262,7 @@ def _record_vote(
     trail.record(
         actor,
         "request.voted",
-        request.approval_request_id,
+        request.subject,
         round=request.round,
         voter=vote.username,
         **{
@@ -270,7 +272,16 @@ def _record_vote(
         on_behalf_of=vote.on_behalf_of or None,
         stage=stage,
         authentication=actor.authentication,
+        via=vote.via,
     )
+
+
+def _via(actor: Actor) -> Via:
+    if actor.authentication == "slack":
+        return Via.SLACK
+    if actor.authentication == "api_key" or actor.membership is None:
+        return Via.API
+    return Via.BULK if actor.in_bulk else Via.PAGE
 
 
 def _add_comment(actor: Actor, request: ApprovalRequest, vote: Vote, comment: str) -> None:
@@ -280,7 +291,7 @@ def _add_comment(actor: Actor, request: ApprovalRequest, vote: Vote, comment: st
         exact_json.check_item_size(vote.feedback, "This vote's comment")
         vote.save(update_fields=["feedback"])
         said = {"round": request.round, "revision": vote.revision, "feedback": comment}
-        trail.record(actor, "request.vote_commented", request.approval_request_id, **said)
+        trail.record(actor, "request.vote_commented", request.subject, **said)
 
 
 def _end(actor: Actor, job: Job, request: ApprovalRequest, said: CleanedDecision, by: str) -> None:

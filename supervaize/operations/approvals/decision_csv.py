@@ -1,12 +1,15 @@
 """Decisions as CSV, for a spreadsheet."""
 
-import csv
-import io
 from collections.abc import Iterator
+from typing import TypeVar
 
-from approvals import records
-from approvals.models import ApprovalRequest
-from supervaize.protocol import exact_json
+from django.db.models import Model, QuerySet
+
+from approvals import records, summaries
+from approvals.models import ApprovalRequest, Summary
+from supervaize.db.serializer import Record
+from supervaize.operations import spreadsheets
+from supervaize.protocol.values import format_time
 from supervaize.workspaces.audit.periods import ALWAYS, Period
 from supervaize.workspaces.models import Workspace
 
@@ -38,31 +41,82 @@ _COLUMNS = (
     "tool_error",
     "carried_out_by",
     "declaration_revision",
+    "amount",
+    "currency",
+    "via",
+    "removed",
+    "audit_subject",
 )
-# With their full-width forms, which some spreadsheets read as the same.
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_AT_ONCE = 50
+_Row = TypeVar("_Row", bound=Model)
 
 
 def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
-    # The byte-order mark makes Excel read UTF-8.
-    yield "\ufeff" + _line(list(_COLUMNS))
-    decided = ApprovalRequest.objects.filter(workspace=workspace, decided_at__isnull=False)
-    decided, last = decided.filter(period.holds("decided_at")), 0
-    while chunk := list(records.for_records(decided).filter(pk__gt=last).order_by("pk")[:50]):
-        for request in chunk:
-            record = records.request_record(request)
-            record["decided_by"] = ", ".join(request.decided_by)
-            record["policies"] = ", ".join(policy["name"] for policy in request.policies)
-            redemption = request.redemption_or_none
-            record["settled_by"] = redemption and redemption.settled_by
-            record["settlement_note"] = redemption and redemption.settlement_note
-            record["carried_out_by"] = redemption and ("server" if request.run else "agent")
-            if redemption and not record["outcome"]:
-                record["outcome"] = "unknown"
-            record |= _how_decided(request)
-            record = workspace.mask.record(record)
-            yield _line([_cell(record[column]) for column in _COLUMNS])
+    return spreadsheets.as_csv(_COLUMNS, map(workspace.mask.record, _records(workspace, period)))
+
+
+def _records(workspace: Workspace, period: Period) -> Iterator[Record]:
+    """The requests that are stored, and then what stays of the pruned and the erased."""
+    decided = workspace.requests.filter(period.holds("decided_at"), decided_at__isnull=False)
+    written = set()
+    for request in _in_order(records.for_records(decided)):
+        written.add(request.pk)
+        request.workspace = workspace
+        yield _of_request(request)
+    for summary in _in_order(
+        workspace.summaries.filter(period.holds("decided_at")).exclude(removal="")
+    ):
+        # It may have gone since it was written above.
+        if summary.request_key not in written:
+            yield _of_summary(summary)
+
+
+def _in_order(rows: QuerySet[_Row]) -> Iterator[_Row]:
+    last = 0
+    while chunk := list(rows.filter(pk__gt=last).order_by("pk")[:_AT_ONCE]):
+        yield from chunk
         last = chunk[-1].pk
+
+
+def _of_request(request: ApprovalRequest) -> Record:
+    record = records.request_record(request)
+    record |= _of_facts(summaries.facts_of(request, request.cast_votes, request.totals))
+    record |= {"decided_by": ", ".join(request.decided_by), "audit_subject": request.subject.kept}
+    if spent := request.redemption_or_none:
+        record["settled_by"], record["settlement_note"] = spent.settled_by, spent.settlement_note
+        record["carried_out_by"] = "server" if spent.by_server else "agent"
+        record["outcome"] = record["outcome"] or "unknown"
+    return record | _how_decided(request)
+
+
+def _of_summary(summary: Summary) -> Record:
+    facts = summary.facts
+    return {
+        **facts,
+        **_of_facts(facts),
+        "approval_request_id": summary.approval_request_id,
+        "decided_by": ", ".join(facts["decided_by"]),
+        "decided_at": format_time(summary.decided_at),
+        "action": facts["action"] and {"name": facts["action"]},
+        "audit_subject": f"request {summary.request_key}",
+        "removed": summary.removal,
+    }
+
+
+def _of_facts(facts: Record) -> Record:
+    """The columns that read the same whether or not the request is still stored."""
+    amounts, policies = facts["amounts"], facts["policies"]
+    labelled = (f"{one['argument']}: {one['amount']}" for one in amounts)
+    units = (one["currency"] + ("" if one["is_unit_known"] else " as stored") for one in amounts)
+    return {
+        "amount": amounts[0]["amount"] if len(amounts) == 1 else "; ".join(labelled),
+        "currency": "; ".join(unit.strip() for unit in units),
+        "via": ", ".join(dict.fromkeys(vote["via"] for vote in facts["votes"] if vote["via"])),
+        "policies": ", ".join(policy["name"] for policy in policies),
+        "policy_revisions": "; ".join(
+            f"{one['name']}, revision {one['revision']}" for one in policies
+        ),
+    }
 
 
 def _how_decided(request: ApprovalRequest) -> dict[str, str]:
@@ -94,20 +148,4 @@ def _how_decided(request: ApprovalRequest) -> dict[str, str]:
             f"{vote.username} for {vote.on_behalf_of}" for vote in votes if vote.on_behalf_of
         ),
         "reason": "\n".join(reasons),
-        "policy_revisions": "; ".join(
-            f"{policy['name']}, revision {policy['revision']}" for policy in request.policies
-        ),
     }
-
-
-def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else exact_json.dumps(value) if value else ""
-    risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if risky else text
-
-
-def _line(cells: list[str]) -> str:
-    line = io.StringIO()
-    # All quoted, so that a spreadsheet which splits on semicolons cannot start a cell mid-text.
-    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
-    return line.getvalue()

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals import grants, inboxes
+from approvals import grants, inboxes, summaries
 from approvals.decisions import button_fields
 from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
@@ -15,8 +15,9 @@ from cases import ledger
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
-from supervaize.db import prepared, statements
+from supervaize.db import prepared
 from supervaize.db.prepared import Prepared
+from supervaize.operations.approvals import subtotals
 from supervaize.operations.jobs import job_status
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.policies import Effect
@@ -51,16 +52,21 @@ def end_request(
 
     The caller holds the job's lock, and has read the pending request and its case under it.
     """
-    now = timezone.now()
+    now, request.workspace, request.agent = timezone.now(), job.workspace, job.agent
     request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
     request.feedback, request.fields, request.stranded = feedback, fields or {}, False
     if status == RequestStatus.APPROVED and (request.action_name or request.by_handover):
         request.redeem_by = now + _time_to_redeem(request)
-    statements.run_together(
-        prepared.change(request, *_ENDING_COLUMNS),
-        inboxes.removal(request),
-        queue.follow_ups_cancelled(request.step_id, "The request is over."),
+    summary = summaries.summary_of(request)
+    prepared.insert(
+        summary,
+        along_with=[
+            prepared.change(request, *_ENDING_COLUMNS),
+            inboxes.removal(request),
+            queue.follow_ups_cancelled(request.step_id, "The request is over."),
+        ],
     )
+    subtotals.note_new(summary)
     outcome = {
         "approval_request_id": request.approval_request_id,
         "round": request.round,
@@ -77,9 +83,10 @@ def end_request(
     trail.record(
         actor,
         f"request.{status}",
-        request.approval_request_id,
+        request.subject,
         **outcome,
         proposed_arguments=request.proposed_arguments,
+        amounts=request.totals,
     )
     case, name = request.case, status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
@@ -113,7 +120,7 @@ def expire(job: Job, request: ApprovalRequest) -> None:
 def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     request.revoked_at, request.revocation_reason = timezone.now(), reason
     request.save(update_fields=["revoked_at", "revocation_reason"])
-    trail.record(actor, "request.revoked", request.approval_request_id, reason=reason)
+    trail.record(actor, "request.revoked", request.subject, reason=reason)
     if not request.job.implicit:
         grants.end(actor, request.job.grants.filter(request=request), "Its approval was revoked.")
     notifying.update_slack(request.job, request)
@@ -124,8 +131,8 @@ def let_lapse(request: ApprovalRequest, reason: str) -> None:
     if request.is_redeemable:
         request.redeem_by = timezone.now()
         prepared.update(request, "redeem_by")
-        actor, subject = Actor.system(request.workspace), request.approval_request_id
-        trail.record(actor, "request.lapsed", subject, round=request.round, reason=reason)
+        actor = Actor.system(request.workspace)
+        trail.record(actor, "request.lapsed", request.subject, round=request.round, reason=reason)
 
 
 def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
@@ -140,7 +147,7 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
         call.arguments |= {"decision": RequestStatus.EXPIRED, "fields": fields}
         call.save(update_fields=["arguments"])
     said = {"round": request.round} | ({"reason": reason} if reason else {})
-    trail.record(actor, "request.withdrawn", request.approval_request_id, **said)
+    trail.record(actor, "request.withdrawn", request.subject, **said)
     notifying.update_slack(request.job, request)
 
 

@@ -74,8 +74,7 @@ def take_back(job: Job, request: ApprovalRequest) -> None:
     request.handed_over_at = None
     prepared.update(request, "handed_over_at")
     if _unreported(job).filter(request=request).delete()[0]:
-        subject = request.approval_request_id
-        trail.record(_agent(job), "redemption.released", subject, round=request.round)
+        trail.record(_agent(job), "redemption.released", request.subject, round=request.round)
 
 
 def record_success(job: Job, result: Any, **within: Any) -> None:
@@ -93,8 +92,8 @@ def withdraw_success(job: Job, **within: Any) -> None:
         outcome_status="succeeded",
         settled_by="",
     )
-    for request_id in inferred.values_list("approval_request_id", flat=True):
-        trail.record(_agent(job), "redemption.outcome_withdrawn", request_id)
+    for request in job.requests.filter(redemption__in=inferred):
+        trail.record(_agent(job), "redemption.outcome_withdrawn", request.subject)
     inferred.update(outcome_status="", outcome_result=None, outcome_at=None, given_up=True)
 
 

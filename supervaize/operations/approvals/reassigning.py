@@ -48,7 +48,7 @@ def reassign(actor: Actor, request_id: str, change: Reassignment) -> ApprovalReq
     trail.record(
         actor,
         "request.reassigned",
-        request_id,
+        request.subject,
         round=request.round,
         before=before,
         after=after,

@@ -49,7 +49,7 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
             refusal = gate.refusal(request)
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
         if refusal:
-            trail.record(actor, "redemption.refused", request_id, code=refusal.code, **details)
+            trail.record(actor, "redemption.refused", request.subject, code=refusal.code, **details)
         elif _is_spent(request):
             return request, False
         else:
@@ -86,7 +86,7 @@ def spend(
         prepared.insert(redemption)
     request.redemption = redemption
     details = {"round": request.round, "attempt": attempt, "action": request.action}
-    trail.record(actor, "redemption.made", request.approval_request_id, **details)
+    trail.record(actor, "redemption.made", request.subject, **details)
 
 
 @transactions.atomic()
@@ -143,7 +143,7 @@ def refuse_edit(actor: Actor, request_id: str, refusal: RefuseEdit) -> ApprovalR
         request.edit_refusal = refusal.reason
         request.save(update_fields=["edit_refusal"])
         trail.record(
-            actor, "request.edit_refused", request_id, round=request.round, **dict(refusal)
+            actor, "request.edit_refused", request.subject, round=request.round, **dict(refusal)
         )
     return request
 
@@ -243,6 +243,6 @@ def store_outcome(
         ledger.add_steps(job, request.case, [step], stored)
     else:
         statements.run(*stored)
-    trail.record(actor, "redemption.outcome", request_id, **said, note=note)
+    trail.record(actor, "redemption.outcome", request.subject, **said, note=note)
     if request.run:
         ending.wake_waiters(request)

@@ -53,7 +53,7 @@ def escalate(job: Job, request: ApprovalRequest, position: int) -> None:
     trail.record(
         system,
         "request.escalated",
-        request.approval_request_id,
+        request.subject,
         teams=widened.escalate_to,
         policy=widened.policy or None,
     )

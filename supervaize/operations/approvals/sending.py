@@ -190,7 +190,7 @@ def _leave_unknown(request: ApprovalRequest, result: Any, cause: str) -> None:
         payload={"approval_request_id": request_id, "status": "unknown", "result": result},
     )
     ledger.add_steps(request.job, request.case, [step])
-    trail.record(_server(request), "redemption.unknown", request_id, result=result, note=note)
+    trail.record(_server(request), "redemption.unknown", request.subject, result=result, note=note)
 
 
 def _finish(request: ApprovalRequest, work: Work, status: WorkStatus, error: str = "") -> None:

@@ -123,9 +123,7 @@ def note_if_stranded(tally: Tally, current: Rules) -> None:
     prepared.update(request, "stranded")
     if short:
         said = {"round": request.round, "requirement": str(short.requirement)}
-        trail.record(
-            Actor.system(request.workspace), "request.stranded", request.approval_request_id, **said
-        )
+        trail.record(Actor.system(request.workspace), "request.stranded", request.subject, **said)
         notifying.tell_managers(tally, current, notifying.Occasion.STRANDED)
 
 

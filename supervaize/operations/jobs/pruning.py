@@ -1,18 +1,18 @@
-"""Forgetting old jobs. The audit chain and the record of each redemption stay."""
+"""Forgetting old jobs. The audit chain, each redemption and each request's summary stay."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from approvals.models import ApprovalRequest, File
+from approvals.summaries import Removal
 from cases import lookup
-from cases.models import Case, Job, JobQuerySet, Step
+from cases.models import Job, JobQuerySet
 from scheduling.models import OUTSTANDING, Occurrence, Work, WorkKind
-from supervaize.db import availability, transactions
-from supervaize.operations.jobs.starting import new_id
+from supervaize.db import transactions
+from supervaize.operations.jobs import deleting
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces.access import Actor
@@ -20,9 +20,6 @@ from supervaize.workspaces.audit import trail
 
 # A client may still be retrying.
 _RECEIPT_MINIMUM = timedelta(days=1)
-_ROWS_AT_ONCE = 200
-# In place of the fingerprint of a job whose pruning has begun.
-_BEING_PRUNED = "pruned"
 
 
 def prunable(cutoff: datetime) -> JobQuerySet:
@@ -52,19 +49,21 @@ def prune(cutoff: datetime) -> int:
     A transaction deletes a bounded number of rows, so that agents are never held up.
     """
     pruned = 0
-    begun = Job.objects.filter(fingerprint=_BEING_PRUNED)
+    begun = Job.objects.filter(fingerprint=deleting.BEING_DELETED)
     for pk in list(begun.values_list("pk", flat=True)):
-        _delete_job(pk)
+        deleting.delete_job(pk, Removal.PRUNED)
     while batch := list(prunable(cutoff).order_by("pk").values_list("pk", flat=True)[:500]):
         pruned += sum(_prune_job(pk, cutoff) for pk in batch)
     jobs = Job.objects.filter(workspace=OuterRef("workspace"), job_id=OuterRef("job_id"))
     old = min(cutoff, timezone.now() - _RECEIPT_MINIMUM)
     # One with no answer stands for a signed message, which could be sent again at any time.
-    _delete(Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(packed=None))
-    _delete(Work.objects.filter(job=None, finished_at__lt=cutoff))
-    _delete(Occurrence.objects.filter(job=None, due_at__lt=cutoff))
+    deleting.delete_rows(
+        Receipt.objects.filter(~Exists(jobs), created_at__lt=old).exclude(packed=None)
+    )
+    deleting.delete_rows(Work.objects.filter(job=None, finished_at__lt=cutoff))
+    deleting.delete_rows(Occurrence.objects.filter(job=None, due_at__lt=cutoff))
     _prune_files(old)
-    _delete(Session.objects.filter(expire_date__lt=timezone.now()))
+    deleting.delete_rows(Session.objects.filter(expire_date__lt=timezone.now()))
     return pruned
 
 
@@ -87,24 +86,8 @@ def _prune_job(pk: int, cutoff: datetime) -> bool:
         if not prunable(cutoff).filter(pk=pk).exists():
             return False
         trail.record(Actor.operator(job.workspace), "job.pruned", job.job_id)
-        # Its id is free at once, so that no late report lands in a job that is half gone.
         receipts = Receipt.objects.filter(workspace=job.workspace, job_id=job.job_id)
-        job.job_id, job.fingerprint = new_id("pruned"), _BEING_PRUNED
-        job.save(update_fields=["job_id", "fingerprint"])
-    _delete(receipts.filter(created_at__lte=timezone.now()))
-    _delete_job(pk)
+        deleting.begin(job)
+    deleting.delete_rows(receipts.filter(created_at__lte=timezone.now()))
+    deleting.delete_job(pk, Removal.PRUNED)
     return True
-
-
-def _delete_job(pk: int) -> None:
-    _delete(Work.objects.filter(job=pk))
-    _delete(ApprovalRequest.objects.filter(job=pk))
-    _delete(Step.objects.filter(case__job=pk))
-    _delete(Case.objects.filter(job=pk))
-    _delete(Job.objects.filter(pk=pk))
-
-
-def _delete(rows: QuerySet[Any]) -> None:
-    while keys := list(rows.order_by().values_list("pk", flat=True)[:_ROWS_AT_ONCE]):
-        with availability.giving_way():
-            rows.model._base_manager.filter(pk__in=keys).only("pk").delete()

@@ -141,9 +141,9 @@ class _Writer:
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
         asked = building.ask_of_step(update)
-        if stored := asking.find_repeat(self.actor, asked, self.job, self.case):
-            return stored.step
         current = rules.relied_on(self.actor.workspace)
+        if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
+            return stored.step
         declared = current.get(read_declarations).of(asked)
         request = building.build_request(asked, declared, form_path=f"payload.{FORM_KEY}")
         request.answer_by_call = True

@@ -8,7 +8,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from approvals import grants, records
+from approvals import figures, grants, records
 from approvals.models import ApprovalRequest
 from approvals.people import people_of
 from cases import agents, lookup
@@ -19,7 +19,7 @@ from scheduling.calls import Accepted, Recheck, call_message, job_of
 from scheduling.lease_renewal import renewing_lease
 from scheduling.models import SLOW_KINDS, Queue, Work, WorkKind
 from supervaize.db import availability, clock, transactions
-from supervaize.operations.approvals import lapsing, reminders, standing
+from supervaize.operations.approvals import lapsing, reminders, standing, subtotals
 from supervaize.operations.jobs import deadlines, recurrences, registration, runs
 from supervaize.operations.work import actions, attempts
 from supervaize.protocol.agents import CallResult
@@ -76,6 +76,10 @@ def _perform(work: Work) -> None:
             _send(work)
         elif work.kind == WorkKind.RECUR:
             recurrences.run_occurrence(work)
+        elif work.kind == WorkKind.ADD_UP:
+            if figures.add_up(work.workspace):
+                subtotals.plan(work.workspace_id)
+            attempts.complete(work)
         elif work.kind == WorkKind.RECOUNT:
             grants.end_unfounded(Actor.system(work.workspace), people_of(work.workspace))
             if last := standing.recount_batch(

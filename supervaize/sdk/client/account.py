@@ -5,6 +5,7 @@ from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.declarations import DeclarationRecord
+from supervaize.protocol.erasures import ErasureRecord
 from supervaize.protocol.files import FileRecord
 from supervaize.protocol.freezing import FreezeRecord
 from supervaize.protocol.grants import GrantRecord
@@ -19,6 +20,8 @@ from supervaize.sdk.client.results import ApprovalResult
 from supervaize.sdk.client.rounds import ServerRun
 from supervaize.sdk.client.sync import must_be_awaited, sync_version
 from supervaize.sdk.client.wire import plain
+
+_ERASING_SECONDS = 3600
 
 
 class Account:
@@ -277,6 +280,14 @@ class Account:
         return FreezeRecord.model_validate(await self.link.call("POST", path, {"revoke": revoke}))
 
     @must_be_awaited
+    async def erase(self, *, reason: str, **which: Any) -> ErasureRecord:
+        """Erase, with a manager's key. Takes matching, requests or older_than_days, and dry_run."""
+        erased = await self.link.call(
+            "POST", "/v1/erasures", {"reason": reason, **which}, patience=_ERASING_SECONDS
+        )
+        return ErasureRecord.model_validate(erased)
+
+    @must_be_awaited
     async def list_grants(self, job_id: str | None = None) -> list[GrantRecord]:
         """The grants that are in force."""
         found = await self.link.list_all("/v1/grants", job_id=job_id)
@@ -287,6 +298,7 @@ class Account:
         ended = await self.link.write_once("DELETE", path_of("v1", "grants", grant_id), None)
         return GrantRecord.model_validate(ended)
 
+    erase_sync = sync_version(erase)
     run_sync = sync_version(run)
     declare_action_sync = sync_version(declare_action)
     list_actions_sync = sync_version(list_actions)

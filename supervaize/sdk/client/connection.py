@@ -79,6 +79,7 @@ class Connection:
         query: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
         wait: float = 0,
+        patience: float = _ANSWER_SECONDS,
         retry_for: float = RETRY_SECONDS,
     ) -> Any:
         """Send a request that is safe to repeat, until it is answered or `retry_for` passes."""
@@ -89,7 +90,7 @@ class Connection:
             params={**query, "wait": f"{wait:.3f}"} if wait else query,
             content=body if isinstance(body, bytes | None) else write_json(body),
             headers={**self._headers, "Content-Type": "application/json", **(headers or {})},
-            timeout=httpx.Timeout(_ANSWER_SECONDS + wait, connect=10),
+            timeout=httpx.Timeout(patience + wait, connect=10),
         )
         deadline, gap = time.monotonic() + retry_for, 0.1
         while True:

@@ -12,14 +12,15 @@ from django.utils.http import content_disposition_header, urlencode
 from django.utils.translation import gettext_lazy as _
 
 from scheduling.models import Work
+from supervaize.db import encryption
 from supervaize.operations.approvals import decision_csv
-from supervaize.workbench import viewer
-from supervaize.workbench.admin import periods
+from supervaize.workbench import periods, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
+from supervaize.workbench.pages.managing import reviews
 from supervaize.workbench.responses import page
 from supervaize.workbench.templatetags.workbench import moment
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.audit import trail
+from supervaize.workspaces.audit import export_format, trail
 from supervaize.workspaces.models import AuditEvent
 
 
@@ -65,13 +66,21 @@ def export(
     return StreamingHttpResponse(lines_of(workspace, period), content_type=kind, headers=headers)
 
 
+def _public_key() -> str | None:
+    try:
+        return export_format.public_key_of(trail.signing_key())
+    except encryption.Undecryptable:
+        # The events can still be read after the secret key is lost.
+        return None
+
+
 class EventPeriodFilter(periods.PeriodFilter):
     column = "at"
 
 
 @admin.register(AuditEvent)
 class AuditAdmin(ScopedAdmin):
-    intro = _("Every entry is chained to the one before it, and none can be changed here.")
+    intro = _("Every entry is chained to the one before it, and none can be changed or removed.")
     list_display = ("event", "about", "who", "when", "sequence")
     ordering = ("-sequence",)
     search_fields = ("event", "subject", "actor", "details")
@@ -80,6 +89,7 @@ class AuditAdmin(ScopedAdmin):
     routes = {
         "change": ("<int:pk>/change/", event_page),
         "export": ("export/", partial(export, trail.export, "audit.jsonl", "application/jsonl")),
+        "reviews": ("reviews/", partial(export, reviews.export, "reviews.csv", "text/csv")),
         "decisions": (
             "decisions/",
             partial(export, decision_csv.export, "decisions.csv", "text/csv"),
@@ -92,4 +102,5 @@ class AuditAdmin(ScopedAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         dates = {name: value for name in periods.PARAMETERS if (value := request.GET.get(name))}
-        return super().changelist_view(request, {"dates": urlencode(dates)})
+        context = {"dates": urlencode(dates), "public_key": _public_key()}
+        return super().changelist_view(request, context)

@@ -14,8 +14,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from supervaize.protocol.errors import Invalid
-from supervaize.workbench import search, text, viewer
-from supervaize.workbench.admin import periods
+from supervaize.workbench import periods, search, text, viewer
 from supervaize.workbench.templatetags.workbench import badge_label
 from supervaize.workspaces import written
 

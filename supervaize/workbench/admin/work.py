@@ -14,7 +14,6 @@ from scheduling.models import SLOW_KINDS, Work
 from supervaize.operations.jobs import job_status
 from supervaize.protocol.statuses import MethodRole
 from supervaize.workbench import viewer
-from supervaize.workbench.admin.periods import PeriodFilter
 from supervaize.workbench.admin.scoped import (
     AgentFilter,
     ScopedAdmin,
@@ -23,6 +22,7 @@ from supervaize.workbench.admin.scoped import (
 )
 from supervaize.workbench.pages.jobs import controls, failures, grants, timeline
 from supervaize.workbench.pages.reviewing import inbox, request_controls, review
+from supervaize.workbench.periods import PeriodFilter
 from supervaize.workbench.responses import is_poll, page
 from supervaize.workbench.templatetags.workbench import badge, cost, moment
 

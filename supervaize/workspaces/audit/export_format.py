@@ -1,9 +1,8 @@
 """The format of an audit export, and its verification. Needs neither Django nor a database."""
 
 import base64
-import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature
@@ -11,8 +10,16 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
+from supervaize.workspaces.audit import facts, hashing
+from supervaize.workspaces.audit.hashing import Line
 
-FORMAT = "supervaize-audit/1"
+FORMAT = "supervaize-audit/2"
+_FORMATS = ("supervaize-audit/1", FORMAT)
+_KEYS = {
+    *("sequence", "workspace", "at", "actor", "event", "subject", "details"),
+    "previous_hash",
+    "hash",
+}
 FIRST_PREVIOUS_HASH = "0" * 64
 
 
@@ -22,14 +29,47 @@ class Verified:
     events: int
     exported_at: str
     public_key: str
+    last_hash: str
     first_sequence: int = 1
     # The period, if it is an export of one.
     since: str | None = None
     until: str | None = None
+    erased: int = 0
+    # The hash of the event before its first.
+    previous_hash: str = FIRST_PREVIOUS_HASH
+
+    @property
+    def last_sequence(self) -> int:
+        return self.first_sequence + self.events - 1
 
 
-def event_hash(event: dict[str, Any]) -> str:
-    return hashlib.sha256(_compact(event, without="hash")).hexdigest()
+class _Erasures:
+    """Checks each event against its hash, and the erased ones against what vouches for them."""
+
+    def __init__(self) -> None:
+        self.count, self._has_salted = 0, False
+        # The line's number and digest, of each erased event from before 0.3.0, by its sequence.
+        self._unvouched: dict[str, tuple[int, str]] = {}
+
+    def check(self, number: int, row: Line) -> None:
+        is_erased, is_salted = "erased" in row, hashing.is_salted(row)
+        if not _is_as_hashed(row):
+            raise Invalid(f"Line {number}: changed; its content does not match its hash.")
+        if self._has_salted and not is_salted:
+            raise Invalid(f"Line {number}: changed; it is passed off as an older kind of event.")
+        self.count, self._has_salted = self.count + is_erased, is_salted
+        if is_erased and not is_salted:
+            self._unvouched[str(row["sequence"])] = number, hashing.digest(row)
+        elif row["event"] == hashing.VOUCHING and is_salted and not is_erased:
+            for sequence, digest in dict(row["details"].get(hashing.VOUCHED, {})).items():
+                at, found = self._unvouched.pop(sequence, (0, digest))
+                if found != digest:
+                    raise Invalid(f"Line {at}: changed; it is not what its erasure left.")
+
+    def check_seal(self, sealed: Line) -> None:
+        left = list(self._unvouched.values())
+        if left and hashing.digest([digest for _, digest in left]) != sealed.get("vouched_later"):
+            raise Invalid(f"Line {left[0][0]} or a later one: changed; no erasure vouches for it.")
 
 
 def public_key_of(key: Ed25519PrivateKey) -> str:
@@ -61,7 +101,7 @@ def seal(
 
 def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
     """Check an export, raising `Invalid` that names its first faulty line."""
-    rows = ((number, _read(number, line)) for number, line in enumerate(lines, 1) if line.strip())
+    rows, erasures, before = read_lines(lines), _Erasures(), None
     first, wanted, last_hash, number = None, 1, FIRST_PREVIOUS_HASH, 0
     for number, row in rows:
         if "seal" in row:
@@ -71,14 +111,16 @@ def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
                 raise Invalid(f"Line {number}: the chain was rewritten; it is not the one signed.")
             if extra := next(rows, None):
                 raise Invalid(f"Line {extra[0]}: added after the signature.")
-            return verified
-        sequence = row.get("sequence")
-        if row.get("hash") != event_hash(row) or not isinstance(sequence, int):
-            raise Invalid(f"Line {number}: changed; its content does not match its hash.")
+            erasures.check_seal(row)
+            return replace(
+                verified, erased=erasures.count, previous_hash=before or row["last_hash"]
+            )
+        erasures.check(number, row)
+        sequence = row["sequence"]
         if first is None:
             # The export of a period starts anywhere. Its seal says where.
             first = wanted = sequence
-            last_hash = row.get("previous_hash", "") if first > 1 else last_hash
+            before = last_hash = row["previous_hash"] if first > 1 else last_hash
         if sequence < first:
             raise Invalid(f"Line 1: event {sequence} was reordered; this is event {first}.")
         if sequence != wanted:
@@ -89,6 +131,26 @@ def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
             raise Invalid(f"Line {max(number - 1, 1)}: changed; the next line does not follow it.")
         wanted, last_hash = wanted + 1, row["hash"]
     raise Invalid(f"The end is cut off: no signature follows line {number}.")
+
+
+def read_lines(lines: Iterable[str]) -> Iterator[tuple[int, Line]]:
+    return ((number, _read(number, line)) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _is_as_hashed(row: Line) -> bool:
+    is_erased, is_salted = row.get("erased") is True, hashing.is_salted(row)
+    own = {"erased"} if is_erased else {"salt", "kept"} if is_salted else set()
+    if row.keys() - {"written_sha256"} != _KEYS | own or type(row["sequence"]) is not int:
+        return False
+    if not (isinstance(row["actor"], str) and isinstance(row["details"], dict)):
+        return False
+    if is_erased and (
+        facts.kept_name(row["actor"]) != row["actor"] or not facts.is_erasable(str(row["event"]))
+    ):
+        return False
+    if is_salted and not is_erased and hashing.written_digest(row) != row["written_sha256"]:
+        return False
+    return (is_erased and not is_salted) or hashing.event_hash(row) == row["hash"]
 
 
 def _check_ends(number: int, sealed: Verified, first: int | None, after_last: int) -> None:
@@ -118,7 +180,7 @@ def _read(number: int, line: str) -> dict[str, Any]:
 
 
 def _check_seal(number: int, row: dict[str, Any], expected_key: str | None) -> Verified:
-    if row["seal"] != FORMAT:
+    if row["seal"] not in _FORMATS:
         raise Invalid(f"Line {number}: the format {row['seal']!r} is not {FORMAT}.")
     if expected_key is not None and expected_key.strip().lower() != row.get("public_key"):
         raise Invalid(f"Line {number}: signed with another key than the one given.")
@@ -127,8 +189,7 @@ def _check_seal(number: int, row: dict[str, Any], expected_key: str | None) -> V
         signature = base64.b64decode(row["signature"], validate=True)
         key.verify(signature, _compact(row, without="signature"))
         part = int(row.get("first_sequence", 1)), row.get("since"), row.get("until")
-        return Verified(
-            row["workspace"], int(row["events"]), row["exported_at"], row["public_key"], *part
-        )
+        signed = row["exported_at"], row["public_key"], row["last_hash"]
+        return Verified(row["workspace"], int(row["events"]), *signed, *part)
     except (InvalidSignature, KeyError, TypeError, ValueError):
         raise Invalid(f"Line {number}: changed; the signature does not match.") from None

@@ -26,6 +26,13 @@ class Period:
             raise Invalid.at("until", "The period ends before it begins.")
         return period
 
+    def covers(self, moment: datetime) -> bool:
+        return self.meets(moment, moment)
+
+    def meets(self, first: datetime, last: datetime) -> bool:
+        """Whether any moment from `first` to `last` is in the period."""
+        return not ((self.since and last < self.since) or (self.until and first >= self.until))
+
     def holds(self, column: str) -> Q:
         ends = {f"{column}__gte": self.since, f"{column}__lt": self.until}
         return Q(**{lookup: end for lookup, end in ends.items() if end})

@@ -1,5 +1,6 @@
 """Writing and exporting a workspace's audit trail, which is a hash chain."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import attrgetter
@@ -13,7 +14,8 @@ from supervaize.db import encryption, prepared, transactions
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.audit import export_format
+from supervaize.workspaces.audit import export_format, facts, hashing
+from supervaize.workspaces.audit.facts import Subject
 from supervaize.workspaces.audit.periods import ALWAYS, Period
 from supervaize.workspaces.models import AuditEvent, AuditHead, SigningKey, Workspace
 
@@ -26,17 +28,24 @@ class _Check(NamedTuple):
     run: Callable[[AuditHead], None]
 
 
-def record(actor: Actor, event: str, subject: str, /, **details: Any) -> None:
+def record(actor: Actor, event: str, subject: str | Subject, /, **details: Any) -> AuditEvent:
     """Append an event when the transaction of the change that it describes commits."""
+    if isinstance(subject, str):
+        subject = Subject(subject, facts.kept_subject(event, subject))
     link = AuditEvent(
         workspace=actor.workspace,
         actor=actor.label,
         event=event,
-        subject=subject,
+        subject=subject.written,
         # Hash the spelling that will be read back: the float 1e-07 returns as 1E-7.
         details=exact_json.loads(exact_json.dumps(actor.workspace.mask.record(details))),
+        salt=secrets.token_hex(16),
     )
+    link.written_sha256 = hashing.written_digest(vars(link))
+    if facts.is_erasable(event):
+        link.kept_subject, link.kept_details = subject.kept, facts.kept_details(event, link.details)
     _at_commit(link)
+    return link
 
 
 def check_at_commit(workspace: Workspace, check: Callable[[AuditHead], None]) -> None:
@@ -59,7 +68,7 @@ def _append(entries: list[AuditEvent | _Check]) -> None:
         links = [item for item in own if isinstance(item, AuditEvent)]
         for link in links:
             link.sequence, link.previous_hash, link.at = head.sequence + 1, head.hash, now
-            link.hash = export_format.event_hash(as_line(link.workspace, link))
+            link.hash = hashing.event_hash(as_line(link.workspace, link))
             head.sequence, head.hash = link.sequence, link.hash
         if links:
             moved = prepared.change(head, "sequence", "hash")
@@ -69,7 +78,7 @@ def _append(entries: list[AuditEvent | _Check]) -> None:
 def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
     """The chain, or the unbroken part that covers a period, as JSON Lines with a signed seal."""
     key, in_order = signing_key(), workspace.audit_events.order_by("sequence")
-    first, last_hash, about = 1, export_format.FIRST_PREVIOUS_HASH, {}
+    first, last_hash, about = 1, export_format.FIRST_PREVIOUS_HASH, dict[str, Any]()
     if period != ALWAYS:
         # By sequence, since hosts' clocks may put neighbouring events out of order.
         ends = in_order.filter(period.holds("at")).aggregate(Min("sequence"), Max("sequence"))
@@ -82,16 +91,27 @@ def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
         in_order = in_order.filter(sequence__lte=last)
         times = {name: format_optional_time(end) for name, end in vars(period).items()}
         about = {"first_sequence": first, **times}
-    sequence = first - 1
+    sequence, unvouched = first - 1, dict[int, int]()
     while chunk := list(in_order.filter(sequence__gt=sequence)[:_EXPORT_CHUNK]):
         for link in chunk:
             yield exact_json.dumps(as_line(workspace, link)) + "\n"
+            unvouched |= {link.sequence: link.vouched_by} if link.vouched_by else {}
         sequence, last_hash = chunk[-1].sequence, chunk[-1].hash
     now, events = format_time(timezone.now()), sequence - first + 1
+    if later := {one: by for one, by in unvouched.items() if by > sequence}:
+        about |= {"vouched_later": _vouched_later(workspace, later)}
     seal = export_format.seal(
         key, workspace=workspace.slug, events=events, last_hash=last_hash, exported_at=now, **about
     )
     yield exact_json.dumps(seal) + "\n"
+
+
+def _vouched_later(workspace: Workspace, vouchers: dict[int, int]) -> str:
+    """One digest of what the events after an export say of the erased ones in it."""
+    said: dict[str, str] = {}
+    for voucher in sorted(set(vouchers.values())):
+        said |= workspace.audit_events.get(sequence=voucher).details[hashing.VOUCHED]
+    return hashing.digest([said.get(str(sequence)) for sequence in sorted(vouchers)])
 
 
 def signing_key() -> Ed25519PrivateKey:
@@ -102,7 +122,7 @@ def signing_key() -> Ed25519PrivateKey:
 
 
 def as_line(workspace: Workspace, link: AuditEvent) -> dict[str, Any]:
-    return {
+    line: dict[str, Any] = {
         "sequence": link.sequence,
         "workspace": workspace.slug,
         "at": format_time(link.at),
@@ -113,3 +133,11 @@ def as_line(workspace: Workspace, link: AuditEvent) -> dict[str, Any]:
         "previous_hash": link.previous_hash,
         "hash": link.hash,
     }
+    if link.written_sha256:
+        line["written_sha256"] = link.written_sha256
+    if link.is_erased:
+        line["erased"] = True
+    elif link.written_sha256:
+        kept = {"subject": link.kept_subject, "details": link.kept_details}
+        line |= {"salt": link.salt, "kept": None if link.kept_subject is None else kept}
+    return line

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces.audit import export_format
+from supervaize.workspaces.audit import continuity, export_format
 
 _KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
 
@@ -17,13 +17,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--public-key", metavar="KEY", help="from `supervaize audit key`, or a file that holds it"
     )
+    parser.add_argument("--after", metavar="EARLIER", help="an export that FILE must continue")
 
 
-def verify_file(name: str, public_key: str | None) -> str:
+def verify_file(name: str, public_key: str | None, after: str | None) -> str:
     try:
         key = None if public_key is None else _read_key(public_key)
         with _open(Path(name)) as lines:
             verified = export_format.verify(lines, key)
+        if after:
+            _require_continues(Path(after), Path(name), verified)
     except OSError as error:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}.") from None
     summary = (
@@ -33,7 +36,20 @@ def verify_file(name: str, public_key: str | None) -> str:
     if verified.since or verified.until:
         summary += f" It covers from {verified.since or 'the start'} to {verified.until or 'then'}"
         summary += f", and starts at event {verified.first_sequence}." if verified.events else "."
+    if verified.erased:
+        summary += f" The text of {verified.erased} of its events was erased."
+    summary += " It continues the earlier export." if after else ""
     return summary if public_key else f"{summary} Pass --public-key to check whose key that is."
+
+
+def _require_continues(earlier: Path, later: Path, verified: export_format.Verified) -> None:
+    with _open(earlier) as lines:
+        try:
+            first = export_format.verify(lines)
+        except Invalid as error:
+            raise Invalid(f"The earlier export does not verify. {error}") from None
+    with _open(earlier) as earlier_lines, _open(later) as later_lines:
+        continuity.require_continues(first, earlier_lines, verified, later_lines)
 
 
 def _read_key(given: str) -> str:

@@ -1,5 +1,6 @@
 from typing import Any
 
+from approvals import erased_ids
 from cases import agents
 from supervaize.operations import freezing
 from supervaize.protocol.values import format_time
@@ -21,7 +22,10 @@ class Command(CommandGroup):
 
     def forget_parameters(self, slug: str, **_: Any) -> None:
         """Drop all agents' parameters, for when the secret key is lost."""
-        agents.forget_parameters(self.operator(slug))
+        actor = self.operator(slug)
+        agents.forget_parameters(actor)
+        if erased_ids.drop_unreadable_key(actor.workspace):
+            self.stdout.write("The ids of its erased requests can be asked under again.")
         self.stdout.write(f"The agents of {slug} have no parameters, and none is masked.")
 
     def freeze(self, slug: str, agent: str | None, reason: str, **_: Any) -> None:

@@ -27,9 +27,9 @@ class Command(CommandGroup):
         ):
             self.stdout.write(line, ending="")
 
-    def verify(self, file: str, public_key: str | None, **_: Any) -> None:
+    def verify(self, file: str, public_key: str | None, after: str | None, **_: Any) -> None:
         """Check an export. Needs no database."""
-        self.stdout.write(verify_command.verify_file(file, public_key))
+        self.stdout.write(verify_command.verify_file(file, public_key, after))
 
     def key(self, **_: Any) -> None:
         """Print the public key that signs exports."""

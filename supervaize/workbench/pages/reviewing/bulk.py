@@ -1,7 +1,7 @@
 """Deciding several approvals: first a page that lists exactly what, then what happened."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from django import forms
@@ -163,7 +163,9 @@ def _decide(actor: Actor, item: Item, me: Person, said: dict[str, str]) -> None:
     try:
         decision = Decision.read({"revision": item.revision, **said})
         item.request = transactions.retried(
-            lambda: deciding.decide(actor, request_id, decision, item.comments_seen)
+            lambda: deciding.decide(
+                replace(actor, in_bulk=True), request_id, decision, item.comments_seen
+            )
         )
     except _REFUSALS as error:
         # A double click's two posts may run at the same time.

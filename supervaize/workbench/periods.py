@@ -17,6 +17,12 @@ from supervaize.workbench.responses import show_on
 
 RANGE = ("since", "until")
 PARAMETERS = ("period", *RANGE)
+NAMED = [
+    ("today", _("Today")),
+    ("month", _("This month")),
+    ("last-month", _("Last month")),
+    ("year", _("This year")),
+]
 
 
 def chosen_days(request: HttpRequest) -> PeriodForm:
@@ -50,12 +56,7 @@ class PeriodFilter(admin.SimpleListFilter):
         ]
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [
-            ("today", _("Today")),
-            ("month", _("This month")),
-            ("last-month", _("Last month")),
-            ("year", _("This year")),
-        ]
+        return NAMED
 
     def choices(self, changelist: Any) -> Iterator[Any]:
         is_range = not self.value() and self.form.has_changed()

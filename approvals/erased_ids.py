@@ -1,0 +1,52 @@
+"""Keyed hashes of erased requests' ids, under which nothing is asked again."""
+
+import hmac
+import secrets
+
+from approvals.models import ErasedId, ErasedIdKey
+from supervaize.db import encryption, transactions
+from supervaize.protocol.errors import Conflict
+from supervaize.workspaces import rules
+from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.rules import Rules
+
+
+def digest_of(current: Rules, request_id: str) -> str:
+    """An id's keyed hash; empty in a workspace that has never erased anything."""
+    key = current.get(_read_key)
+    return hmac.new(key, request_id.encode(), "sha256").hexdigest() if key else ""
+
+
+def require_not_erased(current: Rules, request_id: str) -> None:
+    digest = digest_of(current, request_id)
+    erased = ErasedId.objects.filter(workspace=current.workspace, digest=digest)
+    if digest and (found := erased.first()):
+        if found.was_redeemed:
+            raise Conflict("This id has been redeemed, and erased.", code="already_redeemed")
+        raise Conflict("The request with this id was erased. Use another id.", code="erased")
+
+
+@transactions.atomic()
+def ensure_key(workspace: Workspace) -> None:
+    workspace.lock()
+    fresh = {"encrypted_key": encryption.encrypt(secrets.token_hex(32))}
+    if ErasedIdKey.objects.get_or_create(workspace=workspace, defaults=fresh)[1]:
+        rules.changed(workspace)
+
+
+@transactions.atomic()
+def drop_unreadable_key(workspace: Workspace) -> bool:
+    """After the secret key is lost, free the erased ids, or nothing could be asked at all."""
+    try:
+        _read_key(workspace.pk)
+    except encryption.Undecryptable:
+        ErasedIdKey.objects.filter(workspace=workspace).delete()
+        workspace.erased_ids.all().delete()
+        rules.changed(workspace)
+        return True
+    return False
+
+
+def _read_key(workspace: int) -> bytes | None:
+    stored = ErasedIdKey.objects.filter(workspace=workspace).first()
+    return bytes.fromhex(encryption.decrypt(stored.encrypted_key)) if stored else None

@@ -1,0 +1,1 @@
+"""Erasing what agents and people wrote: finding it, planning what goes, and removing that."""

@@ -1,0 +1,160 @@
+"""Finding the requests, cases, jobs and files that an erasure is about."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model
+
+from approvals.models import ApprovalRequest, File, Policy, Redemption, Summary
+from cases.models import Case, Job, Step, StepType, StepVersion
+from scheduling.models import Occurrence, Work
+from supervaize.operations.erasing import rows
+from supervaize.operations.erasing.texts import Texts
+from supervaize.operations.models import Receipt
+from supervaize.protocol import exact_json
+from supervaize.workspaces.audit import facts
+from supervaize.workspaces.models import AuditEvent, Workspace
+from supervaize.workspaces.written import WrittenField
+
+OF_A_REQUEST = (StepType.DECISION, StepType.OUTCOME)
+_ID = "approval_request_id"
+# Whose text a row is: that of the first of these which it has.
+_OWNERS: dict[type[Model], dict[str, str]] = {
+    ApprovalRequest: {_ID: "requests"},
+    Redemption: {_ID: "requests"},
+    Summary: {_ID: "requests"},
+    Case: {"pk": "cases"},
+    Job: {"pk": "jobs"},
+    Step: {"pk": "steps"},
+    StepVersion: {"step": "steps"},
+    Work: {"question": "steps", "step": "steps", "job": "jobs", "pk": "messages"},
+    Occurrence: {"pk": "occurrences"},
+}
+_BY_RELATION = {"request": {f"request__{_ID}": "requests"}, "job": {"job": "jobs"}}
+
+
+@dataclass
+class Found:
+    """Requests by their ids, and all else by its key."""
+
+    requests: set[str] = field(default_factory=set)
+    cases: set[int] = field(default_factory=set)
+    jobs: set[int] = field(default_factory=set)
+    steps: set[int] = field(default_factory=set)
+    files: set[int] = field(default_factory=set)
+    events: set[int] = field(default_factory=set)
+    receipts: set[int] = field(default_factory=set)
+    # Queued work that belongs to no job, such as the alert about a freeze.
+    messages: set[int] = field(default_factory=set)
+    occurrences: set[int] = field(default_factory=set)
+    # The policies whose note of their last refusal holds it.
+    refusals: set[int] = field(default_factory=set)
+    # What a manager has set, and has to change: its kind, and its name.
+    settings: set[tuple[str, str]] = field(default_factory=set)
+
+
+def written_columns(model: type[Model]) -> list[str]:
+    return [one.name for one in model._meta.fields if isinstance(one, WrittenField)]
+
+
+def owners_of(model: type[Model]) -> dict[str, str]:
+    """The columns that say whose a row's text is, each with the part of `Found` that it adds to."""
+    related = (_BY_RELATION[one.name] for one in model._meta.fields if one.name in _BY_RELATION)
+    return _OWNERS.get(model) or next(related, {})
+
+
+def by_text(workspace: Workspace, texts: Texts) -> Found:
+    found = Found()
+    for model in apps.get_models():
+        is_scanned = written_columns(model) and rows.path_to_workspace(model)
+        if is_scanned and model not in (AuditEvent, File):
+            _scan(workspace, model, texts, found)
+    for file in rows.scan(workspace, File, *written_columns(File), "content", at_once=5):
+        text = "" if file["content_type"].startswith("image/") else _as_text(file["content"])
+        if texts.are_in([file["name"], file["content_type"], text]):
+            found.files.add(file["pk"])
+    for receipt in rows.scan(workspace, Receipt, "job_id", "packed"):
+        if texts.are_in([receipt["job_id"], answer_in(receipt["packed"])]):
+            found.receipts.add(receipt["pk"])
+    for event in whole_events(workspace, "actor", "details"):
+        if texts.are_in([event["subject"], event["details"], _end_user(event["actor"])]):
+            _add_event(found, event)
+    _resolve_steps(found)
+    return found
+
+
+def by_age(workspace: Workspace, cutoff: datetime) -> Found:
+    """All that began before a time. The plan then leaves what went on after it."""
+    found = Found()
+    for model, column, keys in (
+        (Job, "created_at", found.jobs),
+        (Case, "job__created_at", found.cases),
+        (File, "uploaded_at", found.files),
+        (Occurrence, "due_at", found.occurrences),
+    ):
+        keys |= {one["pk"] for one in rows.scan(workspace, model, column) if one[column] < cutoff}
+    jobless = workspace.work.filter(job=None, created_at__lt=cutoff, finished_at__isnull=False)
+    found.messages |= set(jobless.values_list("pk", flat=True))
+    unplaced = Receipt.objects.filter(workspace=workspace, job_id="", created_at__lt=cutoff)
+    found.receipts |= set(unplaced.exclude(packed=None).values_list("pk", flat=True))
+    refused = workspace.policies.filter(refused_at__lt=cutoff)
+    found.refusals |= set(refused.values_list("pk", flat=True))
+    for event in whole_events(workspace):
+        if event["at"] < cutoff:
+            _add_event(found, event)
+    return found
+
+
+def whole_events(workspace: Workspace, *columns: str) -> Iterator[dict[str, Any]]:
+    """The events that can be erased, and have not been."""
+    states = ("salt", "written_sha256", "vouched_by")
+    for row in rows.scan(workspace, AuditEvent, "at", "event", "subject", *states, *columns):
+        is_whole = row["salt"] or not (row["written_sha256"] or row["vouched_by"])
+        if is_whole and facts.is_erasable(row["event"]):
+            yield row
+
+
+def answer_in(packed: bytes | memoryview | None) -> Any:
+    return exact_json.loads(zlib.decompress(packed)) if packed else None
+
+
+def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) -> None:
+    columns, owners = written_columns(model), owners_of(model)
+    for row in rows.scan(workspace, model, *columns, *owners.keys() - {"pk", *columns}):
+        holding = {name for name in columns if texts.are_in(row[name])}
+        if model is Policy and "refusal" in holding:
+            found.refusals.add(row["pk"])
+            holding.remove("refusal")
+        if holding and (owner := next((name for name in owners if row[name]), None)):
+            getattr(found, owners[owner]).add(row[owner])
+        elif holding:
+            found.settings.add((str(model._meta.verbose_name), str(row.get("name") or row["pk"])))
+
+
+def _add_event(found: Found, event: dict[str, Any]) -> None:
+    if event["event"].startswith(facts.ABOUT_A_REQUEST):
+        found.requests.add(event["subject"])
+    else:
+        found.events.add(event["pk"])
+
+
+def _resolve_steps(found: Found) -> None:
+    """Put each step down to its request, or else to its case."""
+    steps = Step.objects.values_list("case", f"request__{_ID}", "step_type", "payload")
+    for case, asked, kind, payload in rows.where_in(steps, "pk", found.steps):
+        if request_id := asked or (kind in OF_A_REQUEST and (payload or {}).get(_ID)):
+            found.requests.add(request_id)
+        else:
+            found.cases.add(case)
+
+
+def _end_user(actor: str) -> str:
+    return "" if facts.kept_name(actor) == actor else actor.partition(":")[2]
+
+
+def _as_text(content: bytes) -> str:
+    return bytes(content).decode(errors="replace")

@@ -1,0 +1,164 @@
+"""Carrying out a plan, in short transactions. Each part does nothing if it is done already."""
+
+from functools import partial
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, QuerySet
+
+from approvals import erased_ids
+from approvals.models import ErasedId, File
+from approvals.summaries import Removal
+from cases.models import Case, Job, Step
+from scheduling.models import Occurrence, Work
+from supervaize.db import availability, transactions
+from supervaize.operations.erasing import finding, rows
+from supervaize.operations.erasing.planning import Plan, settled_jobs
+from supervaize.operations.jobs import deleting
+from supervaize.operations.jobs.starting import new_id
+from supervaize.operations.models import Receipt
+from supervaize.protocol.statuses import RequestStatus
+from supervaize.workspaces import rules
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import erasing, facts
+from supervaize.workspaces.models import AuditEvent, Workspace
+
+_EVENTS_AT_ONCE, _REQUESTS_AT_ONCE, _JOBS_AT_ONCE = 100, 25, 100
+_WITH_AMOUNTS = {f"request.{status}" for status in RequestStatus}
+
+
+def carry_out(actor: Actor, plan: Plan) -> None:
+    workspace = actor.workspace
+    erased_ids.ensure_key(workspace)
+    # First, since an older event gets its amounts from its request.
+    for keys in rows.batches(plan.events, _EVENTS_AT_ONCE):
+        with availability.giving_way():
+            erasing.erase(actor, keys, partial(_recall, workspace))
+    for ids in rows.batches(plan.requests, _REQUESTS_AT_ONCE):
+        with availability.giving_way():
+            _remove_requests(workspace, {one: plan.requests[one] for one in ids})
+    for keys in rows.batches(plan.cases, _JOBS_AT_ONCE):
+        _remove_cases(keys)
+    for keys in rows.batches(plan.jobs, _JOBS_AT_ONCE):
+        _remove_jobs(keys)
+    for job in plan.blanked_jobs:
+        _blank_job(job, renames=job in plan.renamed_jobs)
+    for pk in plan.files:
+        _remove_file(pk)
+    for model, some in (
+        (Receipt, plan.receipts),
+        (Work, plan.messages),
+        (Occurrence, plan.occurrences),
+    ):
+        for keys in rows.batches(some):
+            deleting.delete_rows(model._base_manager.filter(pk__in=keys))
+    workspace.policies.filter(pk__in=plan.refusals).update(refusal="", refused_at=None)
+
+
+def _recall(workspace: Workspace, link: AuditEvent) -> tuple[str, dict[str, Any]]:
+    """For an event from before 0.3.0, the subject and the amounts that a later one would keep."""
+    if not link.event.startswith(facts.ABOUT_A_REQUEST):
+        return facts.kept_subject(link.event, link.subject), {}
+    named = {
+        "approval_request_id": link.subject,
+        "round__lte": link.details.get("round", 2**31 - 1),
+    }
+    # A pruned request's id may have been used again.
+    request = workspace.requests.filter(**named, created_at__lte=link.at).order_by("round").last()
+    if request is None:
+        digest = erased_ids.digest_of(rules.current(workspace), link.subject)
+        return f"pruned request {digest[:12]}", {}
+    has_amounts = link.event in _WITH_AMOUNTS and request.totals
+    return request.subject.kept, {"amounts": request.totals} if has_amounts else {}
+
+
+def _lock_settled(jobs: QuerySet[Any]) -> set[int]:
+    """Lock these jobs, and return those that no one has set going again since the plan."""
+    locked = Job.objects.filter(pk__in=jobs).order_by("pk").select_for_update(no_key=True)
+    keys = list(locked.values_list("pk", flat=True))
+    return set(settled_jobs().filter(pk__in=keys).values_list("pk", flat=True))
+
+
+@transactions.atomic()
+def _remove_requests(workspace: Workspace, steps_by_id: dict[str, list[int]]) -> None:
+    rounds = workspace.requests.filter(approval_request_id__in=steps_by_id)
+    settled = _lock_settled(rounds.values("job"))
+    # Whoever asks the next round, in any job, takes the last one's lock first.
+    list(rounds.order_by("pk").select_for_update(no_key=True).values_list("pk"))
+    read = list(rounds.values_list("approval_request_id", "job", "pk", "step"))
+    ids = steps_by_id.keys() - {one for one, job, *_ in read if job not in settled}
+    spent = workspace.redemptions.filter(approval_request_id__in=ids)
+    redeemed, current = (
+        set(spent.values_list("approval_request_id", flat=True)),
+        rules.current(workspace),
+    )
+    ErasedId.objects.bulk_create(
+        [
+            ErasedId(
+                workspace=workspace,
+                digest=erased_ids.digest_of(current, one),
+                was_redeemed=one in redeemed,
+            )
+            for one in sorted(ids)
+        ],
+        ignore_conflicts=True,
+    )
+    deleting.delete_requests([pk for one, _, pk, _ in read if one in ids], Removal.ERASED)
+    spent.delete()
+    pruned = workspace.summaries.filter(removal=Removal.PRUNED, approval_request_id__in=ids)
+    pruned.update(removal=Removal.ERASED, approval_request_id="")
+    steps = [step for one, *_, step in read if one in ids]
+    steps += [step for one in ids for step in steps_by_id[one]]
+    Step.objects.filter(pk__in=steps).only("pk").delete()
+
+
+def _remove_cases(keys: list[int]) -> None:
+    with availability.giving_way(), transactions.atomic():
+        cases = Case.objects.filter(pk__in=keys)
+        going = list(
+            cases.filter(job__in=_lock_settled(cases.values("job")), requests=None).only("pk")
+        )
+        # Its id is free at once, so that no late report lands in a case that is half gone.
+        for case in going:
+            case.case_id = new_id("erased")
+        Case.objects.bulk_update(going, ["case_id"])
+    deleting.delete_rows(Step.objects.filter(case__in=going))
+    deleting.delete_rows(Case.objects.filter(pk__in=[case.pk for case in going]))
+
+
+def _remove_jobs(keys: list[int]) -> None:
+    with availability.giving_way(), transactions.atomic():
+        settled = _lock_settled(Job.objects.filter(pk__in=keys).values("pk"))
+        going = list(Job.objects.filter(pk__in=settled, cases=None).only("pk"))
+        for job in going:
+            deleting.begin(job)
+    deleting.delete_rows(Work.objects.filter(job__in=going))
+    deleting.delete_rows(Job.objects.filter(pk__in=[job.pk for job in going]))
+
+
+def _blank_job(pk: int, *, renames: bool) -> None:
+    """Remove a job's own text, with its calls. Its cases are about somebody else."""
+    with availability.giving_way(), transactions.atomic():
+        job = Job.objects.filter(pk=pk)
+        if not _lock_settled(job.values("pk")):
+            return
+        job.update(
+            **_blanks(Job, but="job_id"), **({"job_id": new_id("erased")} if renames else {})
+        )
+        for model in apps.get_models():
+            if finding.written_columns(model) and finding.owners_of(model) == {"job": "jobs"}:
+                model._base_manager.filter(job=pk).update(**_blanks(model))
+    own = Work.objects.filter(job=pk, step=None, question=None, finished_at__isnull=False)
+    deleting.delete_rows(own)
+
+
+def _blanks(model: type[Model], *, but: str = "") -> dict[str, Any]:
+    columns: Any = map(model._meta.get_field, set(finding.written_columns(model)) - {but})
+    return {one.name: None if one.null else one.get_default() for one in columns}
+
+
+@transactions.atomic()
+def _remove_file(pk: int) -> None:
+    # Uploading and attaching take this lock too.
+    File.objects.filter(pk=pk).select_for_update(no_key=True).exists()
+    File.objects.filter(pk=pk, requests=None).only("pk").delete()

@@ -1,0 +1,72 @@
+"""Finding a text in what is stored: in any letter case or Unicode form, and at word boundaries."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote_plus
+
+from approvals.policies.spelling import folded
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Invalid
+
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
+# These scripts put no space between words.
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+
+
+class Texts:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._sought = [_fold(text) for text in texts]
+        if not all(any(map(str.isalnum, text)) for text in self._sought):
+            raise Invalid.at("matching", "Each text needs a letter or a digit.")
+
+    def are_in(self, value: Any) -> bool:
+        """Whether one of the texts is in a text, a number, or any key or value of some JSON."""
+        if isinstance(value, dict):
+            return self.are_in([*value, *value.values()])
+        if isinstance(value, list | tuple):
+            return any(map(self.are_in, value))
+        if not (value and isinstance(value, str)) and not exact_json.is_number(value):
+            return False
+        readings = map(_fold, _readings(str(value)))
+        return any(_holds(text, sought) for text in readings for sought in self._sought)
+
+
+def _readings(text: str) -> Iterator[str]:
+    """A text as it is, and with the escapes of an address, a page or a program undone."""
+    yield text
+    if "%" in text or "+" in text:
+        yield unquote_plus(text)
+    if "&" in text:
+        yield html.unescape(text)
+    if "\\" in text:
+        yield _ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
+
+
+def _fold(text: str) -> str:
+    words = text.lower().split()
+    is_plain = (word.isascii() and word.isprintable() for word in words)
+    return " ".join(w if plain else folded(w) for w, plain in zip(words, is_plain, strict=True))
+
+
+def _holds(text: str, sought: str) -> bool:
+    at = -1
+    while (at := text.find(sought, at + 1)) >= 0:
+        end = at + len(sought)
+        if not (
+            _joins(text[max(at - 1, 0) : at], sought[0]) or _joins(sought[-1], text[end : end + 1])
+        ):
+            return True
+    return False
+
+
+def _joins(left: str, right: str) -> bool:
+    """Whether two neighbouring characters are of one word. An underscore parts words."""
+    return all(
+        char
+        and unicodedata.category(char)[0] in "LNM"
+        and not unicodedata.name(char, "").startswith(_UNSPACED)
+        for char in (left, right)
+    )

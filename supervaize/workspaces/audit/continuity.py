@@ -1,0 +1,49 @@
+"""Checking that one verified audit export continues another. Needs no Django."""
+
+from collections.abc import Iterable, Iterator
+
+from supervaize.protocol import exact_json
+from supervaize.protocol.errors import Invalid
+from supervaize.workspaces.audit import facts, hashing
+from supervaize.workspaces.audit.export_format import Verified, read_lines
+from supervaize.workspaces.audit.hashing import Line
+
+
+def require_continues(
+    earlier: Verified, earlier_lines: Iterable[str], later: Verified, later_lines: Iterable[str]
+) -> None:
+    """Raise Invalid unless the later one repeats the earlier one's events, or follows its last."""
+    if (earlier.workspace, earlier.public_key) != (later.workspace, later.public_key):
+        raise Invalid("The earlier export is of another workspace, or signed with another key.")
+    if later.last_sequence < earlier.last_sequence:
+        raise Invalid(
+            f"This export ends at event {later.last_sequence}, "
+            f"and the earlier one went on to {earlier.last_sequence}."
+        )
+    if later.first_sequence > earlier.last_sequence + 1:
+        raise Invalid(f"Event {earlier.last_sequence + 1} is in neither export.")
+    follows = later.first_sequence == earlier.last_sequence + 1
+    if follows and later.previous_hash != earlier.last_hash:
+        raise Invalid(f"Event {later.first_sequence} does not follow the earlier export's last.")
+    start = max(earlier.first_sequence, later.first_sequence)
+    for then, now in zip(_from(start, earlier_lines), _from(start, later_lines), strict=False):
+        if not _is_same_event(then, now):
+            raise Invalid(f"Event {now['sequence']} is not as the earlier export has it.")
+
+
+def _from(sequence: int, lines: Iterable[str]) -> Iterator[Line]:
+    return (line for _, line in read_lines(lines) if line.get("sequence", 0) >= sequence)
+
+
+def _is_same_event(then: Line, now: Line) -> bool:
+    if then["hash"] != now["hash"] or hashing.is_salted(then) != hashing.is_salted(now):
+        return False
+    if hashing.is_salted(now) or "erased" not in now:
+        return True
+    # Nothing can be worked out from this hash any more, but the earlier export has the event.
+    kept = facts.kept_details(then["event"], then["details"])
+    added = {key: value for key, value in now["details"].items() if key not in then["details"]}
+    return exact_json.same(
+        [then["at"], then["event"], facts.kept_name(then["actor"]), kept | added],
+        [now["at"], now["event"], now["actor"], now["details"]],
+    ) and added.keys() <= {"amounts"}

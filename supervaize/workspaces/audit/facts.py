@@ -1,0 +1,64 @@
+"""What stays of an audit event once the text in it has been erased. Needs no Django."""
+
+from typing import Any, NamedTuple
+
+ERASED = "(erased)"
+END_USER = "end-user"
+ABOUT_A_REQUEST = ("request.", "redemption.")
+# The others record who may do what, which nobody can erase.
+ERASABLE = (
+    *ABOUT_A_REQUEST,
+    *("job.", "grant.", "file.", "work.", "recurrence."),
+    *("schedule.run_now", "schedule.rescheduled", "schedule.cancelled"),
+    *("agent.frozen", "workspace.frozen", "policy.refused_request"),
+)
+_NAMED_BY_US = ("grant.", "work.", "agent.", "workspace.", "policy.")
+# A key that is not listed goes, so a new one is safe until somebody has thought about it.
+_KEPT = {
+    *("round", "revision", "kind", "decision", "status", "code", "stage", "amounts", "agent"),
+    *("authentication", "via", "on_behalf_of", "requirements", "require_comment", "teams"),
+    *("policy", "grant_id", "count", "run", "declaration_revision", "tool_error", "size"),
+    *("expires_at", "due_at", "was", "to"),
+}
+_OF_A_POLICY = ("name", "effect", "revision")
+
+
+class Subject(NamedTuple):
+    """What an event is about: as its agent named it, and by a name of ours that outlasts that."""
+
+    written: str
+    kept: str
+
+
+def is_erasable(event: str) -> bool:
+    return event.startswith(ERASABLE)
+
+
+def kept_subject(event: str, subject: str) -> str:
+    return subject if event.startswith(_NAMED_BY_US) else ERASED
+
+
+def kept_name(name: str) -> str:
+    """An actor or a voter. A member keeps their name, and an agent's own user does not."""
+    return END_USER if name.startswith(f"{END_USER}:") else name
+
+
+def kept_policies(policies: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The policies that applied, without their reasons, which quote the arguments."""
+    return [{key: one[key] for key in _OF_A_POLICY if key in one} for one in policies]
+
+
+def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in details.items() if key in _KEPT}
+    # A refused redemption names whatever action its sender made up.
+    if (action := details.get("action")) and event != "redemption.refused":
+        kept["action"] = {"name": action["name"]} if isinstance(action, dict) else action
+    if "policies" in details:
+        kept["policies"] = kept_policies(details["policies"])
+    if "voter" in details:
+        kept["voter"] = kept_name(details["voter"])
+    if "decided_by" in details:
+        kept["decided_by"] = [*map(kept_name, details["decided_by"])]
+    if event == "request.reassigned":
+        kept |= {key: details[key] for key in ("before", "after") if key in details}
+    return kept

@@ -1,0 +1,252 @@
+"""Erasing takes all that was written of a customer, and nothing of anybody else's."""
+
+import csv
+import io
+import zlib
+
+import pytest
+from django.apps import apps
+
+from supervaize.operations.erasing import removing
+from supervaize.operations.erasing.texts import Texts
+from supervaize.operations.models import Receipt
+from tests.support.customers import end, paid, payment_for, write_everywhere
+from tests.support.pages import Page
+from tests.support.tenant import Tenant, browser_of, command
+
+ANN, BEN = "ann@x.example", "joann@x.example"
+
+
+def traces(text):
+    """The models that hold a text, other than as the end of a longer word."""
+    found = {
+        model.__name__
+        for model in apps.get_models(include_auto_created=True)
+        if text in str(list(model._base_manager.values_list())).replace(BEN, "")
+    }
+    packed = filter(None, Receipt.objects.values_list("packed", flat=True))
+    unpacked = b"".join(map(zlib.decompress, packed)).decode().replace(BEN, "")
+    return found | ({"Receipt"} if text in unpacked else set())
+
+
+def erase(*how):
+    return command("erase", "acme", *how, "--reason", "Ticket 7")
+
+
+def decisions():
+    return list(csv.DictReader(io.StringIO(command("audit", "export", "acme", "--csv")[1:])))
+
+
+@pytest.mark.parametrize("how", ["text", "age", "text, after pruning", "age, after pruning"])
+def test_no_table_holds_a_trace(tenant, bot, mailbox, travel, how):
+    request_id = write_everywhere(tenant, ANN)
+    tenant.run_due_work("notify")
+    assert {"AuditEvent", "File", "Job", "Receipt", "StepVersion", "Vote", "Work"} <= traces(ANN)
+    if "pruning" in how:
+        command("prune", "--older-than", 0)
+    travel(days=2)
+    write_everywhere(tenant, BEN)
+    others = bot.get(f"/v1/approvals/refund-{BEN}").ok
+    which = ("--matching", ANN.upper()) if "text" in how else ("--older-than", 1)
+    assert (erase(*which, "--dry-run").count("Would erase"), bool(traces(ANN))) == (3, True)
+    assert "Left alone" not in erase(*which)
+    assert traces(ANN) == set()
+    assert bot.get(f"/v1/approvals/refund-{BEN}").ok == others
+    assert tenant.workspace.files.count() == 2
+    assert bot.try_to_ask(approval_request_id=request_id).refusal == (409, "already_redeemed")
+    assert "Erased 0 request(s), 0 case(s), 0 job(s), 0 file(s), 0 event(s)" in erase(*which)
+    said = tenant.events("erasure.made")[0]
+    assert (said.actor, said.details["reason"], said.details["requests"]) == (
+        "operator",
+        "Ticket 7",
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("sought", "stored", "is_found"),
+    [
+        ("ann@x.com", "Mail ANN@X.COM.", True),
+        ("ann@x.com", "joann@x.com ann@x.company", False),
+        ("ann@x.com", "https://shop/?to=ann%40x.com&b", True),
+        ("ann@x.com", '{"note": "Hi,\\nann@x.com"}', True),
+        ("José Müller", "JOSE\u0301  MU\u0308LLER\n", True),
+        ("José", '"Jos\\u00e9"', True),
+        ("Jose", "José", False),
+        ("strasse 1", "Straße\N{NO-BREAK SPACE}1", True),
+        ("O'Neil", "O&#x27;Neil", True),
+        ("12025550123", "call_+12025550123", True),
+        ("1042", 1042, True),
+        ("1042", 10421, False),
+        ("ann", "\uff41\u200b\uff4e\uff4e", True),
+        ("田中", "田中様へ", True),
+    ],
+)
+@pytest.mark.once
+def test_a_text_is_found_in_any_spelling_at_word_boundaries(sought, stored, is_found):
+    assert Texts([sought]).are_in({"key": [stored]}) == is_found
+
+
+def test_others_in_the_same_job_or_case_stay(tenant, bot, manager):
+    job = bot.new_job(name=f"{ANN}, {BEN}")
+    shared, own = bot.new_case(job), bot.new_case(job, name=ANN)
+    assert bot.post(f"{shared}/steps", {"name": "Loaded the list"}).ok
+    file = bot.post("/v1/files?name=terms.txt", b"Terms")["file_id"]
+    gone = [paid(tenant, ANN, shared, attachments=[file]), paid(tenant, "her account", own)]
+    stays = paid(tenant, BEN, shared, attachments=[file])
+    end(tenant, job)
+    assert "Erased 2 request(s), 1 case(s), 1 job(s), 0 file(s)" in erase("--matching", ANN)
+    assert [bot.get(one).status for one in (*gone, own, stays, shared)] == [404, 404, 404, 200, 200]
+    assert (len(bot.steps(shared)), bot.get(job)["name"], traces(ANN), traces("her account")) == (
+        4,
+        "",
+        set(),
+        set(),
+    )
+    for row in (tenant.workspace.jobs.get(), tenant.workspace.cases.get()):
+        assert (
+            browser_of(manager)
+            .get(f"/admin/cases/{row._meta.model_name}/{row.pk}/change/")
+            .status_code
+            == 200
+        )
+
+
+def test_an_erased_id_stays_taken_under_a_new_secret_key(tenant, bot, manager, settings):
+    assert manager.decide(bot.ask(approval_request_id="no", title=ANN), "rejected").ok
+    assert "Erased 1 request(s), 1 case(s), 1 job(s)" in erase("--request", "no")
+    assert traces(ANN) == set()
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "n" * 50, [settings.SECRET_KEY]
+    command("reencrypt")
+    settings.SECRET_KEY_FALLBACKS = []
+    tenant.policy("Any", effect="review", action="other")
+    for round in (1, 2):
+        assert bot.try_to_ask(approval_request_id="no", round=round).refusal == (409, "erased")
+    assert "Erased 0" in erase("--request", "no")
+    assert Tenant("other").bot.try_to_ask(approval_request_id="no").ok
+    settings.SECRET_KEY = "the key is lost" * 4
+    assert "can be asked under again" in command("agent", "forget-parameters", "acme")
+    assert bot.try_to_ask(approval_request_id="no").ok
+
+
+def test_open_and_recent_work_is_listed_and_left_alone(tenant, bot, manager, travel):
+    def erased(**more):
+        answer = manager.post("/v1/erasures", {"matching": [ANN], "reason": "Asked", **more}).ok
+        return answer["requests"], {one["id"]: one["reason"][:8] for one in answer["open"]}
+
+    paid(tenant, ANN, approval_request_id="old")
+    unknown = bot.ask(approval_request_id="unknown", **payment_for(ANN))
+    assert manager.decide(unknown, "approved").ok
+    assert bot.redeem(unknown, payment_for(ANN)["action"]).ok
+    paid(tenant, ANN, bot.new_case(), approval_request_id="in an open job")
+    travel(days=31)
+    paid(tenant, ANN, approval_request_id="recent")
+    bot.ask(approval_request_id="pending", title=ANN)
+    tenant.policy(
+        "Blocked",
+        effect="reject",
+        action="x",
+        conditions=[{"argument": "to", "operator": "eq", "value": ANN}],
+    )
+    left = dict.fromkeys(("unknown", "in an open job", "pending"), "It is in")
+    left |= {"recent": "It ended", "Blocked": "A manage"}
+    assert erased(dry_run=True) == erased() == (1, left)
+    assert [bot.get(f"/v1/approvals/{one}").status for one in ("old", "recent", "unknown")] == [
+        404,
+        200,
+        200,
+    ]
+    assert not any(one.is_erased for one in tenant.events() if one.subject in left)
+    assert "Erased 1 request(s)" in erase("--matching", ANN)
+
+
+def test_bad_orders_are_refused(tenant, bot, manager, reviewer):
+    order = {"matching": [ANN], "reason": "Asked"}
+    assert {key.post("/v1/erasures", order).status for key in (bot, reviewer)} == {403}
+    for change, field in [
+        ({"reason": f"Asked by {ANN}"}, "reason"),
+        ({"reason": " "}, "reason"),
+        ({"matching": [" "]}, "matching"),
+        ({"matching": None, "requests": ["mistyped"]}, "requests"),
+        ({"older_than_days": 1}, "body"),
+        ({"matching": None}, "body"),
+    ]:
+        assert manager.post("/v1/erasures", order | change).faulty_fields == [field]
+    assert tenant.events("erasure") == []
+
+
+def test_another_workspace_keeps_its_own(tenant):
+    other = Tenant("other")
+    request = paid(other, ANN, approval_request_id="same")
+    paid(tenant, ANN, approval_request_id="same")
+    erase("--matching", ANN)
+    assert other.bot.get(request)["action"]["arguments"]["to"] == ANN
+    assert not any(one.is_erased for one in other.events())
+
+
+@pytest.mark.parametrize(
+    "part", ["_remove_requests", "_remove_cases", "_remove_jobs", "_remove_file"]
+)
+def test_the_next_erasure_finishes_one_that_was_cut_short(tenant, monkeypatch, part):
+    write_everywhere(tenant, ANN)
+    with monkeypatch.context() as patched:
+        patched.setattr(removing, part, lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            erase("--matching", ANN)
+    erase("--matching", "nobody")
+    assert traces(ANN) == set()
+
+
+def test_a_failed_call_cannot_be_retried_over_what_was_erased(tenant, puller, manager):
+    job = "/v1/jobs/" + manager.post("/v1/agents/bot/jobs", {})["job_id"]
+    call = tenant.claim()
+    puller.new_case(job, name=ANN), puller.new_case(job)
+    assert tenant.finish(call, error="Broke").ok
+    erase("--matching", ANN)
+    assert manager.post(f"/v1/calls/{call['call_id']}/retry").status == 404
+    assert manager.status(job) == "failed"
+
+
+def test_budgets_keep_their_counts(tenant, bot):
+    tenant.policy("One", effect="approve", budget={"limit": 1, "hours": 24, "per": "to"})
+    request = bot.ask(**payment_for(ANN))
+    assert (bot.status(request), bot.post(f"{request}/cancel").status) == ("approved", 200)
+    assert "Erased 1" in erase("--matching", ANN)
+    assert bot.try_to_ask(**payment_for(ANN))["status"] == "pending"
+
+
+@pytest.mark.parametrize(("removal", "id_stays"), [("pruned", True), ("erased", False)])
+def test_a_payment_stays_in_the_csv(tenant, removal, id_stays):
+    tenant.policy("Refunds", effect="review", action="refund")
+    paid(tenant, ANN, approval_request_id="r")
+    (before,) = decisions()
+    command("prune", "--older-than", 0) if removal == "pruned" else erase("--matching", ANN)
+    (after,) = decisions()
+    kept = {"amount": "50.00", "currency": "EUR", "decided_by": "manager", "status": "approved"}
+    kept |= {"policy_revisions": "Refunds, revision 1", "via": "api", "carried_out_by": "agent"}
+    kept |= {
+        key: before[key] for key in ("decided_at", "created_at", "audit_subject", "redemption")
+    }
+    assert {key: after[key] for key in kept} == {key: before[key] for key in kept} == kept
+    assert (after["removed"], after["approval_request_id"] == "r") == (removal, id_stays)
+    assert ('"succeeded"' in after["outcome"], ANN in str(after)) == (True, False)
+
+
+def test_the_page_shows_what_will_go_before_it_goes(tenant, bot, open_page, travel):
+    paid(tenant, ANN, title="Refund order 1")
+    late = bot.ask(title=f"Ask {ANN}", expires_in_hours=1)
+    travel(days=31)
+    typed = {"All that holds one of these texts": f"{ANN}\r\n\r\nnobody", "Why": "Ticket 7"}
+    page = open_page("erase").fill(typed).press("Show what would go")
+    assert ("Refund order 1" in page, "left alone: 1" in page, bool(traces(ANN))) == (
+        True,
+        True,
+        True,
+    )
+    assert bot.status(late) == "expired"
+    travel(days=31)
+    fresh = open_page("erase")
+    page = Page(fresh.browser, page.address, page.response).press("Erase these for good")
+    assert ("has changed, so nothing was erased" in page, f"Ask {ANN}" in page) == (True, True)
+    assert "Erased: 2 request(s)" in page.press("Erase these for good")
+    assert (traces(ANN), tenant.events("erasure")[0].actor) == (set(), "user:manager")

@@ -1,0 +1,72 @@
+"""Erasing in a running installation: its files, its backups, a real crash, and a race."""
+
+import subprocess
+
+import pytest
+
+from tests.support.customers import paid, payment_for, write_everywhere
+from tests.support.live import all_at_once, eventually
+from tests.support.postgres import find_binaries
+
+ANN = "ann@x.example"
+
+
+def stored_bytes(site):
+    """SQLite's own files, or a dump of PostgreSQL, and a new backup of either."""
+    backup = site.home / f"backup-{len(list(site.home.iterdir()))}"
+    assert site.run("backup", backup)[1] == 0
+    if "DATABASE_URL" in site.environment:
+        read = [find_binaries() / "pg_restore", "-f-", backup]
+        return subprocess.run(read, capture_output=True, check=True).stdout
+    return b"".join(file.read_bytes() for file in (backup, *site.home.glob("supervaize.sqlite3*")))
+
+
+def test_neither_a_backup_nor_the_databases_files_hold_a_trace(own_site):
+    site, tenant = own_site, own_site.workspace()
+    site.serve()
+    write_everywhere(tenant, ANN)
+    for number in range(30):
+        paid(tenant, f"{ANN if number % 2 else 'ben'} {'x' * number * 50}")
+    assert ANN.encode() in stored_bytes(site)
+    order = ("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
+    killed = site.spawn("-m", "supervaize", *order)
+    eventually(
+        lambda: any(
+            one.get("erased") for one in tenant.manager.get("/v1/audit?limit=50")["results"]
+        )
+    )
+    killed.kill()
+    killed.wait()
+    printed, status = site.run(*order)
+    assert (status, "Left alone" in printed) == (0, False), printed
+    stored = stored_bytes(site)
+    assert (
+        ANN.encode() in stored,
+        ANN.encode().hex().encode() in stored,
+        b"ben xxx" in stored,
+    ) == (False, False, True)
+    (site.home / "export").write_text(site.run("audit", "export", tenant.slug)[0])
+    assert "was erased" in site.run("audit", "verify", site.home / "export")[0]
+    assert (
+        tenant.manager.account.erase_sync(matching=["ben"], reason="Asked", dry_run=True).open_count
+        == 15
+    )
+
+
+@pytest.mark.parametrize("turn", range(3))
+def test_an_id_is_never_free_while_it_is_erased(site, live, turn):
+    paid(live, ANN, approval_request_id="r")
+
+    def ask_again():
+        return {
+            live.bot.try_to_ask(approval_request_id="r", **payment_for(ANN)).status
+            for _ in range(40)
+        }
+
+    _, *statuses = all_at_once(
+        lambda: site.command("erase", live.slug, "--request", "r", "--reason", "Asked"),
+        ask_again,
+        ask_again,
+    )
+    assert set().union(*statuses) <= {200, 409}
+    assert live.bot.try_to_ask(approval_request_id="r").refusal == (409, "already_redeemed")
