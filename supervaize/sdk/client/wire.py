@@ -15,7 +15,7 @@ from supervaize.protocol import exact_json, limits
 from supervaize.protocol.base import Message
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.forms import type_name
-from supervaize.protocol.values import format_decimal
+from supervaize.protocol.values import abridged, format_decimal
 
 
 class ExactNumber(Decimal):
@@ -81,6 +81,11 @@ def simpler(value: Any) -> Any:
         return to_jsonable_python(value)
     except (PydanticSerializationError, ValueError):
         raise Invalid(f"A {type(value).__name__} cannot be sent as JSON.") from None
+
+
+def storable_text(text: str, length: int = 10_000) -> str:
+    """The start of a text, with an escape for each character that the server would refuse."""
+    return exact_json.escape_unstorable(abridged(text, length))
 
 
 def _fraction(text: str) -> float | Decimal:

@@ -8,13 +8,11 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Redeemed, RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, SupervaizeError, TooLarge, Unavailable
-from supervaize.protocol.values import abridged
 from supervaize.sdk.client import asking, sync
 from supervaize.sdk.client.link import Link
-from supervaize.sdk.client.wire import plain
+from supervaize.sdk.client.wire import plain, storable_text
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +119,7 @@ def _as_text(result: Any) -> str:
         text = repr(result)
     except Exception as error:  # noqa: BLE001 - the outcome must be reported, whatever it holds
         text = f"<{type(result).__name__}, whose repr() raised {type(error).__name__}>"
-    return exact_json.escape_unstorable(abridged(text, 10_000))
+    return storable_text(text)
 
 
 async def wait_for_outcome(

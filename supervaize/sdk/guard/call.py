@@ -10,15 +10,14 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Action, RequestRecord
 from supervaize.protocol.errors import Conflict, Frozen
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
-from supervaize.protocol.values import abridged
 from supervaize.sdk.client import asking, results, sync
 from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.results import ActionFailed, EditRefused
 from supervaize.sdk.client.rounds import Rounds
+from supervaize.sdk.client.wire import storable_text
 from supervaize.sdk.guard import acting
 from supervaize.sdk.runtime.running import skipped_on_replay
 
@@ -128,7 +127,7 @@ class GuardedCall(Rounds):
         try:
             return self._callee.approved(arguments)
         except EditRefused as refusal:
-            reason = exact_json.escape_unstorable(abridged(refusal.message, 300))
+            reason = storable_text(refusal.message, 300)
             await self._account.refuse_edit(self._id, request.revision, reason)
             raise
 

@@ -11,7 +11,6 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped, SupervaizeError, TooLarge
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.protocol.values import abridged
 from supervaize.sdk.client import sync
 from supervaize.sdk.client.account import Account
 from supervaize.sdk.client.results import (
@@ -22,7 +21,7 @@ from supervaize.sdk.client.results import (
     OutcomeUnknown,
     ToolErrored,
 )
-from supervaize.sdk.client.wire import plain, write_json
+from supervaize.sdk.client.wire import plain, storable_text, write_json
 from supervaize.sdk.guard.arguments import KEY_PARAMETER, Invocation
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.decorator import Guard
@@ -32,7 +31,6 @@ from supervaize.sdk.guard.signatures import signature_of
 # The key under which a suspended run holds its request's id.
 REQUEST_KEY = "supervaize_request_id"
 REFUSALS = (NotApproved, EditRefused, ActionFailed, OutcomeUnknown, ToolErrored)
-_LONGEST_MESSAGE = 10_000
 
 
 class ToolRefused(Exception):
@@ -159,10 +157,9 @@ class GuardedTool:
             # A job is one agent's, and the tools of one conversation may be several agents'.
             whose = (link.connection.key_digest, keys.get("agent"))
             digest = exact_json.fingerprint([*map(str, (*whose, *made.conversation))])
-            name = exact_json.escape_unstorable(abridged(made.name, 200))
-            keys |= {"job_id": f"run_{digest[:32]}", "job_name": name}
+            keys |= {"job_id": f"run_{digest[:32]}", "job_name": storable_text(made.name, 200)}
         if self._shows_user_message and made.user_message:
-            said = exact_json.escape_unstorable(abridged(made.user_message, _LONGEST_MESSAGE))
+            said = storable_text(made.user_message)
             keys["payload"] = {"The user's last message": said, **plain(keys.get("payload") or {})}
         return keys
 

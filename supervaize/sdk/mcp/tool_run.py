@@ -7,9 +7,8 @@ from typing import Any
 from mcp import types
 
 from supervaize.protocol import exact_json
-from supervaize.protocol.values import abridged
 from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown, ToolErrored
-from supervaize.sdk.client.wire import write_json
+from supervaize.sdk.client.wire import storable_text, write_json
 from supervaize.sdk.mcp.exchange import FURTHER_INPUT, Exchange, text_block
 from supervaize.sdk.mcp.upstream import NotCarriedOut, Reply, Upstream
 
@@ -90,10 +89,10 @@ class ToolRun:
             self.ended.set()
         if isinstance(reply, types.JSONRPCResponse):
             if reply.result.get("isError"):
-                raise ToolErrored(_storable(_text_of(reply.result)))
+                raise ToolErrored(storable_text(_text_of(reply.result)))
             return reply.result
         if isinstance(reply, NotCarriedOut) or reply.error.code in _REFUSED:
-            raise ActionFailed(_storable(reply.error.message))
+            raise ActionFailed(storable_text(reply.error.message))
         self.reply = None
         raise OutcomeUnknown(reply.error.message)
 
@@ -146,7 +145,3 @@ def _text_of(result: dict[str, Any]) -> str:
     blocks = content if isinstance(content, list) else []
     texts = (str(block.get("text", "")) for block in blocks if isinstance(block, dict))
     return "\n".join(filter(None, texts)) or write_json(result).decode()
-
-
-def _storable(text: str) -> str:
-    return exact_json.escape_unstorable(abridged(text, 10_000))

@@ -17,7 +17,7 @@ from supervaize.protocol.jobs import JobResponse
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.values import abridged
 from supervaize.sdk.client import sync
-from supervaize.sdk.client.wire import plain, write_json
+from supervaize.sdk.client.wire import plain, storable_text, write_json
 from supervaize.sdk.guard.signatures import signature_of
 from supervaize.sdk.runtime.declaration import Declaration, Function
 from supervaize.sdk.runtime.running import RunningCall, running_call
@@ -77,13 +77,13 @@ def _result_of(returned: Any, call: Call) -> CallResult:
         exact_json.check_item_size(exact_json.parse(write_json([returned]).decode()), "The result")
     except SupervaizeError:
         # The work is done, so a result that cannot be stored must not make it look failed.
-        returned = exact_json.escape_unstorable(abridged(repr(returned), 10_000))
+        returned = storable_text(repr(returned))
     return CallResult(result=plain(returned))
 
 
 def _failure(error: str, trace: str) -> CallResult:
     return CallResult(
-        error=exact_json.escape_unstorable(abridged(error, 10_000)),
+        error=storable_text(error),
         traceback=exact_json.escape_unstorable(abridged(trace[::-1], 100_000)[::-1]),
     )
 
