@@ -4,14 +4,15 @@ from typing import Any
 
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.errors import Invalid
+from supervaize.protocol.values import check_http_url
 
 
 def text_of(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else exact_json.dumps(value)
 
 
-def object_of(value: Any, key: str = "value") -> dict[str, Any] | None:
-    return value if value is None or isinstance(value, dict) else {key: value}
+def object_of(value: Any) -> dict[str, Any] | None:
+    return value if value is None or isinstance(value, dict) else {"value": value}
 
 
 def required_object(value: Any, name: str) -> dict[str, Any]:
@@ -22,6 +23,13 @@ def required_object(value: Any, name: str) -> dict[str, Any]:
 
 def objects_in(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def url_of(value: Any, name: str) -> str:
+    try:
+        return check_http_url(str(value)).rstrip("/")
+    except ValueError as error:
+        raise Invalid.at(name, str(error)) from None
 
 
 def id_of(value: Any, name: str) -> str:

@@ -12,8 +12,7 @@ from supervaize.db import transactions
 from supervaize.operations.jobs import registration
 from supervaize.operations.jobs.starting import new_id
 from supervaize.protocol.agents import AgentSpec
-from supervaize.protocol.errors import Forbidden, Invalid
-from supervaize.protocol.values import check_http_url
+from supervaize.protocol.errors import Forbidden
 from supervaize.workspaces.access import Actor
 
 _GO_HEARTBEAT_SECONDS = 120
@@ -31,10 +30,7 @@ def register(actor: Actor, body: dict[str, Any]) -> None:
     skills = [name for name in _names(body, "skills") if name not in reasoners]
     if slug not in actor.agent_slugs:
         raise Forbidden(f"Use a key for this node: supervaize key create WORKSPACE --agent {slug}")
-    try:
-        url = check_http_url(str(body.get("base_url"))).rstrip("/")
-    except ValueError as error:
-        raise Invalid.at("base_url", str(error)) from None
+    url = lenient_json.url_of(body.get("base_url"), "base_url")
     with transactions.atomic():
         agent = registration.register(actor, slug, _spec_of(body), TRANSPORT)
         Remote.objects.update_or_create(

@@ -109,6 +109,16 @@ def response_of(request: ApprovalRequest, answer: handover.Answer) -> dict[str, 
     }
 
 
+def abandon(actor: Actor, job: Job, why: str, **which: Any) -> None:
+    """Cancel a job's pending requests, and let the unspent approvals that match `which` lapse."""
+    for request in job.requests.pending():
+        ending.end_request(
+            actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
+        )
+    for request in job.requests.redeemable().filter(**which):
+        ending.let_lapse(request, why)
+
+
 def _our_id(actor: Actor, node: str, their_id: str) -> str:
     """The request id for a node's own, which need be unique only within that node."""
     plain = lenient_json.id_of(their_id, "approval_request_id")
@@ -161,13 +171,7 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
         if not pause.request.is_pending:
             queue.enqueue(ending.build_answer_call(job, pause.request))
         return pause
-    for request in job.requests.pending():
-        why = "The new run asked something else."
-        ending.end_request(
-            actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
-        )
-    for request in job.requests.redeemable().filter(pause__in=later):
-        ending.let_lapse(request, "The new run asked something else.")
+    abandon(actor, job, "The new run asked something else.", pause__in=later)
     later.delete()
     return None
 

@@ -6,15 +6,15 @@ from urllib.parse import unquote
 from cases.models import Job
 from scheduling import queue
 from supervaize.compat import lenient_json
-from supervaize.compat.agentfield import executions
+from supervaize.compat.agentfield import executions, pauses
 from supervaize.compat.models import Execution
 from supervaize.db import transactions
-from supervaize.operations.approvals import ending, handover
+from supervaize.operations.approvals import handover
 from supervaize.operations.jobs import deadlines, job_status, responding, steps
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict, Invalid, TooLarge
 from supervaize.protocol.jobs import JobResponse
-from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, RequestStatus, WorkStatus
+from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 from supervaize.protocol.steps import CaseNodeUpdate
 from supervaize.workspaces.access import Actor
 
@@ -130,13 +130,7 @@ def _end(actor: Actor, job: Job, response: JobResponse) -> None:
     `pause()` gives up on its own clock and tells nobody, so one may still be pending.
     """
     deadlines.expire_overdue_in_job(job)
-    why = "The execution ended without waiting for it."
-    for request in job.requests.pending():
-        ending.end_request(
-            actor, job, request, RequestStatus.CANCELLED, feedback=why, call_agent=False
-        )
-    for request in job.requests.redeemable():
-        ending.let_lapse(request, why)
+    pauses.abandon(actor, job, "The execution ended without waiting for it.")
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
     # A dispatch that was given up as doubtful did arrive, so it must not be retried.
     doubted = job.work.calls().filter(status=WorkStatus.FAILED)

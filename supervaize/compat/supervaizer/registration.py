@@ -9,18 +9,13 @@ from supervaize.compat.supervaizer import TRANSPORT, forms
 from supervaize.db import encryption
 from supervaize.operations.jobs import registration
 from supervaize.protocol.agents import AgentSpec
-from supervaize.protocol.errors import Forbidden, Invalid
-from supervaize.protocol.values import check_http_url
+from supervaize.protocol.errors import Forbidden
 from supervaize.workspaces.access import Actor
 
 
 def register_controller(actor: Actor, details: dict[str, Any]) -> dict[str, Any]:
-    try:
-        url = check_http_url(str(details.get("url"))).rstrip("/")
-    except ValueError as error:
-        raise Invalid.at("url", str(error)) from None
     remote = {
-        "url": url,
+        "url": lenient_json.url_of(details.get("url"), "url"),
         "instance_id": str(details.get("server_id")),
         "encrypted_api_key": encryption.encrypt(str(details.get("api_key") or "")),
         "public_key": str(details.get("public_key") or ""),
