@@ -13,7 +13,6 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from approvals.actions import paths
 from approvals.actions.money import EXACT, PLACES, Amount
 from approvals.forms import parsing
 from approvals.policies import wording
@@ -129,9 +128,8 @@ def _contradictions(rule: PolicyRule) -> Iterator[_Fault]:
     on_one_value = defaultdict(list)
     for number, check in enumerate(checks):
         condition = check.condition
-        is_on_list = condition.over or paths.EACH in condition.argument.split(".")
         # Each condition on any item of a list may be met by another item.
-        subject = number if is_on_list and check.over == Over.ANY else _WHOLE.get(check.over)
+        subject = number if check.is_on_list and check.over == Over.ANY else _WHOLE.get(check.over)
         on_one_value[condition.argument, subject, bool(condition.amounts)].append(check)
     for together in on_one_value.values():
         currencies = set.intersection(*({*(one.thresholds or [""])} for one in together))

@@ -36,6 +36,7 @@ class Check:
         self._approving = rule.effect == Effect.APPROVE
         # What it compares where the argument is a list.
         self.over = condition.over or (Over.ALL if self._approving else Over.ANY)
+        self.is_on_list = bool(condition.over) or paths.EACH in condition.argument.split(".")
 
     def outcome(self, arguments: Arguments) -> Outcome:
         found = self._values_in(arguments)
@@ -57,7 +58,8 @@ class Check:
         if condition.operator in ON_TEXT:
             return self._text.find_in(value)
         if not self.thresholds:
-            return self._as_asked(self._values.include(value))
+            listed, is_wanted = self._values.include(value), condition.operator in _INCLUDING
+            return listed if isinstance(listed, Doubt) else listed == is_wanted
         if (number := reading.number_of(value)) is None:
             return Doubt(Cause.WRONG_TYPE)
         if currency not in self.thresholds:
@@ -137,11 +139,6 @@ class Check:
 
     def _read(self, node: Node | None) -> Amount | Doubt:
         return reading.amount_in(node, self._required, as_money=bool(self.condition.amounts))
-
-    def _as_asked(self, is_listed: Outcome) -> Outcome:
-        if isinstance(is_listed, Doubt):
-            return is_listed
-        return is_listed == (self.condition.operator in _INCLUDING)
 
     @cached_property
     def _values(self) -> texts.Values:

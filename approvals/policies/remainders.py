@@ -11,7 +11,7 @@ from approvals.models import Policy
 from approvals.policies import verdicts, wording
 from approvals.policies.arguments import Arguments
 from approvals.policies.budgets import ReplayLedger
-from approvals.policies.matching import Match, Policies, Proposal
+from approvals.policies.matching import Policies, Proposal
 from supervaize.protocol.policies import Effect
 
 
@@ -52,15 +52,10 @@ def _remainder(policies: Policies, action: str, agent: str) -> Remainder:
         said = [_("Sent to %(who)s, by %(names)s.") % {"who": who, "names": names}]
     else:
         said = [_("Any one reviewer can approve it.")]
-    is_overruled = verdict.effect != Effect.APPROVE and not all(map(_is_fallback, verdict.applied))
-    if not is_overruled:
+    if verdict.effect == Effect.APPROVE or all(match.rule.fallback for match in verdict.applied):
         if verdict.effect != Effect.REVIEW and any(match.rule.budget for match in found):
             said.append(_("A person decides what is over a budget."))
         partial = [one.policy.name for one in found if one.rule.fallback and one.rule.conditions]
         if partial and verdict.effect != Effect.APPROVE:
             said.append(_("Where its conditions hold, %s applies too.") % ", ".join(partial))
     return Remainder(action, agent, " ".join(said), is_open=not verdict.applied)
-
-
-def _is_fallback(match: Match) -> bool:
-    return bool(match.rule.fallback)

@@ -88,7 +88,8 @@ def judge(
             return verdict
         reviews += fallbacks
     verdict.applied = reviews
-    verdict.redeem_hours = min(filter(None, map(_redeem_hours, reviews)), default=None)
+    hours = (match.rule.redeem_within_hours for match in reviews)
+    verdict.redeem_hours = min(filter(None, hours), default=None)
     return verdict
 
 
@@ -156,11 +157,8 @@ def _approved(verdict: Verdict, holding: Sequence[Match]) -> Verdict:
     if not deciding.rule.budget:
         verdict.notes.insert(0, Note(deciding, _("its conditions hold"), approved=True))
     verdict.effect, verdict.applied = Effect.APPROVE, [deciding]
-    verdict.redeem_hours = min(_redeem_hours(one) or DEFAULT_REDEEM_HOURS for one in holding)
+    hours = (match.rule.redeem_within_hours or DEFAULT_REDEEM_HOURS for match in holding)
+    verdict.redeem_hours = min(hours)
     # Each currency may have a policy of its own.
     verdict.doubts = [one for one in verdict.doubts if one[1].cause != Cause.UNLISTED_CURRENCY]
     return verdict
-
-
-def _redeem_hours(match: Match) -> float | None:
-    return match.rule.redeem_within_hours

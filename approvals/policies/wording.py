@@ -6,7 +6,6 @@ from decimal import Decimal
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from approvals.actions import paths
 from approvals.actions.money import Amount
 from approvals.policies.conditions import Check, checks_of
 from supervaize.protocol.approvals import Reviewers
@@ -75,8 +74,7 @@ def reviewers_in_words(rule: PolicyRule) -> str:
 
 def condition_in_words(check: Check) -> str:
     condition = check.condition
-    is_on_list = condition.over or paths.EACH in condition.argument.split(".")
-    subject = f"{OVER[check.over]} {condition.argument}" if is_on_list else condition.argument
+    subject = f"{OVER[check.over]} {condition.argument}" if check.is_on_list else condition.argument
     if condition.amounts:
         values = _(" or ").join(map(str, _amounts(check.thresholds)))
     else:
