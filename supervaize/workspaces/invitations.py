@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from supervaize.db import transactions
@@ -46,11 +47,14 @@ def withdraw(actor: Actor, pk: int) -> None:
         invitation.delete()
 
 
+def valid() -> QuerySet[Invitation]:
+    """The invitations that have not expired. One lasts only as long as its sender is a manager."""
+    return Invitation.objects.filter(expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER)
+
+
 def find(token: str) -> Invitation:
-    """Find a valid invitation. One lasts only as long as its sender is a manager."""
-    valid = Invitation.objects.filter(expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER)
     try:
-        invitation = valid.get(digest=digest(token))
+        invitation = valid().get(digest=digest(token))
     except Invitation.DoesNotExist:
         raise NotFound("This invitation has been used, has expired or was withdrawn.") from None
     if not invitation.invited_by.is_confirmed(hours=settings.SUPERVAIZE_SESSION_HOURS):

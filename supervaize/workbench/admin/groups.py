@@ -4,15 +4,14 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
 from supervaize.protocol.errors import Invalid
 from supervaize.workbench import submissions, viewer
-from supervaize.workbench.admin.members import MemberForm
-from supervaize.workbench.admin.scoped import ScopedAdmin, column, excerpt
+from supervaize.workbench.admin.members import MemberForm, WithTeamsAdmin
+from supervaize.workbench.admin.scoped import column, excerpt
 from supervaize.workbench.responses import form_page, posted, reporting
 from supervaize.workspaces import groups
 from supervaize.workspaces.models import GroupMapping
@@ -77,7 +76,7 @@ def group_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @admin.register(GroupMapping)
-class GroupAdmin(ScopedAdmin):
+class GroupAdmin(WithTeamsAdmin):
     for_managers = True
     intro = _(
         "People in these groups are members here. What you take away goes at once. "
@@ -89,10 +88,3 @@ class GroupAdmin(ScopedAdmin):
     routes = {"change": ("<int:pk>/change/", group_page), "add": ("add/", add)}
 
     name = column(_("Group"), lambda mapping: excerpt(mapping.group))
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).prefetch_related("teams")
-
-    @admin.display(description=_("Teams"))
-    def in_teams(self, mapping: GroupMapping) -> str:
-        return ", ".join(team.name for team in mapping.teams.all())

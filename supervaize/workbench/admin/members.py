@@ -10,13 +10,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from approvals.models import ApprovalRequest
-from approvals.people import People, people_of
+from approvals.people import people_of
 from supervaize.operations.approvals import departures, standing
 from supervaize.workbench import submissions, viewer
 from supervaize.workbench.admin.scoped import ScopedAdmin, column
@@ -29,10 +27,6 @@ from supervaize.workspaces import invitations, keys, members
 from supervaize.workspaces.models import Membership, Role, Team, Workspace
 
 _LIST = "admin:workspaces_membership_changelist"
-
-
-def team_choices(workspace: Workspace) -> list[tuple[str, str]]:
-    return [(name, name) for name in workspace.teams.values_list("name", flat=True)]
 
 
 class MemberForm(forms.Form):
@@ -57,7 +51,7 @@ class MemberForm(forms.Form):
 
     def __init__(self, workspace: Workspace, data: Any, **initial: Any) -> None:
         super().__init__(data, initial=initial)
-        offer(self, "teams", team_choices(workspace))
+        offer(self, "teams", workspace.teams.values_list("name", "name"))
 
     def team_names(self) -> list[str]:
         return [
@@ -146,7 +140,7 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
     def save() -> HttpResponse:
         role, names = form.cleaned_data["role"], form.team_names()
         changed = replace(people.by_id[pk], teams=frozenset(names), may_decide=role != Role.VIEWER)
-        strands = _stranded(actor.workspace, people.changed({pk: changed}))
+        strands = list(standing.stranded_by(actor.workspace, people.changed({pk: changed})))
         if strands and request.POST.get("strands") != str(len(strands)):
             return page(request, "member", form=form, strands=strands, **context)
         with submissions.once(request, actor, state):
@@ -159,10 +153,6 @@ def member_page(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect("admin:index" if is_self and role != Role.MANAGER else _LIST)
 
     return form_page(request, form, save, template="member", **context)
-
-
-def _stranded(workspace: Workspace, people: People) -> list[ApprovalRequest]:
-    return list(standing.stranded_by(workspace, people))
 
 
 @require_POST
@@ -201,12 +191,19 @@ def remove_team(request: HttpRequest, pk: int) -> HttpResponse:
         intro=intro,
         submit=title,
         danger=True,
-        strands=_stranded(actor.workspace, left),
+        strands=list(standing.stranded_by(actor.workspace, left)),
     )
 
 
+class WithTeamsAdmin(ScopedAdmin):
+    in_teams = column(_("Teams"), lambda row: ", ".join(team.name for team in row.teams.all()))
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).prefetch_related("teams")
+
+
 @admin.register(Membership)
-class MemberAdmin(ScopedAdmin):
+class MemberAdmin(WithTeamsAdmin):
     for_managers = True
     list_display = ("__str__", "role", "access", "in_teams", "email")
     list_select_related = ("user",)
@@ -225,9 +222,6 @@ class MemberAdmin(ScopedAdmin):
 
     email = column(_("Email"), lambda member: member.email)
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).prefetch_related("teams")
-
     def get_search_results(
         self, request: HttpRequest, queryset: Any, term: str
     ) -> tuple[Any, bool]:
@@ -236,13 +230,10 @@ class MemberAdmin(ScopedAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         workspace = viewer.actor_of(request).workspace
-        open_invitations = workspace.invitations.filter(
-            expires_at__gt=timezone.now(), invited_by__role=Role.MANAGER
-        )
         people = people_of(workspace)
         context = {
             "teams": workspace.teams.all(),
-            "invitations": open_invitations,
+            "invitations": invitations.valid().filter(workspace=workspace),
             "removals": workspace.removals.select_related("user").order_by("-pk"),
             "twins": [
                 sorted(people.by_id[key].username for key in one.same_as)
@@ -259,7 +250,3 @@ class MemberAdmin(ScopedAdmin):
         if member.confirmed_at is None:
             return str(_("Groups, once they sign on again"))
         return format_html(str(_("Groups, confirmed {}")), relative(member.confirmed_at))
-
-    @admin.display(description=_("Teams"))
-    def in_teams(self, member: Membership) -> str:
-        return ", ".join(team.name for team in member.teams.all())
