@@ -29,11 +29,9 @@ class Change:
     @property
     def label(self) -> str:
         """A label with the value's place before the change, as the edited page numbered rows."""
-        label = label_of(self.before or self.after)
-        is_new_row = self.before is None and self.after and isinstance(self.after.path[-1], int)
-        return (
-            _("%s, a new row") % label_of(self.after.parent) if is_new_row and self.after else label
-        )
+        if self.before is None and self.after and isinstance(self.after.path[-1], int):
+            return _("%s, a new row") % label_of(self.after.parent)
+        return label_of(self.before or self.after)
 
 
 def changes(before: Tree, after: Tree) -> list[Change]:

@@ -75,13 +75,11 @@ class _Drawing:
         return self._form.members.get(node.path, node.children) if self._form else node.children
 
     def _members(self, node: Node, draw: Any) -> SafeString:
-        children = self._children(node)
-        rows = [
-            format_html(_WIDE_MEMBER if drawn.startswith(_WIDE) else _MEMBER, heading, drawn)
-            for heading, drawn in zip(
-                map(self._heading, children), map(draw, children), strict=True
-            )
-        ]
+        rows = []
+        for child in self._children(node):
+            heading, drawn = self._heading(child), draw(child)
+            markup = _WIDE_MEMBER if drawn.startswith(_WIDE) else _MEMBER
+            rows.append(format_html(markup, heading, drawn))
         for old, new in line_diffs.pairs_in(node.value):
             names = {"old": node.child(old).label, "new": node.child(new).label}
             heading = shown(_("What changes from %(old)s to %(new)s") % names)
