@@ -95,7 +95,7 @@ class CommandGroup(SupervaizeCommand):
     """A command with verbs, each of which is a method."""
 
     def add_arguments(self, parser: CommandParser) -> None:
-        self._verbs = parser.add_subparsers(dest="verb", required=True)
+        self._verbs = parser.add_subparsers(dest="verb", required=True, parser_class=_OneLineParser)
         self.add_verbs()
 
     def add_verbs(self) -> None:
@@ -103,7 +103,6 @@ class CommandGroup(SupervaizeCommand):
 
     def verb(self, name: str, run: Callable[..., None], *positionals: str) -> ArgumentParser:
         parser: ArgumentParser = self._verbs.add_parser(name, help=run.__doc__)
-        parser.__class__ = _OneLineParser
         parser.set_defaults(run=run)
         for positional in positionals:
             parser.add_argument(positional, metavar=positional.upper())
