@@ -13,6 +13,14 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddIndex(
+            model_name="redemption",
+            index=models.Index(
+                condition=models.Q(("spends_id", False)),
+                fields=["workspace", "approval_request_id"],
+                name="redemption_with_no_action",
+            ),
+        ),
         migrations.AddField(
             model_name="vote",
             name="via",

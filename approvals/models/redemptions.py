@@ -58,7 +58,14 @@ class Redemption(models.Model):
                 name="redeemed_once",
             ),
         )
-        indexes = (models.Index(fields=["workspace", "outcome_at"]),)
+        indexes = (
+            models.Index(fields=["workspace", "outcome_at"]),
+            models.Index(
+                fields=["workspace", "approval_request_id"],
+                condition=models.Q(spends_id=False),
+                name="redemption_with_no_action",
+            ),
+        )
 
     def __str__(self) -> str:
         return self.approval_request_id

@@ -47,6 +47,8 @@ def once(
         )
         if created:
             return _store(receipt, job_id, sent, *write())
+        if receipt.packed is None:
+            raise Conflict("What was stored under this key has been erased.", code="erased")
         if receipt.fingerprint != fingerprint and not replay_key:
             raise Conflict("This Idempotency-Key was used for another request.", code="key_reused")
         stored, status = _stored_answer(receipt, sent), receipt.status

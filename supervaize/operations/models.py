@@ -15,7 +15,7 @@ class Receipt(models.Model):
     # A receipt is kept while this job is open, since a replay may come years later.
     job_id = models.CharField(max_length=limits.ID_LENGTH, blank=True)
     status = models.PositiveSmallIntegerField(default=0)
-    # The answer, as `api.idempotency` packs it. A receipt with none is never pruned.
+    # The answer, as `api.idempotency` packs it. Erasing drops it. With none, it is never pruned.
     packed = models.BinaryField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 

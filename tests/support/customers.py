@@ -88,7 +88,7 @@ def write_everywhere(tenant, text):
     report = {"message": text, "payload": {"to": text}, "error_message": text}
     assert bot.post(f"{job}/respond", {"status": "failed", **report}).ok
     assert manager.post(f"{job}/dismiss", {"note": text}).ok
-    stopped = job_of(bot.new_case())
+    stopped = job_of(bot.new_case(name="Stopped"))
     assert manager.post(f"{stopped}/stop", {"reason": text}).ok
     finish_calls(error=text, traceback=text)
     assert manager.post("/v1/freeze", {"reason": text}).ok

@@ -9,9 +9,9 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from approvals import erased_ids
-from cases.models import Job
 from supervaize.db import scrubbing, transactions
-from supervaize.operations.erasing import finding, removing, rows
+from supervaize.operations.erasing import finding, removing
+from supervaize.operations.erasing.hindrances import Hindrances
 from supervaize.operations.erasing.planning import Plan, Planner
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import UnfinishedErasure
@@ -61,19 +61,16 @@ def prepare(actor: Actor, order: Erase) -> Erasure:
     actor.require_manager("erase")
     actor.require_recent_sign_on("erase")
     _check_reason(order)
-    workspace, cutoff, texts = actor.workspace, None, Texts(order.matching or ())
-    if order.older_than_days is not None:
-        cutoff = timezone.now() - timedelta(days=order.older_than_days)
-        found = finding.by_age(workspace, cutoff)
+    days, workspace = order.older_than_days, actor.workspace
+    stays = Hindrances(actor, None if days is None else timezone.now() - timedelta(days=days))
+    if stays.cutoff:
+        found = finding.by_age(workspace, stays.cutoff)
     elif order.requests:
-        found = finding.Found(requests=_known(actor, order.requests))
+        ids = _known(actor, order.requests)
+        found = finding.Found(requests=ids, named=set(ids))
     else:
-        found = finding.by_text(workspace, texts)
-    planner = Planner(actor, found, cutoff=cutoff)
-    plan = planner.make()
-    named = rows.where_in(Job.objects.values_list("pk", "job_id"), "pk", plan.blanked_jobs)
-    plan.renamed_jobs = [pk for pk, job_id in named if cutoff or texts.are_in(job_id)]
-    return Erasure(order, plan, planner.left)
+        found = finding.by_text(workspace, Texts(order.matching or ()))
+    return Erasure(order, Planner(workspace, found, stays).make(), stays.left)
 
 
 def carry_out(actor: Actor, erasure: Erasure) -> None:
@@ -81,16 +78,22 @@ def carry_out(actor: Actor, erasure: Erasure) -> None:
     workspace, order = actor.workspace, erasure.order
     way = "text" if order.matching else "request" if order.requests else "age"
     said = {"reason": order.reason.strip(), "by": way, "older_than_days": order.older_than_days}
+    unfinished = UnfinishedErasure.objects.filter(workspace=workspace)
     with transactions.atomic():
-        UnfinishedErasure.objects.create(workspace=workspace, plan=asdict(erasure.plan))
+        if not erasure.plan.is_empty:
+            unfinished.create(workspace=workspace, plan=asdict(erasure.plan))
         counts = {**erasure.plan.counts, "left_alone": len(erasure.left)}
         trail.record(actor, "erasure.made", workspace.slug, **said, **counts)
-    for unfinished in UnfinishedErasure.objects.filter(workspace=workspace).order_by("pk"):
-        removing.carry_out(actor, Plan(**unfinished.plan))
-        UnfinishedErasure.objects.filter(pk=unfinished.pk).delete()
     if order.matching:
         _clear_sessions(actor, Texts(order.matching))
-    scrubbing.scrub()
+    plans = dict(unfinished.order_by("pk").values_list("pk", "plan"))
+    for pk, plan in plans.items():
+        removing.carry_out(actor, Plan(**plan))
+        # It names what was erased. Its row stays until the files are clear of that too.
+        unfinished.filter(pk=pk).update(plan={"made_at": plan["made_at"]})
+    if plans:
+        scrubbing.scrub()
+        unfinished.filter(pk__in=plans).delete()
 
 
 def _check_reason(order: Erase) -> None:

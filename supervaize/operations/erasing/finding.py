@@ -9,24 +9,25 @@ from typing import Any
 from django.apps import apps
 from django.db.models import Model
 
-from approvals.models import ApprovalRequest, File, Policy, Redemption, Summary
+from approvals.models import ApprovalRequest, File, Policy, Summary
 from cases.models import Case, Job, Step, StepType, StepVersion
 from scheduling.models import Occurrence, Work
 from supervaize.operations.erasing import rows
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
+from supervaize.protocol.values import read_time
 from supervaize.workspaces.audit import facts
 from supervaize.workspaces.models import AuditEvent, Workspace
 from supervaize.workspaces.written import WrittenField
 
 OF_A_REQUEST = (StepType.DECISION, StepType.OUTCOME)
 _ID = "approval_request_id"
+# A file does not say how it was saved, so it is read in each usual way.
+_ENCODINGS = ("utf-8", "cp1252", "utf-16")
 # Whose text a row is: that of the first of these which it has.
 _OWNERS: dict[type[Model], dict[str, str]] = {
     ApprovalRequest: {_ID: "requests"},
-    Redemption: {_ID: "requests"},
-    Summary: {_ID: "requests"},
     Case: {"pk": "cases"},
     Job: {"pk": "jobs"},
     Step: {"pk": "steps"},
@@ -42,8 +43,13 @@ class Found:
     """Requests by their ids, and all else by its key."""
 
     requests: set[str] = field(default_factory=set)
+    # The ids that the order itself names, and those of the requests that `events` are about.
+    named: set[str] = field(default_factory=set)
+    ids_in_events: set[str] = field(default_factory=set)
     cases: set[int] = field(default_factory=set)
     jobs: set[int] = field(default_factory=set)
+    # Of those, the ones that are about nothing else, since their id or their name holds it.
+    named_jobs: set[int] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)
     files: set[int] = field(default_factory=set)
     events: set[int] = field(default_factory=set)
@@ -71,17 +77,20 @@ def by_text(workspace: Workspace, texts: Texts) -> Found:
     found = Found()
     for model in apps.get_models():
         is_scanned = written_columns(model) and rows.path_to_workspace(model)
-        if is_scanned and model not in (AuditEvent, File):
+        # A summary has only the id of a pruned request, and so have its events.
+        if is_scanned and model not in (AuditEvent, File, Summary):
             _scan(workspace, model, texts, found)
     for file in rows.scan(workspace, File, *written_columns(File), "content", at_once=5):
-        text = "" if file["content_type"].startswith("image/") else _as_text(file["content"])
-        if texts.are_in([file["name"], file["content_type"], text]):
+        content = b"" if file["content_type"].startswith("image/") else bytes(file["content"])
+        readings = (content.decode(encoding, "replace") for encoding in _ENCODINGS)
+        if texts.are_in([file["name"], file["content_type"]]) or any(map(texts.are_in, readings)):
             found.files.add(file["pk"])
     for receipt in rows.scan(workspace, Receipt, "job_id", "packed"):
-        if texts.are_in([receipt["job_id"], answer_in(receipt["packed"])]):
+        if texts.are_in([receipt["job_id"], _answer_in(receipt["packed"])]):
             found.receipts.add(receipt["pk"])
-    for event in whole_events(workspace, "actor", "details"):
-        if texts.are_in([event["subject"], event["details"], _end_user(event["actor"])]):
+    for event in whole_events(workspace):
+        written = facts.written_in(event["details"])
+        if texts.are_in([event["subject"], written, _end_user(event["actor"])]):
             _add_event(found, event)
     _resolve_steps(found)
     return found
@@ -97,6 +106,7 @@ def by_age(workspace: Workspace, cutoff: datetime) -> Found:
         (Occurrence, "due_at", found.occurrences),
     ):
         keys |= {one["pk"] for one in rows.scan(workspace, model, column) if one[column] < cutoff}
+    found.named_jobs = found.jobs
     jobless = workspace.work.filter(job=None, created_at__lt=cutoff, finished_at__isnull=False)
     found.messages |= set(jobless.values_list("pk", flat=True))
     unplaced = Receipt.objects.filter(workspace=workspace, job_id="", created_at__lt=cutoff)
@@ -109,16 +119,26 @@ def by_age(workspace: Workspace, cutoff: datetime) -> Found:
     return found
 
 
-def whole_events(workspace: Workspace, *columns: str) -> Iterator[dict[str, Any]]:
-    """The events that can be erased, and have not been."""
+def whole_events(workspace: Workspace) -> Iterator[dict[str, Any]]:
+    """The events that can be erased and have not been, in order."""
     states = ("salt", "written_sha256", "vouched_by")
-    for row in rows.scan(workspace, AuditEvent, "at", "event", "subject", *states, *columns):
+    for row in rows.scan(
+        workspace, AuditEvent, "at", "actor", "event", "subject", "details", *states
+    ):
         is_whole = row["salt"] or not (row["written_sha256"] or row["vouched_by"])
         if is_whole and facts.is_erasable(row["event"]):
-            yield row
+            # A job's pruning is as old as the job.
+            ended = row["event"] == "job.pruned" and row["details"].get("finished_at")
+            yield row | {"at": read_time(ended)} if ended else row
 
 
-def answer_in(packed: bytes | memoryview | None) -> Any:
+def record_in(packed: bytes | memoryview | None) -> dict[str, Any]:
+    """The record that a receipt answers with; empty for a list of steps."""
+    answer = _answer_in(packed)
+    return dict(answer["record"]) if isinstance(answer, dict) else {}
+
+
+def _answer_in(packed: bytes | memoryview | None) -> Any:
     return exact_json.loads(zlib.decompress(packed)) if packed else None
 
 
@@ -129,17 +149,20 @@ def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) 
         if model is Policy and "refusal" in holding:
             found.refusals.add(row["pk"])
             holding.remove("refusal")
+        if model is Job and holding & {"job_id", "name"}:
+            found.named_jobs.add(row["pk"])
         if holding and (owner := next((name for name in owners if row[name]), None)):
             getattr(found, owners[owner]).add(row[owner])
-        elif holding:
+        elif holding and not owners:
             found.settings.add((str(model._meta.verbose_name), str(row.get("name") or row["pk"])))
 
 
 def _add_event(found: Found, event: dict[str, Any]) -> None:
+    found.events.add(event["pk"])
     if event["event"].startswith(facts.ABOUT_A_REQUEST):
-        found.requests.add(event["subject"])
-    else:
-        found.events.add(event["pk"])
+        found.ids_in_events.add(event["subject"])
+    elif event["event"] == "grant.given":
+        found.ids_in_events.add(event["details"][_ID])
 
 
 def _resolve_steps(found: Found) -> None:
@@ -154,7 +177,3 @@ def _resolve_steps(found: Found) -> None:
 
 def _end_user(actor: str) -> str:
     return "" if facts.kept_name(actor) == actor else actor.partition(":")[2]
-
-
-def _as_text(content: bytes) -> str:
-    return bytes(content).decode(errors="replace")

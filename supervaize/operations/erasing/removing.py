@@ -9,15 +9,17 @@ from django.db.models import Model, QuerySet
 from approvals import erased_ids
 from approvals.models import ErasedId, File
 from approvals.summaries import Removal
-from cases.models import Case, Job, Step
+from cases.models import Case, Job, JobQuerySet, Step
 from scheduling.models import Occurrence, Work
 from supervaize.db import availability, transactions
 from supervaize.operations.erasing import finding, rows
-from supervaize.operations.erasing.planning import Plan, settled_jobs
+from supervaize.operations.erasing.hindrances import settled_jobs
+from supervaize.operations.erasing.planning import Plan
 from supervaize.operations.jobs import deleting
 from supervaize.operations.jobs.starting import new_id
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import RequestStatus
+from supervaize.protocol.values import read_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import erasing, facts
@@ -34,22 +36,26 @@ def carry_out(actor: Actor, plan: Plan) -> None:
     for keys in rows.batches(plan.events, _EVENTS_AT_ONCE):
         with availability.giving_way():
             erasing.erase(actor, keys, partial(_recall, workspace))
+    settled = settled_jobs(read_time(plan.made_at))
     for ids in rows.batches(plan.requests, _REQUESTS_AT_ONCE):
         with availability.giving_way():
-            _remove_requests(workspace, {one: plan.requests[one] for one in ids})
+            _remove_requests(workspace, {one: plan.requests[one] for one in ids}, settled)
+    unspent = workspace.redemptions.filter(spends_id=False, request=None)
+    for ids in rows.batches(plan.reused_ids):
+        deleting.delete_rows(unspent.filter(approval_request_id__in=ids))
     for keys in rows.batches(plan.cases, _JOBS_AT_ONCE):
-        _remove_cases(keys)
+        _remove_cases(keys, settled)
     for keys in rows.batches(plan.jobs, _JOBS_AT_ONCE):
-        _remove_jobs(keys)
+        _remove_jobs(keys, settled)
+    renamed = set(plan.renamed_jobs)
     for job in plan.blanked_jobs:
-        _blank_job(job, renames=job in plan.renamed_jobs)
+        _blank_job(job, settled, renames=job in renamed)
     for pk in plan.files:
         _remove_file(pk)
-    for model, some in (
-        (Receipt, plan.receipts),
-        (Work, plan.messages),
-        (Occurrence, plan.occurrences),
-    ):
+    for keys in rows.batches(plan.receipts):
+        # Its key stays taken, or a repeat would be carried out anew.
+        Receipt.objects.filter(pk__in=keys).update(packed=None, job_id="", fingerprint="")
+    for model, some in ((Work, plan.work), (Occurrence, plan.occurrences)):
         for keys in rows.batches(some):
             deleting.delete_rows(model._base_manager.filter(pk__in=keys))
     workspace.policies.filter(pk__in=plan.refusals).update(refusal="", refused_at=None)
@@ -72,39 +78,38 @@ def _recall(workspace: Workspace, link: AuditEvent) -> tuple[str, dict[str, Any]
     return request.subject.kept, {"amounts": request.totals} if has_amounts else {}
 
 
-def _lock_settled(jobs: QuerySet[Any]) -> set[int]:
+def _lock_settled(jobs: QuerySet[Any], settled: JobQuerySet) -> set[int]:
     """Lock these jobs, and return those that no one has set going again since the plan."""
     locked = Job.objects.filter(pk__in=jobs).order_by("pk").select_for_update(no_key=True)
     keys = list(locked.values_list("pk", flat=True))
-    return set(settled_jobs().filter(pk__in=keys).values_list("pk", flat=True))
+    return set(settled.filter(pk__in=keys).values_list("pk", flat=True))
 
 
 @transactions.atomic()
-def _remove_requests(workspace: Workspace, steps_by_id: dict[str, list[int]]) -> None:
+def _remove_requests(
+    workspace: Workspace, steps_by_id: dict[str, list[int]], settled: JobQuerySet
+) -> None:
     rounds = workspace.requests.filter(approval_request_id__in=steps_by_id)
-    settled = _lock_settled(rounds.values("job"))
+    locked = _lock_settled(rounds.values("job"), settled)
     # Whoever asks the next round, in any job, takes the last one's lock first.
     list(rounds.order_by("pk").select_for_update(no_key=True).values_list("pk"))
     read = list(rounds.values_list("approval_request_id", "job", "pk", "step"))
-    ids = steps_by_id.keys() - {one for one, job, *_ in read if job not in settled}
-    spent = workspace.redemptions.filter(approval_request_id__in=ids)
-    redeemed, current = (
-        set(spent.values_list("approval_request_id", flat=True)),
-        rules.current(workspace),
+    ids = steps_by_id.keys() - {one for one, job, *_ in read if job not in locked}
+    # Apart, since each kind has an index of its own.
+    named = workspace.redemptions.filter(approval_request_id__in=ids)
+    spent = {
+        pk: one
+        for kind in (True, False)
+        for pk, one in named.filter(spends_id=kind).values_list("pk", "approval_request_id")
+    }
+    digest_of = partial(erased_ids.digest_of, rules.current(workspace))
+    taken = (
+        ErasedId(workspace=workspace, digest=digest_of(one), was_redeemed=one in spent.values())
+        for one in sorted(ids)
     )
-    ErasedId.objects.bulk_create(
-        [
-            ErasedId(
-                workspace=workspace,
-                digest=erased_ids.digest_of(current, one),
-                was_redeemed=one in redeemed,
-            )
-            for one in sorted(ids)
-        ],
-        ignore_conflicts=True,
-    )
+    ErasedId.objects.bulk_create(taken, ignore_conflicts=True)
     deleting.delete_requests([pk for one, _, pk, _ in read if one in ids], Removal.ERASED)
-    spent.delete()
+    workspace.redemptions.filter(pk__in=spent).delete()
     pruned = workspace.summaries.filter(removal=Removal.PRUNED, approval_request_id__in=ids)
     pruned.update(removal=Removal.ERASED, approval_request_id="")
     steps = [step for one, *_, step in read if one in ids]
@@ -112,11 +117,13 @@ def _remove_requests(workspace: Workspace, steps_by_id: dict[str, list[int]]) ->
     Step.objects.filter(pk__in=steps).only("pk").delete()
 
 
-def _remove_cases(keys: list[int]) -> None:
+def _remove_cases(keys: list[int], settled: JobQuerySet) -> None:
     with availability.giving_way(), transactions.atomic():
         cases = Case.objects.filter(pk__in=keys)
         going = list(
-            cases.filter(job__in=_lock_settled(cases.values("job")), requests=None).only("pk")
+            cases.filter(job__in=_lock_settled(cases.values("job"), settled), requests=None).only(
+                "pk"
+            )
         )
         # Its id is free at once, so that no late report lands in a case that is half gone.
         for case in going:
@@ -126,21 +133,21 @@ def _remove_cases(keys: list[int]) -> None:
     deleting.delete_rows(Case.objects.filter(pk__in=[case.pk for case in going]))
 
 
-def _remove_jobs(keys: list[int]) -> None:
+def _remove_jobs(keys: list[int], settled: JobQuerySet) -> None:
     with availability.giving_way(), transactions.atomic():
-        settled = _lock_settled(Job.objects.filter(pk__in=keys).values("pk"))
-        going = list(Job.objects.filter(pk__in=settled, cases=None).only("pk"))
+        locked = _lock_settled(Job.objects.filter(pk__in=keys).values("pk"), settled)
+        going = list(Job.objects.filter(pk__in=locked, cases=None).only("pk"))
         for job in going:
             deleting.begin(job)
     deleting.delete_rows(Work.objects.filter(job__in=going))
     deleting.delete_rows(Job.objects.filter(pk__in=[job.pk for job in going]))
 
 
-def _blank_job(pk: int, *, renames: bool) -> None:
+def _blank_job(pk: int, settled: JobQuerySet, *, renames: bool) -> None:
     """Remove a job's own text, with its calls. Its cases are about somebody else."""
     with availability.giving_way(), transactions.atomic():
         job = Job.objects.filter(pk=pk)
-        if not _lock_settled(job.values("pk")):
+        if not _lock_settled(job.values("pk"), settled):
             return
         job.update(
             **_blanks(Job, but="job_id"), **({"job_id": new_id("erased")} if renames else {})

@@ -9,9 +9,23 @@ from urllib.parse import unquote_plus
 
 from approvals.policies.spelling import folded
 from supervaize.protocol import exact_json
+from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Invalid
+from supervaize.protocol.forms import FieldSpec, FormSpec
+from supervaize.protocol.jobs import CaseRecord, JobRecord
+from supervaize.protocol.steps import Step
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
+# Neither is anybody's text, so a customer called Case is not found in each `case_id`.
+_OUR_ID = re.compile(r"[a-z]{1,10}[_-][0-9a-f]{32,40}")
+_OUR_KEYS = {
+    *("record", "echoed", "properties", "type", "items", "attempt", "note", "failed"),
+    *(
+        key
+        for model in (RequestRecord, JobRecord, CaseRecord, Step, FormSpec, FieldSpec)
+        for key in model.model_fields
+    ),
+}
 # These scripts put no space between words.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
@@ -25,11 +39,13 @@ class Texts:
     def are_in(self, value: Any) -> bool:
         """Whether one of the texts is in a text, a number, or any key or value of some JSON."""
         if isinstance(value, dict):
-            return self.are_in([*value, *value.values()])
+            return self.are_in([*value.keys() - _OUR_KEYS, *value.values()])
         if isinstance(value, list | tuple):
             return any(map(self.are_in, value))
         if not (value and isinstance(value, str)) and not exact_json.is_number(value):
             return False
+        if _OUR_ID.fullmatch(str(value)):
+            return value in self._sought
         readings = map(_fold, _readings(str(value)))
         return any(_holds(text, sought) for text in readings for sought in self._sought)
 

@@ -15,6 +15,7 @@ from supervaize.db import transactions
 from supervaize.operations.jobs import deleting
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.values import format_optional_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
@@ -85,7 +86,8 @@ def _prune_job(pk: int, cutoff: datetime) -> bool:
         job = lookup.lock_job(pk)
         if not prunable(cutoff).filter(pk=pk).exists():
             return False
-        trail.record(Actor.operator(job.workspace), "job.pruned", job.job_id)
+        ended = format_optional_time(job.finished_at)
+        trail.record(Actor.operator(job.workspace), "job.pruned", job.job_id, finished_at=ended)
         receipts = Receipt.objects.filter(workspace=job.workspace, job_id=job.job_id)
         deleting.begin(job)
     deleting.delete_rows(receipts.filter(created_at__lte=timezone.now()))

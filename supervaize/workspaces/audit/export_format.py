@@ -47,7 +47,8 @@ class _Erasures:
     """Checks each event against its hash, and the erased ones against what vouches for them."""
 
     def __init__(self) -> None:
-        self.count, self._has_salted = 0, False
+        self.sequences: list[int] = []
+        self._has_salted = False
         # The line's number and digest, of each erased event from before 0.3.0, by its sequence.
         self._unvouched: dict[str, tuple[int, str]] = {}
 
@@ -55,9 +56,10 @@ class _Erasures:
         is_erased, is_salted = "erased" in row, hashing.is_salted(row)
         if not _is_as_hashed(row):
             raise Invalid(f"Line {number}: changed; its content does not match its hash.")
-        if self._has_salted and not is_salted:
+        if self._has_salted and is_erased and not is_salted:
             raise Invalid(f"Line {number}: changed; it is passed off as an older kind of event.")
-        self.count, self._has_salted = self.count + is_erased, is_salted
+        self._has_salted |= is_salted
+        self.sequences += [row["sequence"]] * is_erased
         if is_erased and not is_salted:
             self._unvouched[str(row["sequence"])] = number, hashing.digest(row)
         elif row["event"] == hashing.VOUCHING and is_salted and not is_erased:
@@ -66,7 +68,10 @@ class _Erasures:
                 if found != digest:
                     raise Invalid(f"Line {at}: changed; it is not what its erasure left.")
 
-    def check_seal(self, sealed: Line) -> None:
+    def check_seal(self, number: int, sealed: Line) -> None:
+        # Or whoever holds an export could take the text out of it, with no key.
+        if sealed.get("erased_sha256", hashing.digest([])) != hashing.digest(self.sequences):
+            raise Invalid(f"Line {number}: changed; its erased events are not the ones signed.")
         left = list(self._unvouched.values())
         if left and hashing.digest([digest for _, digest in left]) != sealed.get("vouched_later"):
             raise Invalid(f"Line {left[0][0]} or a later one: changed; no erasure vouches for it.")
@@ -111,9 +116,9 @@ def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
                 raise Invalid(f"Line {number}: the chain was rewritten; it is not the one signed.")
             if extra := next(rows, None):
                 raise Invalid(f"Line {extra[0]}: added after the signature.")
-            erasures.check_seal(row)
+            erasures.check_seal(number, row)
             return replace(
-                verified, erased=erasures.count, previous_hash=before or row["last_hash"]
+                verified, erased=len(erasures.sequences), previous_hash=before or row["last_hash"]
             )
         erasures.check(number, row)
         sequence = row["sequence"]

@@ -18,7 +18,7 @@ _KEPT = {
     *("round", "revision", "kind", "decision", "status", "code", "stage", "amounts", "agent"),
     *("authentication", "via", "on_behalf_of", "requirements", "require_comment", "teams"),
     *("policy", "grant_id", "count", "run", "declaration_revision", "tool_error", "size"),
-    *("expires_at", "due_at", "was", "to"),
+    *("expires_at", "due_at", "finished_at", "was", "to"),
 }
 _OF_A_POLICY = ("name", "effect", "revision")
 
@@ -46,6 +46,11 @@ def kept_name(name: str) -> str:
 def kept_policies(policies: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The policies that applied, without their reasons, which quote the arguments."""
     return [{key: one[key] for key in _OF_A_POLICY if key in one} for one in policies]
+
+
+def written_in(details: dict[str, Any]) -> list[Any]:
+    """The details that may hold what somebody wrote."""
+    return [value for key, value in details.items() if key not in _KEPT]
 
 
 def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:

@@ -48,6 +48,7 @@ def test_a_set_is_compared_and_then_applied(tenant, bot):
         "changed": ["Small"],
         "removed": ["Old"],
         "unchanged": ["Else"],
+        "actions_saved": [],
         "warnings": ["New: No recent request has the action refnud. Did you mean refund?"],
     }
     assert verdict(bot, refund_of(900)) == ("approved", "Small")

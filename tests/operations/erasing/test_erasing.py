@@ -10,6 +10,7 @@ from django.apps import apps
 from supervaize.operations.erasing import removing
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
+from tests.support.clients import APPROVED, form_step
 from tests.support.customers import end, paid, payment_for, write_everywhere
 from tests.support.pages import Page
 from tests.support.tenant import Tenant, browser_of, command
@@ -88,16 +89,23 @@ def test_a_text_is_found_in_any_spelling_at_word_boundaries(sought, stored, is_f
 
 
 def test_others_in_the_same_job_or_case_stay(tenant, bot, manager):
-    job = bot.new_job(name=f"{ANN}, {BEN}")
+    job = bot.new_job(requested_by=f"{ANN}, {BEN}")
     shared, own = bot.new_case(job), bot.new_case(job, name=ANN)
     assert bot.post(f"{shared}/steps", {"name": "Loaded the list"}).ok
     file = bot.post("/v1/files?name=terms.txt", b"Terms")["file_id"]
     gone = [paid(tenant, ANN, shared, attachments=[file]), paid(tenant, "her account", own)]
     stays = paid(tenant, BEN, shared, attachments=[file])
     end(tenant, job)
-    assert "Erased 2 request(s), 1 case(s), 1 job(s), 0 file(s)" in erase("--matching", ANN)
+    assert "and stay.\nErased 2 request(s), 1 case(s), 1 job(s), 0 file(s)" in erase(
+        "--matching", ANN
+    )
     assert [bot.get(one).status for one in (*gone, own, stays, shared)] == [404, 404, 404, 200, 200]
-    assert (len(bot.steps(shared)), bot.get(job)["name"], traces(ANN), traces("her account")) == (
+    assert (
+        len(bot.steps(shared)),
+        bot.get(job)["requested_by"] or "",
+        traces(ANN),
+        traces("her account"),
+    ) == (
         4,
         "",
         set(),
@@ -205,6 +213,79 @@ def test_a_failed_call_cannot_be_retried_over_what_was_erased(tenant, puller, ma
     erase("--matching", ANN)
     assert manager.post(f"/v1/calls/{call['call_id']}/retry").status == 404
     assert manager.status(job) == "failed"
+
+
+def test_an_undelivered_answer_keeps_its_job_until_it_is_dismissed(tenant, puller, manager):
+    job = puller.new_job()
+    puller.new_case(job, name=ANN)
+    asked = puller.post(f"{puller.new_case(job)}/steps", form_step(APPROVED))["approval_request_id"]
+    assert manager.decide(f"/v1/approvals/{asked}", "approved").ok
+    assert tenant.finish(call := tenant.claim(), error="Broke").ok
+    assert "an undelivered answer" in erase("--matching", ANN)
+    assert manager.post(f"/v1/calls/{call['call_id']}/dismiss", {"note": "Done by hand"}).ok
+    erase("--matching", ANN)
+    assert (traces(ANN), manager.get(f"/v1/calls/{call['call_id']}").status) == (set(), 200)
+
+
+def test_an_idempotency_key_stays_taken(tenant, bot, manager):
+    def ask():
+        return bot.post("/v1/approvals", payment_for(ANN), headers={"Idempotency-Key": "once"})
+
+    assert manager.decide(f"/v1/approvals/{ask()['approval_request_id']}", "rejected").ok
+    erase("--matching", ANN)
+    assert ask().refusal == (409, "erased")
+
+
+def test_a_plan_that_is_finished_late_spares_what_came_since(tenant, bot, manager, monkeypatch):
+    assert manager.decide(bot.ask(approval_request_id="r", title=ANN), "rejected").ok
+    with monkeypatch.context() as patched:
+        patched.setattr(removing, "_remove_requests", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            erase("--matching", ANN)
+    again = bot.ask(approval_request_id="r", round=2)
+    assert manager.decide(again, "approved", revision=2).ok
+    assert manager.post("/v1/erasures", {"matching": ["nobody"], "reason": "Asked"}).ok
+    assert bot.status(again) == "approved"
+
+
+def test_an_id_that_was_used_again_takes_only_its_own_customer(tenant, bot, manager):
+    assert manager.decide(bot.ask(approval_request_id="r", title=ANN), "rejected").ok
+    command("prune", "--older-than", 0)
+    later = paid(tenant, BEN, approval_request_id="r")
+    assert "Erased 1 request(s), 0 case(s)" in erase("--matching", ANN)
+    assert (traces(ANN), bot.status(later)) == (set(), "approved")
+    assert [one.is_erased for one in tenant.events("request.asked")] == [True, False]
+
+
+def test_our_own_words_are_nobodys_name(tenant):
+    write_everywhere(tenant, ANN)
+    said = erase("--matching", "Case", "Key", "Kind", "Round", "Req", "Type", "--dry-run")
+    assert "Would erase 0 request(s), 0 case(s), 0 job(s)" in said
+
+
+def test_a_job_that_is_named_after_the_customer_goes_whole(tenant, bot):
+    job = bot.new_job(job_id="call_+12025550123")
+    for _ in range(2):
+        assert bot.post(f"{bot.new_case(job)}/steps", {"message": "I live at High St"}).ok
+    end(tenant, job)
+    erase("--matching", "+12025550123")
+    assert traces("High St") == traces("12025550123") == set()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_file_is_read_however_it_was_saved(tenant, bot, encoding):
+    assert bot.post("/v1/files?name=list.csv", "name\r\nJosé Müller\r\n".encode(encoding)).ok
+    assert "1 file(s), 1 event(s)" in erase("--matching", "josé müller")
+
+
+def test_an_event_is_as_old_as_what_it_is_about(tenant, bot, manager, travel):
+    end(tenant, bot.new_job(job_id=f"call_{ANN}"))
+    file = bot.post("/v1/files?name=open.txt", b"Open")["file_id"]
+    bot.ask(attachments=[file], expires_in_hours=24 * 500)
+    travel(days=400)
+    command("prune", "--older-than", 365)
+    assert manager.post("/v1/erasures", {"older_than_days": 365, "reason": "Old"}).ok
+    assert (traces(ANN), tenant.events("file.uploaded")[0].is_erased) == (set(), False)
 
 
 def test_budgets_keep_their_counts(tenant, bot):

@@ -45,6 +45,7 @@ def approval_in(lines):
 def resealed(lines):
     """As by somebody who changed the database, and then had the server export it."""
     said = {"workspace": "acme", "events": len(lines) - 1, "last_hash": lines[-2]["hash"]}
+    said["erased_sha256"] = hashing.digest([one["sequence"] for one in lines if "erased" in one])
     return [*lines[:-1], export_format.seal(trail.signing_key(), exported_at="now", **said)]
 
 
@@ -93,7 +94,9 @@ def test_a_change_cannot_pass_for_an_erasure(exports, verify):
     lines = exports[0]
     line = approval_in(lines)
     line |= {**line.pop("kept"), "erased": bool(line.pop("salt"))}
-    assert "1 of its events" in verify(lines)
+    with pytest.raises(CommandError, match="erased events are not the ones signed"):
+        verify(lines)
+    assert "1 of its events" in verify(resealed(lines))
     line["details"]["decided_by"] = ["somebody"]
     with pytest.raises(CommandError, match="does not match its hash"):
         verify(resealed(lines))
