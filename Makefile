@@ -8,11 +8,12 @@ AGENTFIELD_VERSION := 0.1.144
 COMPAT_PYTHON ?= python3.12
 NEWEST_PYTHON ?= python3.14
 NEWEST_DJANGO := 6.1.4
+TYPESCRIPT := supervaize/sdk/typescript
 
 # Each test process would otherwise compile, and pytest rewrite, the same code again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-compat test-faults test-faults-long test-frameworks test-install test-newest lint bench screenshots
+.PHONY: demo test test-slow test-compat test-faults test-faults-long test-frameworks test-install test-newest lint lint-typescript typescript-types bench screenshots
 
 demo: .venv/installed
 	@$(BIN)/supervaize demo --port $(PORT)
@@ -32,7 +33,7 @@ test-faults: .venv/installed-dev
 test-faults-long: .venv/installed-dev
 	$(BIN)/python -m tests.faults 1000
 
-test-frameworks: .venv/installed-dev .cache/node/installed
+test-frameworks: .venv/installed-dev .cache/node/installed $(TYPESCRIPT)/node_modules
 	$(BIN)/pytest -q -m frameworks -n3 tests/frameworks
 
 test-newest: .cache/newest/installed
@@ -47,6 +48,12 @@ lint: .venv/installed-dev
 	SUPERVAIZE_HOME=.cache/lint $(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	SUPERVAIZE_HOME=.cache/lint $(BIN)/supervaize makemigrations --check --dry-run
+
+lint-typescript: $(TYPESCRIPT)/node_modules
+	npm run --silent --prefix $(TYPESCRIPT) lint
+
+typescript-types: .venv/installed-dev $(TYPESCRIPT)/node_modules
+	$(BIN)/python -m tests.frameworks.typescript.package > $(TYPESCRIPT)/src/schema.ts
 
 bench: .venv/installed-dev .venv/installed-bench
 	@$(BIN)/python -m tests.benchmarks
@@ -75,6 +82,10 @@ $(BIN)/python:
 .cache/node/installed: tests/frameworks/package.json
 	@mkdir -p $(@D) && cp $< $(@D)
 	npm install --silent --no-package-lock --prefix $(@D)
+	@touch $@
+
+$(TYPESCRIPT)/node_modules: $(TYPESCRIPT)/package.json
+	npm install --silent --no-package-lock --prefix $(TYPESCRIPT)
 	@touch $@
 
 # Without npm, the accessibility test is skipped and says so.

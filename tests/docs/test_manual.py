@@ -51,7 +51,7 @@ def registered(tenant, agent):
 
 
 def test_every_example_is_run():
-    files = [*Path(__file__).parent.glob("*.py"), ROOT / "tests/frameworks/test_manual.py"]
+    files = [*Path(__file__).parent.glob("*.py"), *ROOT.glob("tests/frameworks/**/test_*.py")]
     tests = "".join(file.read_text() for file in files)
     assert [name for name in PROGRAMS if f'"{name}"' not in tests] == []
 

@@ -1,13 +1,12 @@
-"""The examples in the pages for the frameworks, MCP and TypeScript."""
+"""The examples in the pages for the frameworks and MCP."""
 
 import asyncio
 import json
-import subprocess
 from importlib.metadata import version
 
 import pytest
 
-from tests.frameworks.gateways import FILESYSTEM, NODE, client_of
+from tests.frameworks.gateways import FILESYSTEM, client_of
 from tests.support.live import ROOT
 from tests.support.manual import PROGRAMS, blocks
 
@@ -45,29 +44,6 @@ def test_the_mcp_configuration(office, tmp_path):
 
     asyncio.run(write())
     assert letter.read_text() == "B"
-
-
-def test_typescript(office, tmp_path):
-    (tmp_path / "node_modules").symlink_to(NODE / "node_modules")
-    (tmp_path / "package.json").write_text('{"type": "module"}')
-    (tmp_path / "refund.ts").write_text(PROGRAMS["refund.ts"])
-    (tmp_path / "decide.ts").write_text(
-        'import type { components } from "./supervaize.js";\n'
-        'type Decision = components["schemas"]["Decision"];\n'
-        'export const yes: Decision = { decision: "approved" };\n'
-        "// @ts-expect-error\n"
-        'export const typo: Decision = { decision: "aproved" };\n'
-    )
-    generate = blocks("docs/how-to/ask-from-typescript.md", "sh")[0].splitlines()[-1]
-    compile = "npx tsc --strict --module nodenext --target es2022 refund.ts decide.ts"
-    subprocess.run(["sh", "-ec", f"{generate}\n{compile}"], cwd=tmp_path, check=True)
-    options = {"program": "node", "variables": office.variables, "cwd": tmp_path, "stdout": -1}
-    script = office.site.spawn("refund.js", **options)
-    (request,) = office.pending()
-    assert office.manager.decide(request, "approved", arguments={"amount": "60"}).ok
-    assert script.stdout.read() == b"Paying 60\n"
-    assert office.manager.get(request)["outcome"]["status"] == "succeeded"
-    assert office.site.spawn("refund.js", **options).stdout.read() == b"Not paying: redeemed\n"
 
 
 def test_the_manual_names_the_versions_that_are_tested():

@@ -1,9 +1,11 @@
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 from functools import partial
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -20,7 +22,8 @@ pytestmark = pytest.mark.install
 def outside(tmp_path_factory):
     """An empty virtual environment, and a repository of the files as they are now."""
     folder = tmp_path_factory.mktemp("outside")
-    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "node_modules")
+    shutil.copytree(ROOT, folder / "source", ignore=ignored)
     git = ["git", "-C", folder / "source", "-c", "user.name=Test", "-c", "user.email=t@example.com"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
         subprocess.run([*git, *arguments], check=True)
@@ -30,6 +33,13 @@ def outside(tmp_path_factory):
 
 def pip(python, *arguments):
     subprocess.run([python, "-m", "pip", "-q", *arguments], check=True)
+
+
+def only_wheel(folder):
+    (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as files:
+        assert [name for name in files.namelist() if "typescript" in name] == []
+    return wheel
 
 
 def printed_by(*command):
@@ -44,7 +54,7 @@ def test_the_demo_works_outside_the_checkout(outside, tmp_path, origin):
         subprocess.run(
             [sys.executable, "-m", "build", outside / "source", "-o", outside], check=True
         )
-        (package,) = outside.glob("*.whl")
+        package = only_wheel(outside)
     pip(python, "uninstall", "-y", "supervaize")
     pip(python, "install", "-c", ROOT / "constraints.txt", package)
     site = Installation(tmp_path, PYTHONPATH="")
@@ -68,7 +78,7 @@ def test_the_sdk_works_alone(outside, tmp_path, live, origin):
     if origin == "wheel":
         build = [sys.executable, "-m", "build", "--wheel", outside / "source/supervaize/sdk"]
         subprocess.run([*build, "-o", tmp_path], check=True)
-        (package,) = tmp_path.glob("*.whl")
+        package = only_wheel(tmp_path)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     python = tmp_path / "venv/bin/python"
     pip(python, "install", "-c", ROOT / "constraints.txt", package)
@@ -107,7 +117,8 @@ def test_both_have_one_version_and_the_same_extras():
         tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
         for folder in (".", "supervaize/sdk")
     )
-    assert server["version"] == sdk["version"]
+    npm = json.loads((ROOT / "supervaize/sdk/typescript/package.json").read_text())
+    assert server["version"] == sdk["version"] == npm["version"]
     assert set(sdk["dependencies"]) < set(server["dependencies"])
     for name, needed in sdk["optional-dependencies"].items():
         assert server["optional-dependencies"][name] == needed
