@@ -22,6 +22,7 @@ MEASURES = {
     "neighbours": 1,
     "pages": 2,
     "backlog": 2,
+    "reviews": 2,
 }
 COMPARED = ("wake", "approvals", "steps")
 AGAINST_DBOS = ("wake", "approvals", "batched", "single")
@@ -46,6 +47,7 @@ ROWS = [
     ("inbox", "Inbox at 1,000,000 steps (ms)", "≤", 150),
     ("backlog", "Inbox with 2,000 of 100,000 pending, 500 members (ms)", "≤", 150),
     ("backlog_empty", "The same, with none of them (ms)", "≤", 150),
+    ("reviews", "Reviews of 100,000 requests by 40 members (ms)", "≤", 150),
     ("jobs", "Job list at 1,000,000 steps (ms)", "≤", 150),
     ("case", "Case page at 1,000,000 steps (ms)", "≤", 150),
     ("inbox_growth", "Inbox, against a tenth of the data", "≤", 1.5),

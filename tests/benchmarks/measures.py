@@ -219,3 +219,14 @@ def backlog(tenant):
             assert ("Seeded" in load().text) == (name == "backlog")
             figures[name] = median(timed(load) for _ in range(31))
     return figures
+
+
+def reviews(tenant):
+    busy = tenant.site.workspace("reviews")
+    request = busy.bot.ask(action={"name": "refund", "arguments": {"amount": "5"}})
+    assert busy.manager.decide(request, "approved").ok
+    assert tenant.site.spawn("-m", "tests.benchmarks.seed_summaries", "reviews").wait() == 0
+    with signed_in(tenant.site, busy.manager) as browser:
+        load = partial(browser.get, "/admin/w/reviews/reviews/")
+        assert "2,500" in load().text
+        return {"reviews": median(timed(load) for _ in range(31))}
