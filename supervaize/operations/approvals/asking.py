@@ -44,6 +44,9 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     current = rules.relied_on(actor.workspace)
     if stored := find_repeat(actor, asked, job, case, current):
         return stored, False
+    # Or the named agent's freeze and policies would pass it by.
+    if job and asked.agent not in (None, job.agent.slug) and not by_handover:
+        raise Invalid.at("agent", f"Job {job.job_id!r} belongs to {job.agent.slug!r}.")
     declared = current.get(applying.read_declarations).of(asked)
     request = building.build_request(asked, declared, by_handover=by_handover)
     request.answer_by_call = by_handover

@@ -45,6 +45,7 @@ class Attempt:
                 break
             except Unavailable as error:
                 logger.warning("Still redeeming %r. %s", self._request_id, error)
+                await sync.sleep(_POLL_SECONDS)
             except SupervaizeError as error:
                 self._may_be_spent = error.status >= 500
                 raise

@@ -5,10 +5,9 @@ import { ActionFailed, money } from "supervaize";
 import { z } from "zod";
 
 export const schema = z.object({
-  order: z.string(),
+  order: z.string().max(20),
   amount: z
     .int()
-    .max(10_000)
     .refine((amount) => amount % 5 === 0, "Only multiples of 5")
     .meta(money({ currency: "EUR", minor_units: true })),
 });

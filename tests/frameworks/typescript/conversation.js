@@ -4,12 +4,13 @@ import { guardedTool, resume, suspend, waitingFor } from "supervaize/ai";
 import { refund, schema } from "./bank.js";
 import { scripted } from "./model.js";
 
-const { turns, stored, streams, skipsResume, ...options } = JSON.parse(process.argv[2]);
+const { turns, stored, streams, skipsResume, agents, ...options } = JSON.parse(process.argv[2]);
+if (agents) options.agent = ({ order }) => agents[order];
 const tools = { refund: guardedTool({ schema, editable: ["amount"], ...options }, refund) };
 
 async function converse() {
   const given = stored ?? [{ role: "user", content: "My order is broken." }];
-  const messages = skipsResume ? given : await resume(given);
+  const messages = skipsResume ? given : await resume(given, tools);
   const how = { model: scripted(turns), tools, messages, stopWhen: stepCountIs(9) };
   const run = await (streams ? streamText : generateText)(how);
   return {

@@ -19,7 +19,9 @@ def in_fives(amount):
     return amount
 
 
-def refund(order: str, amount: Annotated[int, Field(le=10_000), AfterValidator(in_fives)]):
+def refund(
+    order: Annotated[str, Field(max_length=20)], amount: Annotated[int, AfterValidator(in_fives)]
+):
     if order == "closed":
         raise ActionFailed("The account is closed.")
     pay(f"{order} {amount}")

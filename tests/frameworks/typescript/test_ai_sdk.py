@@ -47,7 +47,7 @@ def test_it_suspends_and_runs_once_however_often_it_is_resumed(office, node, str
 def test_an_approval_in_the_messages_approves_nothing(office, node):
     talk = Conversation(node)
     (told,) = talk.resume(skipsResume=True, timeout=0)["told"]
-    assert ("The tool did not run." in told, paid()) == (True, [])
+    assert ("waits for a person. Do not call it again." in told, paid()) == (True, [])
 
 
 def test_each_call_has_a_request_and_each_conversation_a_job(office, node):
@@ -104,3 +104,31 @@ def test_a_stop_ends_the_conversation(office, node):
     job = office.manager.get(talk.requests[0])["job_id"]
     assert office.manager.post(f"/v1/jobs/{job}/stop").ok
     assert (talk.resume(), paid()) == ({"error": "JobStopped"}, [])
+
+
+def test_each_agent_of_a_conversation_answers_for_its_own_calls(office, node):
+    office.variables |= office.agent_key("first", "second").variables
+    talk = Conversation(node, [A1, B2], agents={"A1": "first", "B2": "second"})
+    decided = [office.manager.decide(request, "approved") for request in talk.requests]
+    assert [record["agent"] for record in decided] == ["first", "second"]
+
+
+def test_a_withdrawn_approval_keeps_the_run_suspended(office, node):
+    talk = Conversation(node)
+    (request,) = talk.requests
+    assert office.manager.decide(request, "approved").ok
+    assert office.manager.post("/v1/freeze", {"reason": "Wait"}).ok
+    assert office.manager.post("/v1/unfreeze", {"revoke": True}).ok
+    assert talk.resume() == {"error": "ApprovalPending"}
+    assert office.manager.decide(request, "approved", revision=2).ok
+    assert talk.resume()["told"] == ["Paid 50"]
+
+
+def test_a_call_that_has_paid_is_never_said_not_to_have_run(office, node):
+    talk = Conversation(node)
+    assert office.manager.decide(talk.requests[0], "approved").ok
+    assert talk.resume()["told"] == ["Paid 50"]
+    renamed = talk.resume(name="repay")["told"]
+    office.variables["SUPERVAIZE_API_KEY"] = "wrong"
+    for told in renamed + talk.resume(skipsResume=True)["told"]:
+        assert "The tool may have taken effect." in told

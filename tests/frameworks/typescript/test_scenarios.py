@@ -169,7 +169,7 @@ SCENARIOS = {
         ],
         [],
     ),
-    "a call past its own bound": ([call("Invalid", amount=10_005)], []),
+    "a call past its own bound": ([call("Invalid", order="A" * 21)], []),
     "failed": ([*approved("closed"), *[call("ActionFailed", order="closed")] * 2], []),
     "another error": (
         [

@@ -75,10 +75,33 @@ test("a signal ends the wait, and leaves the request as it is", async () => {
   assert.equal(request.arguments_schema.properties.amount["x-money"].currency, "EUR");
 });
 
-test("a result that is not JSON still counts as carried out", async () => {
-  const guarded = requiresApproval({ id: "map", name: "echo" }, () => new Map([["a", 1]]));
-  assert.ok((await guarded({})) instanceof Map);
-  assert.equal(await guarded({}), "Map(1) { 'a' => 1 }");
+test("a repeat gets the result as JSON, without what its classes hide", async () => {
+  class Receipt {
+    id = 2n ** 60n;
+    tags = new Set(["paid"]);
+    key = { value: "s3cret", toJSON: () => "***" };
+    pin = { value: "s3cret", [Symbol.for("nodejs.util.inspect.custom")]: () => "***" };
+  }
+  const guarded = requiresApproval({ id: "receipt", name: "echo" }, () => new Receipt());
+  assert.ok((await guarded({})) instanceof Receipt);
+  assert.deepEqual(await guarded({}), { id: 2n ** 60n, tags: ["paid"], key: "***", pin: "***" });
+});
+
+test("a result that cannot be stored still counts as carried out", async () => {
+  const reply = { headers: { Authorization: "s3cret" } };
+  reply.request = reply;
+  const results = { circle: reply, large: { text: "word ".repeat(300_000) } };
+  const stored = { circle: /^A result that cannot be written/, large: /^{"text":"word .*…$/ };
+  for (const [id, result] of Object.entries(results)) {
+    const guarded = requiresApproval({ id, name: "echo" }, () => result);
+    assert.equal(await guarded({}), result);
+    assert.match(await guarded({}), stored[id]);
+  }
+});
+
+test("a bigint has a schema, if the reviewer's is given", async () => {
+  const keys = { schema: z.object({ to: z.bigint() }), arguments_schema: { type: "object" } };
+  assert.deepEqual(await echo("big", keys)({ to: 2n ** 60n }), { to: 2n ** 60n });
 });
 
 test("an id stays one segment of the address", async () => {

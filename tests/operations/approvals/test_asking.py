@@ -155,3 +155,10 @@ def test_a_form_step_asks_the_next_round_while_workers_are_down(bot, travel):
     assert bot.post(steps, form_step(APPROVED, **keys)).ok
     travel(hours=2)
     assert bot.post(steps, form_step(APPROVED, **keys, round=2)).status == 201
+
+
+def test_a_request_is_not_put_down_to_another_agent_than_it_names(tenant):
+    both = tenant.agent_key("first", "second")
+    job_id = both.new_job(agent="first").split("/")[-1]
+    assert both.try_to_ask(job_id=job_id, agent="second").faulty_fields == ["agent"]
+    assert both.try_to_ask(job_id=job_id, agent="first")["agent"] == "first"

@@ -1,15 +1,13 @@
 /** A guarded tool for the Vercel AI SDK, and suspending and resuming a run that calls one. */
 import { randomUUID } from "node:crypto";
-import { inspect } from "node:util";
 import type { FlexibleSchema, ModelMessage, Tool, ToolApprovalResponse } from "ai";
-import { Account } from "./account.js";
 import { storableText } from "./attempt.js";
-import type { Connection } from "./connection.js";
+import { type Connection, pause, seconds } from "./connection.js";
 import * as errors from "./errors.js";
-import { Guard, type Guarded, type GuardOptions } from "./guard.js";
-import { same, stringify } from "./json.js";
-import type { RequestRecord } from "./protocol.js";
-import { isHeld, type Rounds } from "./rounds.js";
+import { FREEZE_CHECK_SECONDS, Guard, type Guarded, type GuardOptions } from "./guard.js";
+import { asText, same, stringify } from "./json.js";
+import type { RequestRecord, Waiting } from "./protocol.js";
+import { isHeld, type Rounds, waitFor } from "./rounds.js";
 import type { ArgumentsSchema } from "./standard-schema.js";
 
 // An approval's `reason` is the one part of a run's messages that reaches a tool and no model.
@@ -32,15 +30,17 @@ export interface Run {
   responseMessages: readonly ModelMessage[] | PromiseLike<readonly ModelMessage[]>;
 }
 
-/** A tool call's request, and the job of its conversation. */
+/** A tool call's request, and its conversation. */
 interface Place {
   request: string;
-  job: string;
+  conversation: string;
 }
 type Call = { toolCallId: string; messages: ModelMessage[]; abortSignal?: AbortSignal };
 
 // By a call's input, and by the messages of the step that made it.
 const places = new WeakMap<object, Place>();
+// By a tool's `execute`, which a copy of the tool shares.
+const askers = new WeakMap<object, (args: never, call: Call) => Rounds>();
 
 export function guardedTool<Args extends object, Result>(
   options: ToolOptions<Args>,
@@ -52,8 +52,7 @@ export function guardedTool<Args extends object, Result>(
 
   function roundsOf(args: Args, call: Call): Rounds {
     const place = placeOf(args, call);
-    const run = { job_id: place.job, job_name: "AI SDK conversation" };
-    const rounds = guard.rounds(args, { id: place.request, run, revises: !!own.id });
+    const rounds = guard.rounds(args, { ...place, id: place.request, revises: !!own.id });
     place.request = rounds.id;
     if (showUserMessage) {
       const said = { "The user's last message": lastSaidIn(call.messages) };
@@ -64,7 +63,7 @@ export function guardedTool<Args extends object, Result>(
 
   async function needsApproval(args: Args, call: Call): Promise<boolean> {
     // It is being resumed, and `execute` asks the server.
-    if (responsesIn(call.messages.slice(-1), call).length) return true;
+    if (isResumed(call)) return true;
     try {
       const rounds = roundsOf(args, call);
       const request = await rounds.ask();
@@ -91,15 +90,15 @@ export function guardedTool<Args extends object, Result>(
       const { request, result } = await guard.run(rounds, await rounds.ask(signal), waiting);
       const ran = request.action?.arguments;
       if (same(ran, args)) return result;
-      const said = typeof result === "string" ? result : inspect(result, { depth: null });
       const note = `A reviewer changed the arguments, so the tool ran with ${stringify(ran)}.`;
-      return `${note} Its result: ${said}`;
+      return `${note} Its result: ${asText(result)}`;
     } catch (cause) {
       signal?.throwIfAborted();
-      throw new Error(inWords(cause, hasBegun), { cause });
+      throw new Error(inWords(cause, hasBegun, isResumed(call)), { cause });
     }
   }
 
+  askers.set(execute, roundsOf);
   const inputSchema = options.schema as unknown as FlexibleSchema<Args>;
   return { description, inputSchema, needsApproval, execute } as unknown as Tool<
     Args,
@@ -127,20 +126,40 @@ export async function suspend(run: Run): Promise<ModelMessage[]> {
   return content.length ? [...made, { role: "tool", content }] : [...made];
 }
 
-/** The stored messages of a run that can go on. Throws ApprovalPending while it cannot. */
+/** The stored messages, once their run can go on. Throws ApprovalPending after `timeout`, or at once. */
 export async function resume(
   messages: ModelMessage[],
-  account = new Account(),
+  tools: Record<string, { execute?: object }>,
+  { timeout = 0, signal }: Waiting = {},
 ): Promise<ModelMessage[]> {
-  for (const place of responsesIn(messages.slice(-1)).flatMap(placeIn)) {
-    const request = await account.getApprovalStatus(place.request);
-    if (await isWaiting(account.connection, request)) {
-      throw new (request.status === "pending" ? errors.ApprovalPending : errors.ApprovalHeld)(
-        request,
-      );
+  const deadline = seconds() + timeout;
+  const made = partsOf(messages.filter(({ role }) => role === "assistant").slice(-1));
+  for (const part of made.filter((one) => one.type === "tool-call")) {
+    const call = { toolCallId: part.toolCallId, messages };
+    const roundsOf = askers.get(tools[part.toolName]?.execute ?? {});
+    if (!roundsOf || !isResumed(call)) continue;
+    try {
+      await waitUntilSettled(roundsOf(part.input as never, call), deadline, signal);
+    } catch (error) {
+      // `execute` meets it again, and tells the model.
+      if (!isAboutTheArguments(error)) throw error;
     }
   }
   return messages;
+}
+
+async function waitUntilSettled(rounds: Rounds, deadline: number, signal?: AbortSignal) {
+  for (;;) {
+    // Asking opens the next round, if an approval was withdrawn.
+    const request = await rounds.ask(signal);
+    if (!(await isWaiting(rounds.connection, request))) return;
+    const isPending = request.status === "pending";
+    if (seconds() >= deadline) {
+      throw new (isPending ? errors.ApprovalPending : errors.ApprovalHeld)(request);
+    }
+    if (isPending) await waitFor(rounds.connection, request, deadline, { signal });
+    else await pause(Math.min(deadline - seconds(), FREEZE_CHECK_SECONDS), signal);
+  }
 }
 
 async function approvalsOf(run: Run): Promise<{ approvalId: string; place: Place }[]> {
@@ -162,10 +181,14 @@ function placeOf(args: object, call: Call): Place {
   const place = (response ? placeIn(response)[0] : places.get(args)) ?? {
     // An approval's id stays the same however often the messages are resumed.
     request: `tool-${response?.approvalId ?? randomUUID()}`,
-    job: earlier.find(Boolean)?.job ?? `run_${randomUUID()}`,
+    conversation: earlier.find(Boolean)?.conversation ?? randomUUID(),
   };
   places.set(args, place).set(call.messages, place);
   return place;
+}
+
+function isResumed(call: Call): boolean {
+  return responsesIn(call.messages.slice(-1), call).length > 0;
 }
 
 function partsOf(messages: ModelMessage[]) {
@@ -206,13 +229,16 @@ function isAboutTheArguments(error: unknown): boolean {
   return isRefused && !(error instanceof errors.JobStopped);
 }
 
-function inWords(error: unknown, hasBegun: boolean): string {
+function inWords(error: unknown, hasBegun: boolean, wasResumed: boolean): string {
   const said = error instanceof Error ? error.message : String(error);
   if (error instanceof errors.ActionFailed) return `The tool failed. ${said}`;
-  // With the server away, it cannot be told whether an earlier resumption ran it.
-  const doubts = [errors.OutcomeUnknown, errors.ToolErrored, errors.Unavailable];
-  if (hasBegun || doubts.some((kind) => error instanceof kind)) {
-    return `The tool may have taken effect. Do not call it again. ${said}`;
+  if (!hasBegun && error instanceof errors.ApprovalPending) {
+    return `The tool has not run, and waits for a person. Do not call it again. ${said}`;
   }
-  return `The tool did not run. ${said}`;
+  // After any other error, it cannot be told whether an earlier resumption ran it.
+  const isRefused = error instanceof errors.NotApproved || error instanceof errors.EditRefused;
+  if (!hasBegun && (isRefused || (!wasResumed && isAboutTheArguments(error)))) {
+    return `The tool did not run. ${said}`;
+  }
+  return `The tool may have taken effect. Do not call it again. ${said}`;
 }

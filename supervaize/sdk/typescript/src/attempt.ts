@@ -1,8 +1,8 @@
 /** One attempt at an approved action: redeeming it, and seeing that its outcome is stored. */
 import { randomUUID } from "node:crypto";
-import { inspect } from "node:util";
 import { type Connection, pause, seconds } from "./connection.js";
 import * as errors from "./errors.js";
+import { asJson, asText } from "./json.js";
 import type { RequestRecord, Schemas, Waiting } from "./protocol.js";
 import { read } from "./rounds.js";
 
@@ -30,7 +30,10 @@ export class Attempt {
         const redeemed = await this.post("redeem", { ...claim, heartbeats: true }, 2);
         return (redeemed as Schemas["Redeemed"]).idempotency_key;
       } catch (error) {
-        if (error instanceof errors.Unavailable && !signal?.aborted) continue;
+        if (error instanceof errors.Unavailable && !signal?.aborted) {
+          await pause(1);
+          continue;
+        }
         if (!isRefusal(error)) await this.beat({ given_up: true });
         throw signal?.aborted ? signal.reason : error;
       }
@@ -59,14 +62,14 @@ export class Attempt {
   private async record(status: string, result: unknown): Promise<void> {
     for (let sent = result, isText = false; ; ) {
       try {
-        await this.post("outcome", { status, result: sent });
+        await this.post("outcome", { status, result: asJson(sent) });
         return;
       } catch (error) {
         const isUnsendable =
           !(error instanceof errors.SupervaizeError) ||
           error instanceof errors.Invalid ||
           error instanceof errors.TooLarge;
-        if (isUnsendable && !isText) [sent, isText] = [asText(result), true];
+        if (isUnsendable && !isText) [sent, isText] = [storableText(asText(result)), true];
         else if (isUnsendable || isRefusal(error)) throw error;
         else await pause(1);
       }
@@ -121,10 +124,6 @@ export function storableText(text: string, length = LONGEST_TEXT): string {
   const start =
     text.length > length ? `${text.slice(0, text.lastIndexOf(" ", length) + 1)}…` : text;
   return start.replace(/\p{Cs}|\0/gu, "\ufffd");
-}
-
-function asText(result: unknown): string {
-  return storableText(inspect(result, { maxStringLength: null, customInspect: false }));
 }
 
 function isRefusal(error: unknown): boolean {

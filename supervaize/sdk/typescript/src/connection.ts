@@ -1,5 +1,5 @@
 /** HTTP to the server, with retries. */
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as errors from "./errors.js";
 import { isPlain, parse, stringify } from "./json.js";
@@ -52,6 +52,12 @@ export class Connection {
     if (/[^!-~]/.test(this.#key)) {
       throw new errors.Invalid("The API key holds characters that no key has.");
     }
+  }
+
+  /** A name that is this key's alone, and does not give the key away. */
+  digest(...parts: unknown[]): string {
+    const named = JSON.stringify([this.#key, ...parts]);
+    return createHash("sha256").update(named).digest("hex").slice(0, 32);
   }
 
   /** Send a request that is safe to repeat, until it is answered or `retryFor` has passed. */

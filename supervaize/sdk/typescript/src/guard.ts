@@ -9,7 +9,7 @@ import type { Arguments, Ask, RequestRecord, Waiting } from "./protocol.js";
 import { deadlineOf, isHeld, Rounds, read, waitFor } from "./rounds.js";
 import { type ArgumentsSchema, jsonSchemaOf, validated } from "./standard-schema.js";
 
-const FREEZE_CHECK_SECONDS = 2;
+export const FREEZE_CHECK_SECONDS = 2;
 
 type OrOf<Args, Value> = Value | ((args: Args) => Value);
 type RequestKeys = Omit<Ask, "approval_request_id" | "action" | "round" | "run">;
@@ -51,6 +51,12 @@ export function requiresApproval<Args extends object, Result, Input = Args>(
   };
 }
 
+interface ToolCall {
+  id: string;
+  conversation: string;
+  revises: boolean;
+}
+
 export class Guard<Args, Result> {
   readonly name: string;
   private readonly jsonSchema?: Arguments;
@@ -64,11 +70,11 @@ export class Guard<Args, Result> {
     if (action.constructor.name.endsWith("GeneratorFunction")) {
       throw new TypeError("A generator cannot be guarded, since it need not run to its end.");
     }
-    this.jsonSchema = options.schema && jsonSchemaOf(options.schema);
+    if (options.schema && !options.arguments_schema) this.jsonSchema = jsonSchemaOf(options.schema);
   }
 
-  /** The request for a call. A tool gives an id and a run, for where its options have none. */
-  rounds(args: Args, tool?: { id: string; run: Ask; revises: boolean }): Rounds {
+  /** The request for a call. A tool gives an id and a job, for where its options have none. */
+  rounds(args: Args, tool?: ToolCall): Rounds {
     const { id, name: _, schema, timeout, askAgain = true, account, ...given } = this.options;
     const value = (one: unknown) => (typeof one === "function" ? one(args) : one);
     const keys: Ask = Object.fromEntries(
@@ -78,18 +84,18 @@ export class Guard<Args, Result> {
     if (typeof requestId !== "string" || !requestId) {
       throw new errors.Invalid("id: Give a text that is the same for each try at this action.");
     }
+    const { connection } = account ?? new Account();
+    // A job has one agent, so each agent in a conversation gets its own.
+    const job = tool && `run_${connection.digest(tool.conversation, keys.agent)}`;
     const asked = {
-      ...(this.jsonSchema && !keys.arguments_schema && { fit_schema: true }),
+      ...(this.jsonSchema && { fit_schema: true }),
       ...keys,
-      ...(!keys.job_id && tool?.run),
+      ...(job && !keys.job_id && { job_id: job, job_name: "AI SDK conversation" }),
       arguments_schema: keys.arguments_schema ?? this.jsonSchema,
       approval_request_id: requestId,
       action: { name: this.name, arguments: snapshot(args) },
     };
-    return new Rounds((account ?? new Account()).connection, asked, {
-      askAgain,
-      revises: tool?.revises,
-    });
+    return new Rounds(connection, asked, { askAgain, revises: tool?.revises });
   }
 
   /** Wait, and then run what was approved, or give the result of the call that did. */
@@ -114,8 +120,11 @@ export class Guard<Args, Result> {
       });
       if (typeof redeemed === "string") {
         waiting.onRedeemed?.();
-        const context = { idempotencyKey: redeemed, signal };
-        return { request, result: await attempt.run(() => this.action(args, context)) };
+        const result = await attempt.run(() => {
+          if (signal?.aborted) throw new errors.ActionFailed("It was aborted before it began.");
+          return this.action(args, { idempotencyKey: redeemed, signal });
+        });
+        return { request, result };
       }
       request = await read(connection, rounds.id, { query: { round: request.round }, signal });
       if (request.redemption === "available") {

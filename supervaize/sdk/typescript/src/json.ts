@@ -1,6 +1,6 @@
 /** JSON that keeps every digit. JSON.parse and JSON.stringify would round, or drop a value. */
 import { randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
+import { inspect, isDeepStrictEqual } from "node:util";
 import { Invalid } from "./errors.js";
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -47,6 +47,26 @@ export function stringify(value: unknown, path: string[] = []): string {
   if (!isPlain(value)) throw refuse("Only plain objects can be sent as JSON.");
   const members = Object.entries(value).filter(([, item]) => item !== undefined);
   return `{${members.map(([key, item]) => `${JSON.stringify(key)}:${stringify(item, [...path, key])}`)}}`;
+}
+
+/** A result as JSON.stringify reads it, with every digit, and without what its own class hides. */
+export function asJson(result: unknown): unknown {
+  const mark = randomUUID();
+  const text = JSON.stringify(result, (_, item) => {
+    if (typeof item === "bigint" || item instanceof ExactNumber) return `${mark}${item}${mark}`;
+    if (item instanceof Set || item instanceof Map) return [...item];
+    return item?.[inspect.custom] ? inspect(item, { depth: 0 }) : item;
+  });
+  return parse((text ?? "null").replaceAll(`"${mark}`, "").replaceAll(`${mark}"`, ""));
+}
+
+/** A result in words. Of one that is no JSON, such as an HTTP client's, nothing is shown. */
+export function asText(result: unknown): string {
+  try {
+    return typeof result === "string" ? result : stringify(asJson(result));
+  } catch {
+    return "A result that cannot be written as JSON.";
+  }
 }
 
 /** Whether two values are the same as JSON, whatever the order of their keys. */
