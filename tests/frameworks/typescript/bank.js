@@ -5,10 +5,10 @@ import { ActionFailed, money } from "supervaize";
 import { z } from "zod";
 
 export const schema = z.object({
-  order: z.string().max(20),
+  order: z.string().refine((order) => order !== "unknown", "There is no such order"),
   amount: z
     .int()
-    .refine((amount) => amount % 5 === 0, "Only multiples of 5")
+    .max(10_000)
     .meta(money({ currency: "EUR", minor_units: true })),
 });
 

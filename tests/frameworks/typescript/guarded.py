@@ -13,15 +13,13 @@ from supervaize.sdk import ActionFailed, ApprovalPending, SupervaizeError, requi
 from tests.frameworks.bank import pay
 
 
-def in_fives(amount):
-    if amount % 5:
-        raise ValueError("Only multiples of 5")
-    return amount
+def known(order):
+    if order == "unknown":
+        raise ValueError("There is no such order")
+    return order
 
 
-def refund(
-    order: Annotated[str, Field(max_length=20)], amount: Annotated[int, AfterValidator(in_fives)]
-):
+def refund(order: Annotated[str, AfterValidator(known)], amount: Annotated[int, Field(le=10_000)]):
     if order == "closed":
         raise ActionFailed("The account is closed.")
     pay(f"{order} {amount}")

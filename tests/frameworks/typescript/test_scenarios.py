@@ -162,14 +162,14 @@ SCENARIOS = {
     "a refused edit": (
         [
             ASK,
-            decide("approved", arguments={"amount": 21}),
+            decide("approved", arguments={"order": "unknown"}),
             call("EditRefused"),
             call("EditRefused"),
             until(redemption="available"),
         ],
         [],
     ),
-    "a call past its own bound": ([call("Invalid", order="A" * 21)], []),
+    "a call past its own bound": ([call("Invalid", amount=10_001)], []),
     "failed": ([*approved("closed"), *[call("ActionFailed", order="closed")] * 2], []),
     "another error": (
         [
@@ -220,7 +220,7 @@ class Agent:
 
     def begin(self, process=None, **keys):
         process = process or (self.processes or [self.start()])[0]
-        keys = {"order": "A1", "amount": 50, "editable": ["amount"], "timeout": 0} | keys
+        keys = {"order": "A1", "amount": 50, "editable": ["order", "amount"], "timeout": 0} | keys
         given = {name: value for name, value in keys.items() if value is not None}
         process.stdin.write(json.dumps(given).encode() + b"\n")
         process.stdin.flush()
