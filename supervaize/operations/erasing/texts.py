@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -18,14 +19,8 @@ from supervaize.protocol.steps import Step
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 # Neither is anybody's text, so a customer called Case is not found in each `case_id`.
 _OUR_ID = re.compile(r"[a-z]{1,10}[_-][0-9a-f]{32,40}")
-_OUR_KEYS = {
-    *("record", "echoed", "properties", "type", "items", "attempt", "note", "failed"),
-    *(
-        key
-        for model in (RequestRecord, JobRecord, CaseRecord, Step, FormSpec, FieldSpec)
-        for key in model.model_fields
-    ),
-}
+_OUR_KEYS = {"record", "echoed", "properties", "type", "items", "attempt", "note", "failed"}
+_OUR_RECORDS = (RequestRecord, JobRecord, CaseRecord, Step, FormSpec, FieldSpec)
 # These scripts put no space between words.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 
@@ -39,7 +34,7 @@ class Texts:
     def are_in(self, value: Any) -> bool:
         """Whether one of the texts is in a text, a number, or any key or value of some JSON."""
         if isinstance(value, dict):
-            return self.are_in([*value.keys() - _OUR_KEYS, *value.values()])
+            return self.are_in([*value.keys() - _our_keys(), *value.values()])
         if isinstance(value, list | tuple):
             return any(map(self.are_in, value))
         if not (value and isinstance(value, str)) and not exact_json.is_number(value):
@@ -48,6 +43,14 @@ class Texts:
             return value in self._sought
         readings = map(_fold, _readings(str(value)))
         return any(_holds(text, sought) for text in readings for sought in self._sought)
+
+
+@cache
+def _our_keys() -> set[str]:
+    """The keys of our records, and of the records inside those."""
+    schemas = [model.model_json_schema(by_alias=False) for model in _OUR_RECORDS]
+    schemas += [inner for schema in schemas for inner in schema.get("$defs", {}).values()]
+    return _OUR_KEYS.union(*(schema.get("properties", ()) for schema in schemas))
 
 
 def _readings(text: str) -> Iterator[str]:
