@@ -61,7 +61,8 @@ def load(dump, sql, folder):
             cursor.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {sql}")
             # Each migration would commit, but here they share the test's transaction.
             cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        command("migrate")
+            command("migrate")
+            cursor.execute("SET CONSTRAINTS ALL DEFERRED")
 
 
 @pytest.fixture(params=sorted({"sqlite", connection.vendor}))
