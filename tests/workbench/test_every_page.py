@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from supervaize.workbench import markdown
 from supervaize.workspaces import members, written
+from supervaize.workspaces.audit import trail
 from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.pages import LISTS, populate, url, words
 from tests.support.tenant import Tenant, browser_of
@@ -46,6 +47,8 @@ def test_a_link_opens_in_whichever_of_my_workspaces_it_is(tenant, bot, reviewer)
 @pytest.mark.usefixtures("travel")  # Or the database's clock is read again now and then.
 def test_query_counts_do_not_grow_with_rows(tenant, bot, manager):
     browser, addresses = browser_of(manager), populate(tenant, "Text") + LISTS
+    # It is made once, by whichever page needs it first.
+    trail.signing_key()
 
     def counts():
         # A change of the rules costs one recount, and one reading of them in each process.

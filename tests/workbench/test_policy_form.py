@@ -121,10 +121,10 @@ def test_a_plain_number_is_never_stored_for_money(tenant, bot, new, edit, stored
     bot.ask(**refund_of(8990, "EUR", CENTS))
     budget = limit("500", "plain") | {"budget_argument": "amount", "budget_hours": "1"}
     for typed in (AT_MOST | value("100", "plain"), budget):
-        assert "mark this as money" in new(typed).press("Save")
+        assert "This argument is money" in new(typed).press("Save")
     tenant.policy("Old", **rule("approve", ("amount", "lte", "10000")))
     assert "amount is at most 10000." in edit()
-    assert "mark this as money" in edit().fill(value("9000", "plain")).press("Save")
+    assert "This argument is money" in edit().fill(value("9000", "plain")).press("Save")
     edit().fill({"enabled": []}).press("Save")
     assert (stored()["enabled"], stored()["conditions"][0]["value"]) == (False, "10000")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from django.db.models import Avg, Count, F, FloatField, Min, Q, Sum
+from django.db.models import Avg, Count, Exists, F, FloatField, Min, OuterRef, Q, Sum
 from django.db.models.functions import Cast, TruncDate
 from django.http import HttpRequest, HttpResponse
 from django.utils import formats, timezone
@@ -38,6 +38,7 @@ def show(request: HttpRequest) -> HttpResponse:
     standing.catch_up(workspace)
     backlog, stranded = _backlog(workspace)
     failing = list(workspace.work.failing().select_related("job").order_by("pk")[:_FAILING_SHOWN])
+    agents = workspace.agents.annotate(has_jobs=Exists(Job.objects.filter(agent=OuterRef("pk"))))
     return page(
         request,
         "overview",
@@ -51,7 +52,7 @@ def show(request: HttpRequest) -> HttpResponse:
         .count(),
         expiring=keys.expiring(workspace.keys.all()),
         unknown=workspace.redemptions.unknown().count(),
-        offline=[agent for agent in workspace.agents.all() if agent.online is False],
+        offline=[agent for agent in agents if agent.online is False],
         idle=job_status.idle(Job.objects.visible_to(actor)).count(),
         unfit=[
             (item, problem)
@@ -63,7 +64,7 @@ def show(request: HttpRequest) -> HttpResponse:
         charts=[backlog, *_decisions(workspace, days, since)],
         actions=_actions(workspace, days, since),
         costs=_costs(workspace, days, since),
-        is_new=not workspace.jobs.exists(),
+        is_new=not any(agent.has_jobs for agent in agents),
     )
 
 
