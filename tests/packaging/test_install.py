@@ -38,7 +38,10 @@ def pip(python, *arguments):
 def only_wheel(folder):
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as files:
-        assert [name for name in files.namelist() if "typescript" in name] == []
+        parts = {name.partition("supervaize/sdk/")[2].split("/")[0] for name in files.namelist()}
+    modules = {one.name for one in (ROOT / "supervaize/sdk").glob("*.py")}
+    packages = {one.parent.name for one in (ROOT / "supervaize/sdk").glob("*/__init__.py")}
+    assert parts - {""} == modules | packages
     return wheel
 
 
