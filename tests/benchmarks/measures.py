@@ -228,5 +228,5 @@ def reviews(tenant):
     assert tenant.site.spawn("-m", "tests.benchmarks.seed_summaries", "reviews").wait() == 0
     with signed_in(tenant.site, busy.manager) as browser:
         load = partial(browser.get, "/admin/w/reviews/reviews/")
-        assert "2,500" in load().text
+        assert "2500" in load().text.replace(",", "")
         return {"reviews": median(timed(load) for _ in range(31))}
