@@ -38,7 +38,8 @@ def show(request: HttpRequest) -> HttpResponse:
     standing.catch_up(workspace)
     backlog, stranded = _backlog(workspace)
     failing = list(workspace.work.failing().select_related("job").order_by("pk")[:_FAILING_SHOWN])
-    agents = workspace.agents.annotate(has_jobs=Exists(Job.objects.filter(agent=OuterRef("pk"))))
+    has_jobs = Exists(Job.objects.filter(agent=OuterRef("pk")))
+    agents: Any = workspace.agents.annotate(has_jobs=has_jobs)
     return page(
         request,
         "overview",
