@@ -30,6 +30,8 @@ _SHORTEST_INSIDE_WORDS = 8
 _MAY_BE_AMOUNT = re.compile(r"-?\d{1,7}(\.\d+)?")
 _WORD_START = r"(?:(?<![\w-])(?<!\w\.)|(?<=%[0-9A-Fa-f]{2}))"
 _WORD_END = r"(?![\w-]|\.\w)"
+# An ASCII character as JSON, a URL or HTML escapes it.
+_ESCAPE = re.compile(r"(?:\\{1,4}u00|%)([3-7][\da-f])|&#x([3-7][\da-f]);|&#(\d{2,3});", re.I)
 _SHORTEST_BASE64 = 6
 _BASE64_VARIANTS = str.maketrans({"+": "(?:[+-]|%2[Bb])", "/": r"(?:\\?/|_|%2[Ff])"})
 # In our own records, these keys hold what we know, and not what somebody wrote.
@@ -81,11 +83,17 @@ class Mask:
         text = str(value)
         if _MAY_BE_AMOUNT.fullmatch(text):
             return value
-        hidden = self._pattern.sub(lambda found: self.markers[(found.lastindex or 1) - 1], text)
+        hidden = self._hide(text)
+        # Letters and digits need no escape, so the pattern leaves theirs out. Some writers use one.
+        if (plain := _ESCAPE.sub(_unescaped, hidden)) != hidden and self._hide(plain) != plain:
+            hidden = self._hide(plain)
         for secret, marker in zip(self._secrets, self.markers, strict=True) if CUT in text else ():
             for piece, before, after in _cut_pieces(secret):
                 hidden = hidden.replace(f"{before}{piece}{after}", f"{before}{marker}{after}")
         return value if hidden == text else hidden
+
+    def _hide(self, text: str) -> str:
+        return self._pattern.sub(lambda found: self.markers[(found.lastindex or 1) - 1], text)
 
     def cut(self, text: str, length: int) -> str:
         """A text of at most this length. A longer one is masked first, so no half secret stays."""
@@ -182,6 +190,11 @@ def masked(value: Any) -> Any:
 def is_our_word(key: object, value: object) -> bool:
     """Whether a member of some JSON is a status or a decision, in the words that we use."""
     return key in _STATED and isinstance(value, str) and value in _OUR_WORDS
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    char = chr(int(found[3]) if found[3] else int(found[1] or found[2], 16))
+    return char if char.isascii() and char.isalnum() else found[0]
 
 
 def _cut_pieces(secret: str) -> Iterator[tuple[str, str, str]]:

@@ -370,6 +370,11 @@ def test_a_slow_database_leaves_no_doubt(tenant, bot, bank, tries, monkeypatch):
 ECHOES = {
     "json": ({}, json.dumps({"sent": f"Bearer {KEY}", KEY: 1}).encode()),
     "escaped": ({}, f'["\\u0073{KEY[1:]}"]'.encode()),
+    "escaped, under a repeated key": ({}, f'{{"a": 1, "a": "\\u0073{KEY[1:]}"}}'.encode()),
+    "escaped, in lines": ({}, f'1\n"\\u0073{KEY[1:]}"'.encode()),
+    "escaped twice": ({}, f'["\\\\u0073{KEY[1:]}"]'.encode()),
+    "escaped for a URL": ({}, "".join(f"%{byte:X}" for byte in KEY.encode()).encode()),
+    "escaped for HTML": ({}, f"&#115;{KEY[1:]}".encode()),
     "text": ({}, f"Bad key {KEY} {base64.b64encode(KEY.encode()).decode()}".encode()),
     "utf-16": ({"Content-Type": "text/plain; charset=utf-16"}, KEY.encode("utf-16")),
     "unlabelled utf-16": ({}, KEY.encode("utf-16-le")),
