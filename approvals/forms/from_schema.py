@@ -36,7 +36,7 @@ def field_spec(node: Node, **overrides: Any) -> SchemaField:
         "default": current,
         "unit": node.unit,
         "is_argument": node.tree.is_action,
-        "is_digits": keywords.get("format") == DIGITS and not node.unit,
+        "is_digits": "format" in keywords.keys() - node.declared.keys(),
         **_input_for(node, types, current),
     }
     if step := as_number(keywords.get("multipleOf")):

@@ -15,18 +15,12 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.forms import FieldType
 from supervaize.protocol.values import format_decimal, format_number, is_of_usual_size
 
-_ZERO_OR_PLUS_FIRST = re.compile(r"[+0]\d+\.\d+", re.ASCII)
+_DIGITS_AND_POINT = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
 
 
 class NumberAnswer(AnswerField):
     # Not type=number: browsers read its commas by their own locale, silently.
     widget = forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
-
-    def clean(self, value: Any) -> Any:
-        cleaned = super().clean(value)
-        is_text = self.is_argument and isinstance(cleaned, str) and not hasattr(self, "unit")
-        # Such a string may be a version or a code, in which the zero or the plus matters.
-        return value if is_text and _ZERO_OR_PLUS_FIRST.fullmatch(str(value)) else cleaned
 
     def read(self, value: Any) -> Decimal:
         if isinstance(value, str):
@@ -98,8 +92,16 @@ class MoneyAnswer(NumberAnswer):
 
 
 class DigitsAnswer(NumberAnswer):
+    """A string that only looks like a number. It may be a code, so it is never respelt."""
+
     def clean(self, value: Any) -> Any:
-        return (isinstance(value, str) and parsing.read_digits(value)) or super().clean(value)
+        number = super().clean(value)
+        if not isinstance(value, str) or self.is_blank(value):
+            return number
+        if not _DIGITS_AND_POINT.fullmatch(value.strip()):
+            hint = _("The agent gets this exactly as typed. Write it plainly, such as %s.")
+            raise ValidationError(hint % number)
+        return value.strip()
 
     def as_input(self, answer: Any) -> Any:
         return answer

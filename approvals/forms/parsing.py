@@ -36,7 +36,6 @@ _SHARED_SIGNS = {
 _ANY_SIGN = "|".join(map(re.escape, [*_SIGNS, *_SHARED_SIGNS]))
 _SIGN = re.compile(f"(?:^|(?<=^[+-]))(?:{_ANY_SIGN})(?![A-Za-z])|(?<![A-Za-z])(?:{_ANY_SIGN})$")
 _Day = TypeVar("_Day", bound=date)
-_NOT_A_QUANTITY = re.compile(r"[+0]\d[\d ]*")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
 _NAMED_MONTH = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
@@ -155,14 +154,6 @@ def read_moment(typed: str) -> datetime:
             with suppress(ValueError):
                 return datetime.fromisoformat(f"{day.isoformat()}T{clock.isoformat()}{offset}")
     raise ValidationError(_("Enter a date and a time, such as 2027-03-04 14:30."))
-
-
-def read_digits(typed: str) -> str | None:
-    """Read an account or telephone number, whose leading zero or plus matters; else None."""
-    text = _plain(typed)
-    if "e" in text.lower():
-        raise ValidationError(_("Enter digits, with no letter, currency or unit."))
-    return text.replace(" ", "") if _NOT_A_QUANTITY.fullmatch(text) else None
 
 
 def _two_readings(text: str, separator: str, *, dot_is_clear: bool) -> ValidationError:

@@ -8,8 +8,8 @@ from tests.support.clients import form_of, refund
     [
         ("00123456", "00123456"),
         ("012345678", "012345678"),
-        ("+33 612 345 678", "+33612345678"),
-        ("60,50", "60.50"),
+        ("+33612345678", "+33612345678"),
+        (" 01.10 ", "01.10"),
         ("12345678.00", "12345678.00"),
     ],
 )
@@ -21,6 +21,15 @@ def test_digits_keep_their_zeros_and_their_plus(bot, reviewer, review, typed, ap
     else:
         reviewer.decide(request, "approved", arguments={"account": typed})
     assert bot.redeem(request, refund(account=approved))["first"]
+
+
+@pytest.mark.parametrize("proposed", ["12345678", "1.10"])
+@pytest.mark.parametrize("typed", ["1,5", "+33 612 345 678", "1e3", "\uff15"])
+def test_text_that_only_looks_like_a_number_is_never_respelt(bot, reviewer, proposed, typed):
+    request = bot.ask(action=refund(version=proposed), editable=["version"])
+    refused = reviewer.decide(request, "approved", arguments={"version": typed})
+    assert (refused.status, "exactly as typed" in str(refused)) == (400, True)
+    assert bot.get(request)["action"] == refund(version=proposed)
 
 
 @pytest.mark.parametrize(
