@@ -55,7 +55,7 @@ lint-typescript: $(TYPESCRIPT)/node_modules
 typescript-types: .venv/installed-dev $(TYPESCRIPT)/node_modules
 	$(BIN)/python -m tests.frameworks.typescript.package > $(TYPESCRIPT)/src/schema.ts
 
-bench: .venv/installed-dev .venv/installed-bench
+bench: .venv/installed-dev .venv/installed-bench .cache/0.2.0/installed
 	@$(BIN)/python -m tests.benchmarks
 
 screenshots: .venv/installed-dev
@@ -77,6 +77,13 @@ $(BIN)/python:
 	$(NEWEST_PYTHON) -m venv --clear $(@D)
 	sed 's/^Django==.*/Django==$(NEWEST_DJANGO)/' constraints.txt > $(@D)/constraints.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -c $(@D)/constraints.txt -e '.[dev]'
+	@touch $@
+
+# The release that the benchmark compares with.
+.cache/0.2.0/installed:
+	mkdir -p $(@D) && git archive 0212a18 | tar -x -C $(@D)
+	$(PYTHON) -m venv --clear $(@D)/.venv
+	$(@D)/.venv/bin/pip install --quiet --disable-pip-version-check -c $(@D)/constraints.txt -e $(@D)
 	@touch $@
 
 .cache/node/installed: tests/frameworks/package.json

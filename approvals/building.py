@@ -19,10 +19,10 @@ from supervaize.protocol.forms import DialogSpec, FormSpec
 from supervaize.protocol.statuses import RequestKind
 from supervaize.protocol.steps import DIALOG_KEY, FORM_KEY, CaseNodeUpdate
 
-_NOT_CONTENT = ("approval_request_id", "agent", "job_id", "job_name", "case_id", "round")
+_NOT_CONTENT = ("redeem", "approval_request_id", "agent", "job_id", "job_name", "case_id", "round")
 _EXPIRY = ("expires_in_hours", "expires_at")
-# These are stored under another name, or as requirements.
-_STORED_OTHERWISE = ("owner", "action", "four_eyes", "job_name")
+# These are stored under another name, as requirements, or not at all.
+_STORED_OTHERWISE = ("owner", "action", "four_eyes", "job_name", "redeem")
 _COLUMNS = {name for field in ApprovalRequest._meta.fields for name in (field.name, field.attname)}
 KEPT_AS_ASKED = [key for key in Ask.model_fields if key not in (*_COLUMNS, *_STORED_OTHERWISE)]
 # A form step has no other place for these than beside its question.
@@ -34,6 +34,7 @@ _OPTIONS_IN_FORM = set(Ask.model_fields) - {
     "form",
     "payload",
     "kind",
+    "redeem",
 }
 
 

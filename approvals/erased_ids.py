@@ -3,7 +3,7 @@
 import hmac
 import secrets
 
-from approvals.models import ErasedId, ErasedIdKey
+from approvals.models import ErasedIdKey
 from supervaize.db import encryption, transactions
 from supervaize.protocol.errors import Conflict
 from supervaize.workspaces import rules
@@ -17,10 +17,8 @@ def digest_of(current: Rules, request_id: str) -> str:
     return hmac.new(key, request_id.encode(), "sha256").hexdigest() if key else ""
 
 
-def require_not_erased(current: Rules, request_id: str) -> None:
-    digest = digest_of(current, request_id)
-    erased = ErasedId.objects.filter(workspace=current.workspace, digest=digest)
-    if digest and (found := erased.first()):
+def require_not_erased(workspace: Workspace, digest: str) -> None:
+    if digest and (found := workspace.erased_ids.filter(digest=digest).first()):
         if found.was_redeemed:
             raise Conflict("This id has been redeemed, and erased.", code="already_redeemed")
         raise Conflict("The request with this id was erased. Use another id.", code="erased")

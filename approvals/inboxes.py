@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q
 from approvals.eligibility import Tally
 from approvals.models import Addressee, ApprovalRequest, RequestQuerySet
 from approvals.people import People, Person
-from supervaize.db import prepared, statements
+from supervaize.db import writes
 
 _ANYONE = "*"
 
@@ -19,8 +19,7 @@ def add(tally: Tally) -> None:
         Addressee(request=tally.request, key=key, is_exception=is_exception)
         for key, is_exception in sorted(_entries(tally))
     ]
-    if rows:
-        prepared.insert(*rows)
+    writes.add(*rows)
 
 
 def is_current(tally: Tally) -> bool:
@@ -30,12 +29,13 @@ def is_current(tally: Tally) -> bool:
 
 
 def replace(tally: Tally) -> None:
-    statements.run(*removal(tally.request))
+    remove(tally.request)
     add(tally)
 
 
-def removal(request: ApprovalRequest) -> statements.Statement:
-    return f"DELETE FROM {Addressee._meta.db_table} WHERE request_id = %s", [request.pk]
+def remove(request: ApprovalRequest) -> None:
+    deletion = f"DELETE FROM {Addressee._meta.db_table} WHERE request_id = %s"
+    writes.sweep(Addressee, (deletion, [request.pk]))
 
 
 def waiting_for(person: Person, people: People, requests: RequestQuerySet) -> RequestQuerySet:

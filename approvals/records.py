@@ -37,6 +37,15 @@ def outcome_record(redemption: Redemption | None) -> Record | None:
     return _outcome_record(redemption) if redemption and redemption.outcome_at else None
 
 
+def redeemed_record(request: ApprovalRequest, *, first: bool) -> Record:
+    return {
+        "idempotency_key": idempotency_key(request),
+        "action": request.action,
+        "first": first,
+        "outcome": outcome_record(request.redemption_or_none),
+    }
+
+
 def _as_asked(key: str) -> Callable[[ApprovalRequest], Any]:
     declared = RequestRecord.model_fields.get(key)
     default = None if declared is None or declared.is_required() else declared.default
@@ -114,6 +123,7 @@ request_record = Serializer(
         "votes": _votes,
         "requirements": _requirements,
     },
+    supplied=["redeemed"],
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Requirement
 from approvals.people import People, Person
-from supervaize.db import prepared
+from supervaize.db import writes
 from supervaize.protocol.approvals import Ask, Reviewers, Stage
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import PolicyRule
@@ -110,10 +110,10 @@ def add(request: ApprovalRequest, added: list[Requirement], people: People) -> N
 
 
 def store(request: ApprovalRequest) -> None:
-    if request.has_requirements and (new := [item for item in request.required if item.pk is None]):
-        for requirement in new:
+    for requirement in request.required if request.has_requirements else ():
+        if requirement._state.adding:
             requirement.request = request
-        prepared.insert(*new)
+            writes.add(requirement)
 
 
 def listed(request: ApprovalRequest) -> list[Requirement]:

@@ -7,21 +7,20 @@ from typing import Any
 from django.utils import timezone
 
 from cases.models import Case, Job, Step, StepVersion
-from supervaize.db import prepared
-from supervaize.db.statements import Statement, run_together
+from supervaize.db import writes
 from supervaize.protocol.statuses import EntityStatus
 from supervaize.protocol.values import COST_ARITHMETIC
 
 
-def add_steps(job: Job, case: Case, steps: Sequence[Step], *along_with: Statement) -> None:
+def add_steps(job: Job, case: Case, steps: Sequence[Step]) -> None:
     """Store new steps; those with no index follow the highest one."""
     for step in steps:
         step.case = case
         step.index = step.index or case.last_index + 1
         step.late = case.closed_at is not None
         case.last_index = max(case.last_index, step.index)
-    costs = _cost_updates(job, case, [step.cost for step in steps])
-    prepared.insert(*steps, along_with=[*costs, *along_with])
+    _add_costs(job, case, [step.cost for step in steps])
+    writes.add(*steps)
 
 
 def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> None:
@@ -37,7 +36,7 @@ def replace_step(job: Job, case: Case, step: Step, content: dict[str, Any]) -> N
     step.patched_at = timezone.now()
     step.late = step.late or case.closed_at is not None
     step.save()
-    run_together(*_cost_updates(job, case, [step.cost, refund]))
+    _add_costs(job, case, [step.cost, refund])
 
 
 def close(
@@ -50,22 +49,20 @@ def close(
     cost_before = case.total_cost
     case.status, case.case_result, case.closed_at = status, result, timezone.now()
     case.final_cost = final_cost
-    closing = prepared.change(case, "status", "case_result", "closed_at", "final_cost")
-    run_together(closing, _job_cost_update(job, case, cost_before))
+    writes.save(case, "status", "case_result", "closed_at", "final_cost")
+    _follow_cost(job, case, cost_before)
 
 
-def _cost_updates(job: Job, case: Case, amounts: Sequence[Decimal]) -> list[Statement]:
+def _add_costs(job: Job, case: Case, amounts: Sequence[Decimal]) -> None:
     cost_before = case.total_cost
     with localcontext(COST_ARITHMETIC):
         case.steps_cost = sum(amounts, case.steps_cost)
-    return [
-        prepared.change(case, "last_index", "steps_cost"),
-        _job_cost_update(job, case, cost_before),
-    ]
+    writes.save(case, "last_index", "steps_cost")
+    _follow_cost(job, case, cost_before)
 
 
-def _job_cost_update(job: Job, case: Case, cost_before: Decimal) -> Statement:
+def _follow_cost(job: Job, case: Case, cost_before: Decimal) -> None:
     with localcontext(COST_ARITHMETIC):
         job.total_cost += case.total_cost - cost_before
     job.last_news_at = timezone.now()
-    return prepared.change(job, "total_cost", "last_news_at")
+    writes.save(job, "total_cost", "last_news_at")

@@ -15,9 +15,8 @@ from cases.models import Agent, Job
 from scheduling import backoff, wakeups
 from scheduling.backoff import FailureKind
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
-from supervaize.db import clock, prepared, transactions
+from supervaize.db import clock, transactions, write_statements, writes
 from supervaize.db.prepared import Prepared
-from supervaize.db.statements import Statement
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import abridged, format_time
 
@@ -66,7 +65,14 @@ def build_call(job: Job, method: MethodRole, at: datetime | None = None, **colum
 
 def enqueue(*rows: Work) -> None:
     if rows:
-        prepared.insert(*rows)
+        follow_up(*rows)
+        writes.send()
+
+
+def follow_up(*rows: Work) -> None:
+    """Queue timers or messages with the transaction's other writes. They get no keys until then."""
+    if rows:
+        writes.add(*rows)
         soon = timezone.now() + _SOON
         wake_workers([row for row in rows if row.kind == WorkKind.CALL or row.scheduled_at < soon])
 
@@ -89,7 +95,7 @@ def lease_rows(rows: Iterable[Work], worker: str) -> list[tuple[int, int]]:
     for row in rows:
         row.status, row.due_at, row.lease_until = WorkStatus.EXECUTING, None, lease_end()
         row.worker, row.attempts, row.started_at = worker, row.attempts + 1, row.started_at or now
-        prepared.update(row, "status", "due_at", "lease_until", "worker", "attempts", "started_at")
+        writes.save(row, "status", "due_at", "lease_until", "worker", "attempts", "started_at")
         taken.append((row.pk, row.attempts))
     return taken
 
@@ -152,8 +158,9 @@ def suspend(work: Work, *, until: datetime | None) -> None:
         wake_workers([work])
 
 
-def resume(question: int) -> None:
-    if suspended := _suspended_on(question):
+def resume(*questions: int) -> None:
+    """Queue again the calls that are suspended on these questions."""
+    if suspended := _suspended_on(*questions) if len(questions) == 1 else [*_suspended(questions)]:
         rows = Work.objects.filter(
             pk__in=[row.pk for row in suspended], status=WorkStatus.SUSPENDED
         )
@@ -166,10 +173,14 @@ def _suspended_on(question: int) -> WorkQuerySet:
     return Work.objects.filter(waiting_on=question, status=WorkStatus.SUSPENDED)
 
 
-def follow_ups_cancelled(question: int, reason: str) -> Statement:
-    """The statement that cancels a request's waiting timers and messages."""
-    waiting = "question_id = %s AND status IN (%s, %s)"
-    return prepared.change_all(Work, waiting, [question, *map(str, WAITING)], **_cancelled(reason))
+def _suspended(questions: Sequence[int]) -> WorkQuerySet:
+    return Work.objects.filter(waiting_on__in=questions, status=WorkStatus.SUSPENDED)
+
+
+def cancel_follow_ups(question: int, reason: str) -> None:
+    """Cancel a request's waiting timers and messages."""
+    waiting, values = "question_id = %s AND status IN (%s, %s)", [question, *map(str, WAITING)]
+    writes.sweep(Work, write_statements.update(Work, _cancelled(reason), waiting, values))
 
 
 def cancel_waiting(rows: WorkQuerySet, reason: str) -> int:
@@ -192,4 +203,4 @@ def _move(work: Work, status: WorkStatus, due_at: datetime | None, *, note: str)
     }
     work.history = [*work.history, entry][-_HISTORY_LENGTH:]
     work.status, work.due_at, work.lease_until, work.worker = status, due_at, None, ""
-    prepared.update(work, *_MUTABLE_COLUMNS)
+    writes.save(work, *_MUTABLE_COLUMNS)

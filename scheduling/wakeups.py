@@ -10,7 +10,7 @@ import psycopg
 from django.db import connection, models
 
 from scheduling.models import Wakeup
-from supervaize.db import availability, prepared, statements, transactions
+from supervaize.db import availability, transactions, writes
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +37,9 @@ def _send(wakeups: list[tuple[str, ...]]) -> None:
     for start in range(0, len(topics), _TOPICS_AT_ONCE):
         text = " ".join(topics[start : start + _TOPICS_AT_ONCE])
         if connection.vendor == "postgresql":
-            statements.run("SELECT pg_notify(%s, %s)", [_CHANNEL, text])
+            writes.call(("SELECT 0 FROM pg_notify(%s, %s)", [_CHANNEL, text]))
         else:
-            prepared.insert(Wakeup(topics=text))
+            writes.add(Wakeup(topics=text))
 
 
 class Feed:

@@ -67,7 +67,7 @@ _BOTH_DATABASES = (
     "tests/db/",
     "tests/operations/approvals/test_asking.py",
     "tests/operations/approvals/test_grants.py::test_the_count_is_exact",
-    "tests/operations/approvals/test_redeeming.py",
+    "tests/operations/approvals/test_redeeming",
     "tests/operations/approvals/test_statements.py",
     "tests/operations/approvals/test_voting.py",
     "tests/operations/test_changing_rules.py",

@@ -47,6 +47,11 @@ class RequestQuerySet(ScopedQuerySet["ApprovalRequest"]):
         by_decision = models.Q(status__in=(RequestStatus.REJECTED, RequestStatus.REQUEST_CHANGES))
         return self.filter(by_decision | models.Q(revoked_at__isnull=False))
 
+    def knowing_of_votes(self) -> "RequestQuerySet":
+        """The same requests, which spare a query for their votes if they have none."""
+        votes = Vote.objects.filter(request=models.OuterRef("pk"))
+        return self.annotate(has_votes=models.Exists(votes))
+
     def redeemable(self) -> "RequestQuerySet":
         return self.filter(redeem_by__gt=timezone.now(), revoked_at=None, redemption=None)
 
@@ -289,6 +294,8 @@ class ApprovalRequest(models.Model):
     @functools.cached_property
     def cast_votes(self) -> list[Vote]:
         """All votes on this request, on any revision. Code that stores a vote appends it."""
+        if not getattr(self, "has_votes", True):
+            return []
         prefetched = "votes" in getattr(self, "_prefetched_objects_cache", {})
         return list(self.votes.all()) if prefetched else votes_on(self.pk)
 

@@ -73,7 +73,7 @@ def update_slack(job: Job, request: ApprovalRequest) -> None:
     """Queue the work that brings a request's Slack messages in line with how it stands."""
     if settings.SUPERVAIZE_SLACK and job.workspace.decides_in_slack:
         work = queue.build(WorkKind.SLACK, job, question_id=request.step_id, destination=SLACK)
-        queue.enqueue(work)
+        queue.follow_up(work)
 
 
 def update_all_slack(workspace: Workspace, at: datetime | None = None, after: int = 0) -> None:
@@ -124,7 +124,7 @@ def _queue(
     recipients += [
         (address, MAIL, {"email": address}) for key, address in untold.items() if key not in told
     ]
-    queue.enqueue(
+    queue.follow_up(
         *(
             queue.build(
                 WorkKind.NOTIFY,

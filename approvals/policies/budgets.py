@@ -15,7 +15,7 @@ from approvals.policies import arguments as reading
 from approvals.policies.arguments import Arguments, RequiredCurrencies
 from approvals.policies.doubts import Cause, Doubt
 from approvals.policies.spelling import loosely
-from supervaize.db import clock, prepared
+from supervaize.db import clock, writes
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import Budget
 
@@ -79,7 +79,8 @@ class StoredLedger:
         account = self._accounts[charge.account]
         entry = BudgetEntry(account=account, total_before=account.total, at=clock.now())
         account.total = EXACT.add(account.total, charge.amount)
-        prepared.insert(entry, along_with=[prepared.change(account, "total")])
+        writes.add(entry)
+        writes.save(account, "total")
 
 
 class ReadOnlyLedger:

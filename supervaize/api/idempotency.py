@@ -7,13 +7,15 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict
 from supervaize.workspaces.access import Actor
 
 Answer = tuple[Any, int]
+# These belong to one call's own attempt. A stored `redeemed` would have a replay pay again.
+_UNSTORED = ("redeem", "redeemed")
 
 
 def once(
@@ -36,7 +38,7 @@ def once(
         return write()
     route = [request.method, request.path.removesuffix("/")]
     digest = exact_json.fingerprint([actor.workspace.slug, actor.label, key, replay_key and route])
-    content = request.META.get("HTTP_REPLAY_VERSION") if replay_key else body
+    content = request.META.get("HTTP_REPLAY_VERSION") if replay_key else _storable(body)
     fingerprint = exact_json.fingerprint([route, content])
     # Only a repeat that has the same content can supply what the answer echoed.
     sent = None if replay_key else body
@@ -64,6 +66,12 @@ def once(
     return stored, status
 
 
+def _storable(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in value.items() if key not in _UNSTORED}
+
+
 def _stored_answer(receipt: Receipt, sent: Any) -> Any:
     return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed or b"")), sent)
 
@@ -71,8 +79,10 @@ def _stored_answer(receipt: Receipt, sent: Any) -> Any:
 def _store(receipt: Receipt, job_id: str, sent: Any, answer: Any, status: int) -> Answer:
     named = answer.get("job_id", "") if isinstance(answer, dict) else ""
     receipt.job_id, receipt.status = job_id or named, 200 if status == 201 else status
-    receipt.packed = zlib.compress(exact_json.dumps(_without_echoes(answer, sent)).encode())
-    prepared.update(receipt, "fingerprint", "job_id", "packed", "status")
+    receipt.packed = zlib.compress(
+        exact_json.dumps(_without_echoes(_storable(answer), sent)).encode()
+    )
+    writes.save(receipt, "fingerprint", "job_id", "packed", "status")
     return answer, status
 
 

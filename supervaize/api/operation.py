@@ -49,6 +49,7 @@ def operation(
     needs_body: bool = False,
     before: Callable[[Actor, Any], None] | None = None,
     undone: Callable[..., bool] | None = None,
+    on_repeat: Callable[..., Any] | None = None,
 ) -> Callable[[_Handler], _Handler]:
     """Make a handler into a documented API view.
 
@@ -56,6 +57,7 @@ def operation(
     `body` that is no Message only documents; the handler then gets the raw JSON. `needs_body` is
     for a route where reading no body as `{}` would store something blank. `before` runs ahead of
     the handler's transaction. `undone` says whether a write's stored answer no longer holds.
+    `on_repeat` may amend a 200, after the handler's transaction, whether it was stored or not.
     """
 
     def decorate(handler: _Handler) -> _Handler:
@@ -96,6 +98,8 @@ def operation(
                         else handle()
                     )
                 )
+            if on_repeat and status == 200:
+                data = transactions.retried(lambda: on_repeat(actor, data, **arguments))
             if isinstance(data, HttpResponseBase):
                 return data
             return Response(mask_for(http).record(data), status)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db import IntegrityError, transaction
 
+from supervaize.db import writes
 from supervaize.protocol.errors import Conflict
 
 _TRIES = 5
@@ -57,12 +58,13 @@ def atomic(*, savepoint: bool = False) -> Iterator[None]:
         return
     token = _deferred.set(deferred := [])
     try:
-        with transaction.atomic():
+        with transaction.atomic(), writes.held_back():
             if lock := _first_lock.get():
                 lock()
             yield
             if not transaction.get_rollback():
                 _write(deferred)
+                writes.send()
     finally:
         _deferred.reset(token)
 
@@ -72,7 +74,7 @@ def rolled_back() -> Iterator[None]:
     """Run operations for their result or their error, and store nothing."""
     token = _deferred.set([])
     try:
-        with transaction.atomic():
+        with transaction.atomic(), writes.held_back():
             yield
             transaction.set_rollback(True)
     finally:
@@ -85,6 +87,11 @@ def before_commit(write: Callable[[list[_Item]], None], item: _Item, *, last: bo
         with atomic():
             return before_commit(write, item, last=last)
     deferred.append(_Deferred(last, write, item))
+
+
+def deferred_for(write: Callable[[list[_Item]], None]) -> Iterator[_Item]:
+    """The items that the open transaction has given to `write` so far."""
+    return (entry.item for entry in _deferred.get() or () if entry.write is write)
 
 
 def retried(operation: Callable[[], _Result]) -> _Result:

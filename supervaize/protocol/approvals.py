@@ -54,6 +54,14 @@ Stages = Annotated[list[Stage], Field(min_length=1, max_length=limits.STAGES)]
 CommentedDecisions = list[Literal["approved", "rejected", "request_changes"]]
 
 
+class Claim(Message):
+    """Who would spend an approval."""
+
+    attempt: Name
+    job_id: Id | None = Field(None, description="The job that will act, which must not be stopped.")
+    heartbeats: bool = Field(False, description="It will send heartbeats, and this is the first.")
+
+
 class Ask(Message):
     """A request for a person."""
 
@@ -103,6 +111,7 @@ class Ask(Message):
         None, min_length=1, max_length=2000, description="Why no policy or grant may approve it."
     )
     run: bool | None = Field(None, description="The server carries this declared action out.")
+    redeem: Claim | None = Field(None, description="Redeem it too, if it is approved as sent.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -124,6 +133,8 @@ class Ask(Message):
             raise ValueError("A request with an action is an approval, so kind cannot differ.")
         if not self.action and (self.editable or self.arguments_schema is not None):
             raise ValueError("editable and arguments_schema describe an action. Give one.")
+        if self.redeem and (self.run or not self.action):
+            raise ValueError("redeem needs an action that the caller runs itself.")
         if self.run and self.owner:
             raise ValueError("Only members and policies approve what the server runs: no owner.")
         return self
@@ -158,11 +169,8 @@ class Resolution(Decision):
     tenant_id: Name | None = None
 
 
-class Redeem(Message):
-    attempt: Name
+class Redeem(Claim):
     action: Action
-    job_id: Id | None = Field(None, description="The job that will act, which must not be stopped.")
-    heartbeats: bool = Field(False, description="It will send heartbeats, and this is the first.")
 
 
 class ReportOutcome(Message):
@@ -311,6 +319,7 @@ class RequestRecord(Document):
     tool_error: bool = Field(False, description="It failed, and may still have taken effect.")
     run: bool = Field(False, description="The server carries it out, and no agent redeems it.")
     declaration_revision: int | None = Field(None, description="If its action was declared.")
+    redeemed: Redeemed | None = Field(None, description="Only for the ask that redeemed it.")
 
     @property
     def has_run(self) -> bool:

@@ -5,6 +5,7 @@ them from the database instead.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -51,15 +52,23 @@ def relied_on(workspace: Workspace) -> Rules:
     So a member who was removed a moment ago is refused, and a deleted policy approves nothing.
     Under `transactions.retried`, it then runs again while further changes wait.
     """
+    for check in trail.checks_at_commit():
+        if isinstance(check, _Unchanged) and check.workspace.pk == workspace.pk:
+            return check.rules
     rules = current(workspace)
-
-    def require_unchanged(head: AuditHead) -> None:
-        if head.rules_version != rules.version:
-            cause = "Members or policies changed a moment ago. Send it again."
-            raise transactions.Overtaken(cause, lock=workspace.lock_settings)
-
-    trail.check_at_commit(workspace, require_unchanged)
+    trail.check_at_commit(workspace, _Unchanged(workspace, rules))
     return rules
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    workspace: Workspace
+    rules: Rules
+
+    def __call__(self, head: AuditHead) -> None:
+        if head.rules_version != self.rules.version:
+            cause = "Members or policies changed a moment ago. Send it again."
+            raise transactions.Overtaken(cause, lock=self.workspace.lock_settings)
 
 
 def changed(workspace: Workspace, *, who_decides: bool = False) -> None:

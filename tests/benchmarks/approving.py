@@ -1,19 +1,21 @@
 """Whole approvals: how many a second, what they cost, and what that cost depends on."""
 
+import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from decimal import Decimal
 from functools import partial
-from statistics import median
+from pathlib import Path
+from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 import psutil
+import psycopg
 
-from supervaize.sdk import requires_approval
-from tests.benchmarks.measures import line_to, timed
-from tests.benchmarks.rounds import compare
+from tests.benchmarks.measures import line_to
+from tests.benchmarks.rounds import answer_of, compare, once_each, sides_of
 from tests.support.clients import refund, unique
-from tests.support.live import Installation, all_at_once
+from tests.support.live import Installation, all_at_once, kill_tree
 
 
 def _approve_for(tenant, clients, seconds=3):
@@ -42,47 +44,76 @@ def _per_second(tenant, clients):
 
 
 def approvals(tenant):
-    rate = partial(_per_second, tenant)
-    figures = compare(tenant.dbos, "approvals", alone=partial(rate, 1), approvals=partial(rate, 8))
+    rates = {"alone": partial(_per_second, clients=1), "approvals": partial(_per_second, clients=8)}
+    figures = compare(tenant, "approvals", **rates)
     figures["approvals_scaling"] = figures["approvals"] / figures["alone"]
+    return figures | _cpu(tenant) | (_audit_lock(tenant) if tenant.postgres else {})
+
+
+@once_each
+def _cpu(tenant):
     parts = {"web_cpu": tenant.site.children("web")}
     if tenant.postgres:
         parts["database_cpu"] = psutil.Process(tenant.postgres.pid).children()
     before = {name: _cpu_seconds(processes) for name, processes in parts.items()}
     done, _ = _approve_for(tenant, 8, seconds=10)
     spent = {name: _cpu_seconds(processes) - before[name] for name, processes in parts.items()}
-    return figures | {name: seconds / done * 1000 for name, seconds in spent.items()}
+    return {name: seconds / done * 1000 for name, seconds in spent.items()}
 
 
 def _cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes if process.is_running())
 
 
+def _audit_lock(tenant):
+    """How long one approval holds the audit head, from the share of samples that find it held."""
+    is_held = (
+        "SELECT EXISTS (SELECT FROM workspaces_audithead head "
+        "JOIN pg_locks ON transactionid = head.xmax AND granted AND mode = 'ExclusiveLock')"
+    )
+    figures, jitter = {}, random.Random(1)
+    url = tenant.site.environment["DATABASE_URL"]
+    with psycopg.connect(url, autocommit=True) as link, ThreadPoolExecutor(1) as pool:
+        for name, clients in (("lock_alone", 1), ("lock_busy", 8)):
+            load, samples = pool.submit(_approve_for, tenant, clients, seconds=15), []
+            while not load.done():
+                samples.append(link.execute(is_held).fetchone()[0])
+                time.sleep(jitter.random() / 50)
+            done, seconds = load.result()
+            figures[name] = mean(samples) * seconds / done * 1000
+    return figures
+
+
 def guarded(tenant):
-    """A function that a policy approves, in a large database and in one of ten times its size."""
+    """Calls of a function that a policy approves, one after the other."""
+    callers = {side: _caller(side.site.workspace()) for side in sides_of(tenant)}
+    figures = compare(tenant, guarded=lambda side: 100 / answer_of(callers[side], 100))
+    for caller in callers.values():
+        kill_tree(caller)
+    return figures
+
+
+def guarded_growth(tenant):
+    """The same calls in a large database, and in one of ten times its size."""
     with ExitStack() as stack:
-        calls = []
+        callers = []
         for scale in (1, 10):
             site = Installation(stack.enter_context(TemporaryDirectory()), tenant.postgres)
             stack.callback(site.close)
             site.command("migrate")
             site.serve("--no-workers")
-            calls.append(_guarded_refund(site, scale))
-        pairs = [[timed(call) for call in calls] for _ in range(300)]
+            large = site.workspace()
+            large.bot.new_job()
+            assert site.spawn("-m", "tests.benchmarks.seed_rules", large.slug, scale).wait() == 0
+            callers.append(_caller(large))
+        pairs = [[answer_of(caller, 1) for caller in callers] for _ in range(300)]
     large, tenfold = (median(times) for times in zip(*pairs, strict=True))
-    return {"guarded": large, "guarded_growth": tenfold / large}
+    return {"guarded_large": large * 1000, "guarded_growth": tenfold / large}
 
 
-def _guarded_refund(site, scale):
-    tenant = site.workspace()
-    tenant.bot.new_job()
-    assert site.spawn("-m", "tests.benchmarks.seed_rules", tenant.slug, scale).wait() == 0
+def _caller(tenant):
     small = {"argument": "amount", "operator": "lte", "value": 100}
     rule = {"effect": "approve", "action": "refund", "conditions": [small]}
     assert tenant.manager.put("/v1/policies/Small", rule).ok
-
-    @requires_approval(id=lambda order, **_: order, account=tenant.bot.account, timeout=5)
-    def refund(order: str, amount: Decimal):
-        return "refunded"
-
-    return lambda: refund(unique("order"), Decimal("45.00"))
+    program = Path(__file__).with_name("guarded_side.py")
+    return tenant.site.spawn(program, stdin=-1, stdout=-1, variables=tenant.bot.variables)

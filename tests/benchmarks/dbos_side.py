@@ -5,7 +5,6 @@ For each measure named on standard input, it takes one round and prints the figu
 
 import statistics
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -57,16 +56,10 @@ def approvals_per_second(clients=8, seconds=3):
     return done / (time.perf_counter() - began)
 
 
-def steps_per_second(workflows):
-    threads = [
-        threading.Thread(target=many_steps, args=[STEPS // workflows]) for _ in range(workflows)
-    ]
+def steps_per_second():
     began = time.perf_counter()
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return STEPS // workflows * workflows / (time.perf_counter() - began)
+    many_steps(STEPS)
+    return STEPS / (time.perf_counter() - began)
 
 
 def wake_milliseconds():
@@ -82,8 +75,7 @@ def wake_milliseconds():
 DBOS.launch()
 many_steps(100)
 MEASURES = {
-    "steps": lambda: steps_per_second(1),
-    "parallel": lambda: steps_per_second(8),
+    "steps": steps_per_second,
     "wake": lambda: statistics.median(wake_milliseconds() for _ in range(WAKES)),
     "approvals": approvals_per_second,
 }

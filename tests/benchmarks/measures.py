@@ -5,15 +5,16 @@ import random
 import resource
 import selectors
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median, quantiles
 
 import psutil
 
-from tests.benchmarks.rounds import compare
+from tests.benchmarks.rounds import compare, once_each, sides_of
 from tests.benchmarks.wire import Line
-from tests.support.clients import job_of, unique
+from tests.support.clients import APPROVED, form_step, job_of, unique
 from tests.support.live import eventually, signed_in
 
 STEP = {"name": "Looked it up", "cost": "0.01", "payload": {"order": "A-1001", "found": True}}
@@ -67,15 +68,12 @@ def _steps_per_second(tenant, clients, size, seconds=3):
 
 
 def steps(tenant):
-    rate = partial(_steps_per_second, tenant, 8)
-    figures = compare(tenant.dbos, "steps", batched=partial(rate, 100), single=partial(rate, 1))
-    if tenant.dbos:
-        figures["parallel_dbos"] = median(tenant.dbos.measure("parallel") for _ in range(3))
-    return figures
+    rate = partial(_steps_per_second, clients=8)
+    return compare(tenant, "steps", batched=partial(rate, size=100), single=partial(rate, size=1))
 
 
 def wake(tenant):
-    return compare(tenant.dbos, "wake", wake=partial(_wake_milliseconds, tenant))
+    return compare(tenant, "wake", wake=_wake_milliseconds)
 
 
 def _wake_milliseconds(tenant):
@@ -93,6 +91,7 @@ def _wake_milliseconds(tenant):
     return median(times)
 
 
+@once_each
 def lateness(tenant):
     """A hundred of each, about a tenth of a second apart."""
     bot, case, jitter = tenant.bot, tenant.bot.new_case(), random.Random(1)
@@ -115,7 +114,20 @@ def lateness(tenant):
 
 
 def burst(tenant):
-    return {"burst": median(_one_burst(tenant) for _ in range(3))}
+    return compare(tenant, rounds=3, burst=_one_burst)
+
+
+def expiring(tenant):
+    return compare(tenant, rounds=3, expiring=_expired_per_second)
+
+
+def _expired_per_second(tenant, count=500):
+    """Requests of one job that are due together, and that nobody reads until they have ended."""
+    case, moment = tenant.bot.new_case(), in_a_while(5)
+    assert tenant.bot.post(f"{case}/steps", [form_step(APPROVED, expires_at=moment)] * count).ok
+    assert datetime.now(UTC) < datetime.fromisoformat(moment)
+    last = eventually(lambda: tenant.bot.get(f"{case}/steps/{2 * count}").body.get("created_at"))
+    return count / (datetime.fromisoformat(last) - datetime.fromisoformat(moment)).total_seconds()
 
 
 def _one_burst(tenant):
@@ -134,6 +146,7 @@ def _one_burst(tenant):
     return 2000 / (ended - datetime.fromisoformat(moment)).total_seconds()
 
 
+@once_each
 def waiters(tenant):
     """5,000 waiters on 500 requests."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -160,6 +173,7 @@ def waiters(tenant):
     return figures
 
 
+@once_each
 def appending(tenant):
     line, empty, long = line_to(tenant), tenant.bot.new_case(), tenant.bot.new_case()
     for _ in range(10):
@@ -176,6 +190,7 @@ def appending(tenant):
     return {"appending": median(pair[1] for pair in pairs) / median(pair[0] for pair in pairs)}
 
 
+@once_each
 def idle(tenant):
     def seconds_used():
         parent = psutil.Process(tenant.site.server.pid)
@@ -186,39 +201,52 @@ def idle(tenant):
     return {"idle": (seconds_used() - before) / 15 * 100}
 
 
+def _compare_pages(tenant, members, addresses):
+    """`members` gives who loads each page on a side, and `addresses` finds it with their browser."""
+    with ExitStack() as stack:
+        loads = {}
+        for side in sides_of(tenant):
+            for name, member in members(side).items():
+                browser = stack.enter_context(signed_in(side.site, member))
+                loads[name, side] = partial(browser.get, addresses(browser)[name])
+
+        def milliseconds(name, side):
+            return median(timed(lambda: loads[name, side]().raise_for_status()) for _ in range(7))
+
+        return compare(tenant, **{name: partial(milliseconds, name) for name, _ in loads})
+
+
 def pages(tenant):
-    figures = {}
-    for start, size in ((0, 10_000), (10_000, 100_000)):
-        assert tenant.site.spawn("-m", "tests.benchmarks.seed", start, size).wait() == 0
-        with signed_in(tenant.site, tenant.manager) as browser:
-            case = browser.link("/admin/cases/case/", "Seeded")
-            home = case.partition("cases/")[0]
-            for name, address in (
-                ("inbox", home),
-                ("jobs", f"{home}cases/job/"),
-                ("case", case),
-            ):
-                took = median(
-                    timed(lambda at=address: browser.get(at).raise_for_status()) for _ in range(31)
-                )
-                figures[f"{name}_growth"] = took / figures.get(name, took)
-                figures[name] = took
-    return figures
+    def addresses(browser):
+        case = browser.link("/admin/cases/case/", "Seeded")
+        home = case.partition("cases/")[0]
+        return {"inbox": home, "jobs": f"{home}cases/job/", "case": case}
+
+    def measured_with(start, size):
+        for side in sides_of(tenant):
+            assert side.site.spawn("-m", "tests.benchmarks.seed", start, size).wait() == 0
+        return _compare_pages(tenant, lambda side: dict.fromkeys(names, side.manager), addresses)
+
+    names = ("inbox", "jobs", "case")
+    small, large = measured_with(0, 10_000), measured_with(10_000, 100_000)
+    return large | {f"{name}_growth": large[name] / small[name] for name in names}
 
 
 def backlog(tenant):
     """The inbox of a member for whom 2,000 requests wait, and of one for whom none does."""
-    busy = tenant.site.workspace("backlog")
-    members = {"backlog": busy.member("ana", teams=["team-0"]), "backlog_empty": busy.manager}
-    busy.bot.new_job()
-    assert tenant.site.spawn("-m", "tests.benchmarks.seed_backlog", "backlog").wait() == 0
-    figures = {}
-    for name, member in members.items():
-        with signed_in(tenant.site, member) as browser:
-            load = partial(browser.get, "/admin/w/backlog/")
-            assert ("Seeded" in load().text) == (name == "backlog")
-            figures[name] = median(timed(load) for _ in range(31))
-    return figures
+
+    def members(side):
+        busy = side.site.workspace("backlog")
+        found = {"backlog": busy.member("ana", teams=["team-0"]), "backlog_empty": busy.manager}
+        busy.bot.new_job()
+        assert side.site.spawn("-m", "tests.benchmarks.seed_backlog", "backlog").wait() == 0
+        for name, member in found.items():
+            with signed_in(side.site, member) as browser:
+                assert ("Seeded" in browser.get(inbox).text) == (name == "backlog")
+        return found
+
+    inbox = "/admin/w/backlog/"
+    return _compare_pages(tenant, members, lambda _: {"backlog": inbox, "backlog_empty": inbox})
 
 
 def reviews(tenant):

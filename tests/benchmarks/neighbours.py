@@ -9,12 +9,15 @@ from functools import partial
 from statistics import quantiles
 
 from tests.benchmarks.measures import line_to, timed
+from tests.benchmarks.rounds import once_each
 from tests.support.clients import APPROVED, form_step, job_of, unique
 from tests.support.live import signed_in
 
 QUESTIONS = 20_000
+_CALLS = ("ask", "decide", "healthz")
 
 
+@once_each
 def neighbours(quiet):
     """For each load: the worst of three p99s (ask, decide, /healthz), against its idle one."""
     loud = quiet.site.workspace()
@@ -50,13 +53,15 @@ def neighbours(quiet):
     for load in (ask, stop, download, prune):
         busy = _while(quiet, load)
         print(load.__name__, idle, busy, file=sys.stderr)
-        figures[f"beside_{load.__name__}"] = max(busy[name] / idle[name] for name in idle)
+        figures[f"beside_{load.__name__}"] = max(busy[name] / idle[name] for name in _CALLS)
+        if load is ask:
+            figures["held_up"] = busy["longest"]
     return figures
 
 
 def _while(tenant, load):
     asker, decider = line_to(tenant), line_to(tenant, tenant.manager)
-    times = {"ask": [], "decide": [], "healthz": []}
+    times = {name: [] for name in _CALLS}
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(load)
         while not running.done():
@@ -75,4 +80,5 @@ def _while(tenant, load):
                 times[key].append(timed(partial(line.call, *request)))
                 time.sleep(0.01)
         running.result()
-    return {key: round(quantiles(times[key], n=100, method="inclusive")[98], 1) for key in times}
+    p99s = {key: round(quantiles(times[key], n=100, method="inclusive")[98], 1) for key in times}
+    return p99s | {"longest": max(map(max, times.values()))}

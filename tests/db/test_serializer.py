@@ -30,8 +30,8 @@ def test_a_source_needs_a_declared_key():
 
 
 def test_every_key_of_a_request_comes_back_in_its_record():
-    # That one comes back as its job's name.
-    assert set(Ask.model_fields) - set(RequestRecord.model_fields) == {"job_name"}
+    # One comes back as its job's name, and the other as `redeemed`.
+    assert set(Ask.model_fields) - set(RequestRecord.model_fields) == {"job_name", "redeem"}
 
 
 def test_a_time_or_a_decimal_is_formatted_unless_it_was_stored_as_text():

@@ -41,9 +41,9 @@ def text_of(result):
 
 
 class RawClient:
-    def __init__(self, office, *arguments, cwd=ROOT, **variables):
+    def __init__(self, office, *arguments, cwd=ROOT, program=GATEWAY, **variables):
         pipes = {"stdin": -1, "stdout": -1, "variables": office.variables | variables}
-        self.process = office.site.spawn(*arguments, program=GATEWAY, cwd=cwd, **pipes)
+        self.process = office.site.spawn(*arguments, program=program, cwd=cwd, **pipes)
         about = {"protocolVersion": "2025-11-25", "capabilities": {}}
         self.send(
             "initialize", {**about, "clientInfo": {"name": "Raw", "version": "1"}}, id="hello"

@@ -1,5 +1,6 @@
 """An attempt that is still running is waited for, and its outcome always stands."""
 
+import asyncio
 import io
 import json
 import threading
@@ -151,3 +152,50 @@ def test_recording_a_result_neither_raises_nor_uses_it_up():
         run_blocking(attempt.close("succeeded", result))
         assert [(body["status"], type(body["result"])) for body in sent] == [("succeeded", str)]
     assert (stream.read(), list(lines)) == (b"Receipt", [1, 2])
+
+
+def losing_answers(monkeypatch, lose):
+    """Calls `lose` after each ask has reached the server, and before its answer is read."""
+    send = httpx.Client.send
+
+    def sending(client, request, **options):
+        response = send(client, request, **options)
+        if request.method == "POST" and request.url.path == "/v1/approvals":
+            lose()
+        return response
+
+    monkeypatch.setattr(httpx.Client, "send", sending)
+
+
+def test_an_ask_that_redeemed_and_lost_its_answer_runs_once(approving, monkeypatch):
+    runs, losses = [], [httpx.ReadError("Lost.")]
+
+    def lose():
+        if losses:
+            raise losses.pop()
+
+    losing_answers(monkeypatch, lose)
+    pay = requires_approval(id="pay", name="pay", account=approving.account)(lambda: runs.append(1))
+    pay()
+    assert (runs, losses) == ([1], [])
+    assert approving.get("/v1/approvals/pay")["outcome"]["status"] == "succeeded"
+
+
+def test_a_caller_that_leaves_while_its_ask_redeems_is_recorded_as_not_run(approving, monkeypatch):
+    runs, has_arrived, has_left = [], threading.Event(), threading.Event()
+    losing_answers(monkeypatch, lambda: has_arrived.set() or has_left.wait(30))
+
+    @requires_approval(id="pay", account=approving.account)
+    async def pay():
+        runs.append(1)
+
+    async def leave():
+        call = asyncio.create_task(pay())
+        await asyncio.to_thread(has_arrived.wait, 30)
+        call.cancel()
+        await asyncio.wait([call])
+        has_left.set()
+
+    asyncio.run(leave())
+    outcome = eventually(lambda: approving.get("/v1/approvals/pay")["outcome"])
+    assert (outcome["status"], outcome["result"], runs) == ("failed", acting.NOT_RUN, [])

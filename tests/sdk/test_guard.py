@@ -155,7 +155,7 @@ def test_without_ask_again_an_expiry_stands(connected, bot, travel):
     assert bot.get("/v1/approvals/r")["round"] == 1
 
 
-def test_a_call_that_a_policy_approves_takes_three_round_trips(connected, tenant, monkeypatch):
+def test_a_call_that_a_policy_approves_takes_two_round_trips(connected, tenant, monkeypatch):
     tenant.policy("All", effect="approve")
     sent, call = [], Connection.call
 
@@ -165,7 +165,7 @@ def test_a_call_that_a_policy_approves_takes_three_round_trips(connected, tenant
 
     monkeypatch.setattr(Connection, "call", recording)
     assert requires_approval(id="r")(lambda: "paid")() == "paid"
-    assert sent == ["approvals", "redeem", "outcome"]
+    assert sent == ["approvals", "outcome"]
 
 
 def test_a_later_round_has_the_attachments_of_an_iterator(connected, bot, travel, tmp_path):

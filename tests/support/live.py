@@ -29,6 +29,7 @@ _INSTALLED_BY = {
     "Chromium": "apt-get install chromium-headless-shell",
     "axe-core": "apt-get install npm && make test-slow",
     "Firefox": "apt-get install firefox-esr",
+    "PgBouncer": "apt-get install pgbouncer",
     "PostgreSQL": "apt-get install postgresql",
     "curl": "apt-get install curl",
     "nginx": "apt-get install nginx-light",
@@ -72,8 +73,8 @@ def kill_tree(process):
 
 
 class Installation:
-    def __init__(self, home, postgres=None, **variables):
-        self.home, self.port = Path(home), free_port()
+    def __init__(self, home, postgres=None, python=sys.executable, **variables):
+        self.home, self.port, self.python = Path(home), free_port(), python
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.home / "log"
         self.log.touch()
@@ -98,11 +99,12 @@ class Installation:
     def _command_runner(self):
         return self.spawn("-m", "tests.support.command_runner", stdin=-1, stdout=-1)
 
-    def spawn(self, *arguments, program=sys.executable, variables=None, **options):
+    def spawn(self, *arguments, program=None, variables=None, **options):
         with self.log.open("ab") as log:
             options = {"stdout": log, "stderr": log, "cwd": self.home, **options}
             environment = {**self.environment, **(variables or {})}
-            process = subprocess.Popen([program, *map(str, arguments)], env=environment, **options)
+            command = [program or self.python, *map(str, arguments)]
+            process = subprocess.Popen(command, env=environment, **options)
         self._processes.append(process)
         return process
 

@@ -162,7 +162,6 @@ READERS = [
     parsing.read_typed_number,
     parsing.read_moment,
     parsing.read_date,
-    parsing.read_digits,
     parsing.split_currency,
     exact_json.parse,
     markdown.render,

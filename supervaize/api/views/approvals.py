@@ -13,6 +13,8 @@ from scheduling import wakeups
 from supervaize.api.operation import created, operation
 from supervaize.api.paging import InPeriod, Paged, each, page, page_of
 from supervaize.api.waiting import NotYet, Wait, wait_for
+from supervaize.db import transactions
+from supervaize.db.serializer import Record
 from supervaize.operations.approvals import (
     asking,
     cancelling,
@@ -62,6 +64,26 @@ class WaitForRound(Wait):
     until: Literal["decision", "outcome"] = Field("decision", alias="for")
 
 
+def _redeemed(actor: Actor, request: ApprovalRequest, body: Ask) -> Record:
+    """A locked request's record, after any redemption that the body asks for."""
+    first = None
+    if body.redeem and body.action:
+        first = redeeming.redeem_as_asked(actor, request, body.redeem, body.action)
+    record = records.request_record(request)
+    if first is not None:
+        record["redeemed"] = records.redeemed_record(request, first=first)
+    return record
+
+
+def _redeem_repeat(actor: Actor, answer: Record, body: Ask) -> Record:
+    """A repeat stores nothing, and may name another job's request. So this locks it afresh."""
+    if body.redeem is None:
+        return answer
+    with transactions.atomic():
+        _, latest = requests.lock_request(actor, answer["approval_request_id"])
+        return _redeemed(actor, latest, body) if latest.round == answer["round"] else answer
+
+
 class Requests(APIView):
     @operation("list_requests", query=RequestFilter, returns=page_of(RequestRecord))
     def get(self, actor: Actor, query: RequestFilter) -> Any:
@@ -97,10 +119,15 @@ class Requests(APIView):
         returns=RequestRecord,
         statuses=(200, 201),
         before=lambda actor, ask: asking.end_lapsed_round(actor, ask.approval_request_id),
+        on_repeat=_redeem_repeat,
     )
+    @transactions.atomic()
     def post(self, actor: Actor, body: Ask) -> Any:
+        """Ask. With `redeem`, a request that is approved as it is sent is redeemed too."""
         request, is_new = asking.ask(actor, body)
-        return created(records.request_record(request), is_new)
+        return created(
+            _redeemed(actor, request, body) if is_new else records.request_record(request), is_new
+        )
 
 
 class OneRequest(APIView):
@@ -154,12 +181,7 @@ class RedeemApproval(APIView):
     def post(self, actor: Actor, request_id: str, body: Redeem) -> Any:
         """Spend an approval. One attempt can, for the action as it was approved."""
         request, first = redeeming.redeem(actor, request_id, body)
-        return {
-            "idempotency_key": records.idempotency_key(request),
-            "action": request.action,
-            "first": first,
-            "outcome": records.outcome_record(request.redemption_or_none),
-        }
+        return records.redeemed_record(request, first=first)
 
 
 class ReportRefusedEdit(APIView):

@@ -20,6 +20,7 @@ from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import Decision
 from supervaize.protocol.errors import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
+from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.models import Workspace
@@ -75,7 +76,7 @@ def receive(request: HttpRequest) -> dict[str, Any]:
         if is_early:
             raise Forbidden("This id was used before: send a new message, signed as t=…,v1=….")
         if decision == "expired":
-            ending.expire(job, asked)
+            ending.end_request(Actor.system(job.workspace), job, asked, RequestStatus.EXPIRED)
         else:
             said = {"decision": decision, "feedback": feedback, "revision": asked.revision}
             deciding.decide_as_outsider(actor, job, asked, Decision.read(said), _SERVICE)

@@ -16,7 +16,7 @@ from cases import freezes, ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import WorkKind
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import ending, granting, reminders, requests, standing
 from supervaize.operations.jobs import cases, deadlines, runs, starting
@@ -51,6 +51,7 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     request = building.build_request(asked, declared, by_handover=by_handover)
     request.answer_by_call = by_handover
     name = actor.workspace.mask.cut(request.title or "Request", 1000)
+    writes.reserve_keys({Job: job is None, Case: case is None, Step: 1, ApprovalRequest: 1})
     if job is None:
         new = NewJob(agent=asked.agent, name=name, requested_by=asked.requested_by)
         job, _ = starting.create_job(actor, new, implicit=True)
@@ -89,8 +90,10 @@ def find_repeat(
     Of two that ask under one id at once, a unique index fails the later, which is then retried.
     """
     request_id = asked.approval_request_id
-    named = (actor.workspace.pk, request_id, erased_ids.digest_of(current, request_id or ""))
-    if asked.round == 1 and not (request_id and _having_used(*named)):
+    digest = erased_ids.digest_of(current, request_id) if request_id else ""
+    if asked.round == 1 and not (
+        request_id and _having_used(current.workspace, request_id, digest)
+    ):
         return None
     rounds = actor.workspace.requests.filter(approval_request_id=request_id)
     if asked.round > 1:
@@ -102,7 +105,7 @@ def find_repeat(
         if request_id and spent.exists():
             raise Conflict(f"{request_id!r} has been redeemed.", code="already_redeemed")
         # Last, since erasing takes the others away as it adds this.
-        erased_ids.require_not_erased(current, request_id or "")
+        erased_ids.require_not_erased(actor.workspace, digest)
         if asked.round > 1:
             raise Conflict("No earlier round exists: ask for round 1.", code="wrong_round")
         return None
@@ -188,16 +191,14 @@ def create_request(
     request.expires_at = building.expiry_of(asked, request.created_at, hours)
 
     step.step_type, step.name = StepType.QUESTION, step.name or request.title
+    writes.give_key(step)
     ledger.add_steps(job, case, [step])
     request.step = step
     attached = _attachments(actor, asked)
     if attached:
         request.as_asked["attachments"] = [files.file_record(file) for file in attached]
-    if is_decided:
-        prepared.insert(request)
-    else:
-        case.status = job.status = EntityStatus.AWAITING
-        prepared.insert(request, along_with=[prepared.change(one, "status") for one in (case, job)])
+    writes.give_key(request)
+    writes.add(request)
     request.note_as_new()
     requirements.store(request)
     if attached:
@@ -209,9 +210,12 @@ def create_request(
     if is_decided:
         ending.decide_by_policy(job, request, verdict, was_announced=False)
         return
+    case.status = job.status = EntityStatus.AWAITING
+    writes.save(case, "status")
+    writes.save(job, "status")
     tally = Tally(request, people, ())
     inboxes.add(tally)
-    queue.enqueue(queue.build(WorkKind.EXPIRE, job, request.expires_at, question=step))
+    queue.follow_up(queue.build(WorkKind.EXPIRE, job, request.expires_at, question=step))
     reminders.plan(request, reviews, first_requirement=0)
     notifying.notify(tally, current, notifying.Occasion.ASKED)
     notifying.update_slack(job, request)

@@ -15,7 +15,7 @@ from approvals.policies.matching import Match, read_policies
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import WorkKind
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.approvals import (
     comments,
     ending,
@@ -258,7 +258,7 @@ def _record_vote(
         vote.save()
     else:
         request.cast_votes = [*request.cast_votes, vote]
-        prepared.insert(vote)
+        writes.add(vote)
     trail.record(
         actor,
         "request.voted",

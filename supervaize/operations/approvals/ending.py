@@ -12,10 +12,10 @@ from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
 from approvals.policies.verdicts import Verdict
 from cases import ledger
-from cases.models import Case, Job, Step, StepType
+from cases.models import Job, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
-from supervaize.db import prepared
+from supervaize.db import writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import subtotals
 from supervaize.operations.jobs import job_status
@@ -37,6 +37,14 @@ _ENDING_COLUMNS = (
 
 
 def end_request(
+    actor: Actor, job: Job, request: ApprovalRequest, status: RequestStatus, **how: Any
+) -> None:
+    """Give a request its final status, as `give_status` does, and let its case and job go on."""
+    give_status(actor, job, request, status, **how)
+    go_on_after(job, [request], was_announced=how.get("was_announced", True))
+
+
+def give_status(
     actor: Actor,
     job: Job,
     request: ApprovalRequest,
@@ -48,7 +56,7 @@ def end_request(
     call_agent: bool = True,
     was_announced: bool = True,
 ) -> None:
-    """Give a request its final status, and tell its case, its job and its agent.
+    """End a request, and tell its agent. Follow it with `go_on_after`, once for a whole set.
 
     The caller holds the job's lock, and has read the pending request and its case under it.
     """
@@ -57,15 +65,11 @@ def end_request(
     request.feedback, request.fields, request.stranded = feedback, fields or {}, False
     if status == RequestStatus.APPROVED and (request.action_name or request.by_handover):
         request.redeem_by = now + _time_to_redeem(request)
-    summary = summaries.summary_of(request)
-    prepared.insert(
-        summary,
-        along_with=[
-            prepared.change(request, *_ENDING_COLUMNS),
-            inboxes.removal(request),
-            queue.follow_ups_cancelled(request.step_id, "The request is over."),
-        ],
-    )
+    writes.save(request, *_ENDING_COLUMNS)
+    writes.add(summary := summaries.summary_of(request))
+    if was_announced:
+        inboxes.remove(request)
+        queue.cancel_follow_ups(request.step_id, "The request is over.")
     subtotals.note_new(summary)
     outcome = {
         "approval_request_id": request.approval_request_id,
@@ -93,7 +97,26 @@ def end_request(
     _notify_agent(job, request, call_agent=call_agent)
     if was_announced:
         notifying.update_slack(job, request)
-    _update_case_and_job(job, case, status)
+
+
+def go_on_after(job: Job, ended: Sequence[ApprovalRequest], *, was_announced: bool = True) -> None:
+    """Wake whoever waits for these requests of a job, and bring their cases and it up to date."""
+    if not ended:
+        return
+    if job.implicit and writes.is_unsent(job):
+        # It was made a moment ago for this one request, and has no call, which would have sent it.
+        _free_case(job, ended[0])
+        outstanding = job_status.Outstanding()
+    else:
+        outstanding = _free_cases(job, ended)
+    if was_announced:
+        wake_waiters(*ended)
+    if job.implicit:
+        job.reported_status = _ending_of(ended[-1])
+    elif job.reported_status == EntityStatus.AWAITING:
+        job.reported_status = EntityStatus.IN_PROGRESS
+    has_open_case = outstanding.has_several_cases or ended[0].case.closed_at is None
+    job_status.refresh_status(job, outstanding, has_open_case=has_open_case)
 
 
 def decide_by_policy(
@@ -112,11 +135,6 @@ def decide_by_policy(
     )
 
 
-def expire(job: Job, request: ApprovalRequest) -> None:
-    fields = request.as_asked.get("default_fields")
-    end_request(Actor.system(job.workspace), job, request, RequestStatus.EXPIRED, fields=fields)
-
-
 def revoke(actor: Actor, request: ApprovalRequest, reason: str) -> None:
     request.revoked_at, request.revocation_reason = timezone.now(), reason
     request.save(update_fields=["revoked_at", "revocation_reason"])
@@ -130,7 +148,7 @@ def let_lapse(request: ApprovalRequest, reason: str) -> None:
     """End an approval that is unspent, so that its action can be asked for again."""
     if request.is_redeemable:
         request.redeem_by = timezone.now()
-        prepared.update(request, "redeem_by")
+        writes.save(request, "redeem_by")
         actor = Actor.system(request.workspace)
         trail.record(actor, "request.lapsed", request.subject, round=request.round, reason=reason)
 
@@ -139,7 +157,7 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     """Take an unspent approval back, so that its action is asked for again, and of a person."""
     now = timezone.now()
     request.redeem_by, request.withdrawn = min(request.redeem_by or now, now), True
-    prepared.update(request, "redeem_by", "withdrawn")
+    writes.save(request, "redeem_by", "withdrawn")
     # A `human_answer` that the freeze has held must not say yes any longer.
     held = request.job.work.calls().filter(question=request.step_id, status=WorkStatus.PENDING)
     for call in held:
@@ -151,10 +169,10 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     notifying.update_slack(request.job, request)
 
 
-def wake_waiters(request: ApprovalRequest) -> None:
-    """Wake the long polls and the suspended calls that wait for a request."""
-    queue.resume(request.step_id)
-    wakeups.wake(wakeups.topic(ApprovalRequest, request.pk))
+def wake_waiters(*requests: ApprovalRequest) -> None:
+    """Wake the long polls and the suspended calls that wait for these requests."""
+    queue.resume(*(request.step_id for request in requests))
+    wakeups.wake(*(wakeups.topic(ApprovalRequest, request.pk) for request in requests))
 
 
 def build_answer_call(job: Job, request: ApprovalRequest) -> Work:
@@ -187,7 +205,6 @@ def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> No
     if request.run and request.redeem_by:
         work.append(_build_action(job, request))
     queue.enqueue(*work)
-    wake_waiters(request)
 
 
 def _build_action(job: Job, request: ApprovalRequest) -> Work:
@@ -204,17 +221,28 @@ def _pending_in(case: int) -> RequestQuerySet:
     return ApprovalRequest.objects.pending().filter(case=case).only("pk")[:1]
 
 
-def _update_case_and_job(job: Job, case: Case, status: RequestStatus) -> None:
-    cancelled = status == RequestStatus.CANCELLED
-    ending = EntityStatus.CANCELLED if cancelled else EntityStatus.COMPLETED
-    if case.closed_at is None and not _pending_in(case.pk):
-        if case.implicit:
-            ledger.close(job, case, ending, {"decision": status.value})
-        else:
-            case.status = EntityStatus.IN_PROGRESS
-            prepared.update(case, "status")
-    if job.implicit:
-        job.reported_status = ending
-    elif job.reported_status == EntityStatus.AWAITING:
-        job.reported_status = EntityStatus.IN_PROGRESS
-    job_status.refresh_status(job)
+def _free_cases(job: Job, ended: Sequence[ApprovalRequest]) -> job_status.Outstanding:
+    """Let the cases go on that have no other request pending. Returns what their job has left."""
+    outstanding = job_status.outstanding_in(job)
+    last_in_case = {one.case_id: one for one in ended if one.case.closed_at is None}
+    free = [
+        request
+        for case, request in last_in_case.items()
+        if not (outstanding.has_pending_request and _pending_in(case))
+    ]
+    for request in free:
+        _free_case(job, request)
+    return outstanding
+
+
+def _free_case(job: Job, request: ApprovalRequest) -> None:
+    if request.case.implicit:
+        ledger.close(job, request.case, _ending_of(request), {"decision": str(request.status)})
+    else:
+        request.case.status = EntityStatus.IN_PROGRESS
+        writes.save(request.case, "status")
+
+
+def _ending_of(request: ApprovalRequest) -> EntityStatus:
+    is_cancelled = request.status == RequestStatus.CANCELLED
+    return EntityStatus.CANCELLED if is_cancelled else EntityStatus.COMPLETED

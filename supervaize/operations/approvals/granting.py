@@ -11,7 +11,7 @@ from approvals.models.grants import GrantQuerySet
 from approvals.people import Person
 from cases import lookup
 from cases.models import Job
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.db.serializer import Serializer
 from supervaize.operations.approvals import ending
 from supervaize.operations.jobs.starting import new_id
@@ -76,7 +76,7 @@ def approve_under(grant: Grant, job: Job, request: ApprovalRequest) -> None:
     """Approve a request that was just stored with this grant's id."""
     for requirement in request.required if request.has_requirements else ():
         requirement.approved_by, requirement.met = [grant.username], True
-        prepared.update(requirement, "approved_by", "met")
+        writes.save(requirement, "approved_by", "met")
     ending.end_request(
         Actor.grant(job.workspace, grant.public_id),
         job,

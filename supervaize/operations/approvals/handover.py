@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from approvals.models import ApprovalRequest, Redemption
 from cases.models import Job
-from supervaize.db import prepared
+from supervaize.db import writes
 from supervaize.operations.approvals import gate, redeeming, requests
 from supervaize.protocol.statuses import AGREEING, RedemptionStatus, RequestStatus
 from supervaize.workspaces.access import Actor
@@ -65,14 +65,14 @@ def hand_over(
         redeeming.spend(_agent(job), request, process, handover=True)
     if not request.is_pending:
         request.handed_over_at = timezone.now()
-        prepared.update(request, "handed_over_at")
+        writes.save(request, "handed_over_at")
     return answer_for(request, process)
 
 
 def take_back(job: Job, request: ApprovalRequest) -> None:
     """Undo a handover that certainly did not reach the agent's code."""
     request.handed_over_at = None
-    prepared.update(request, "handed_over_at")
+    writes.save(request, "handed_over_at")
     if _unreported(job).filter(request=request).delete()[0]:
         trail.record(_agent(job), "redemption.released", request.subject, round=request.round)
 

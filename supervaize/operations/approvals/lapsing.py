@@ -4,6 +4,7 @@ Nobody can decide or redeem those from that moment, since whoever reads one ends
 rest are ended in batches, so that no transaction grows with its job. Callers hold the job's lock.
 """
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 from django.utils import timezone
@@ -25,18 +26,14 @@ def has_lapsed(request: ApprovalRequest) -> bool:
     return bool(request.job.stopped_at) and request.is_redeemable
 
 
-def end(job: Job, request: ApprovalRequest) -> None:
-    """End one request that has lapsed."""
-    if request.is_pending and not request.case.closed_at:
-        ending.expire(job, request)
-    else:
-        _withdraw(Actor.system(job.workspace), job, request)
+def end(job: Job, *lapsed: ApprovalRequest) -> None:
+    """End requests that have lapsed."""
+    _end_all(Actor.system(job.workspace), job, lapsed)
 
 
 def expire_some(job: Job) -> int:
     overdue = _some(job.requests.overdue())
-    for request in sorted(overdue, key=attrgetter("expires_at")):
-        end(job, request)
+    end(job, *sorted(overdue, key=attrgetter("expires_at")))
     return len(overdue)
 
 
@@ -51,8 +48,7 @@ def withdraw_some(actor: Actor, job: Job) -> bool:
     batch = _some(job.requests.pending().filter(case__closed_at__isnull=False))
     if job.stopped_at and len(batch) < BATCH:
         batch += _some(job.requests.redeemable())
-    for request in batch:
-        _withdraw(actor, job, request)
+    _end_all(actor, job, batch)
     if len(batch) >= BATCH:
         queue.enqueue(queue.build(WorkKind.CLEAR_UP, job))
     return len(batch) >= BATCH
@@ -61,14 +57,25 @@ def withdraw_some(actor: Actor, job: Job) -> bool:
 def _some(requests: RequestQuerySet) -> list[ApprovalRequest]:
     # Sorted here, or the database would sort all of them for each batch. Those of one case share
     # its instance, since ending one adds a step to it.
-    return sorted(requests.prefetch_related("case")[:BATCH], key=attrgetter("pk"))
+    return sorted(requests.prefetch_related("case", "votes")[:BATCH], key=attrgetter("pk"))
+
+
+def _end_all(actor: Actor, job: Job, lapsed: Sequence[ApprovalRequest]) -> None:
+    pending = [request for request in lapsed if request.is_pending]
+    for request in lapsed:
+        if request.is_pending and not request.case.closed_at:
+            fields = request.as_asked.get("default_fields")
+            ending.give_status(actor, job, request, RequestStatus.EXPIRED, fields=fields)
+        else:
+            _withdraw(actor, job, request)
+    ending.go_on_after(job, pending)
 
 
 def _withdraw(actor: Actor, job: Job, request: ApprovalRequest) -> None:
     reason = job.stop_reason if job.stopped_at else "The case was closed."
     if request.is_pending:
         status = RequestStatus.CANCELLED
-        ending.end_request(actor, job, request, status, feedback=reason, call_agent=False)
+        ending.give_status(actor, job, request, status, feedback=reason, call_agent=False)
     else:
         ending.revoke(actor, request, reason)
         if request.by_handover:

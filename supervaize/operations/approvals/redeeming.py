@@ -7,11 +7,18 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest, Redemption
 from cases import ledger, lookup
 from cases.models import Job, Step, StepType
-from supervaize.db import prepared, statements, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.approvals import ending, gate, requests
 from supervaize.protocol import exact_json
-from supervaize.protocol.approvals import ActionHeartbeat, Redeem, RefuseEdit, ReportOutcome
-from supervaize.protocol.errors import Conflict, Invalid, JobStopped
+from supervaize.protocol.approvals import (
+    Action,
+    ActionHeartbeat,
+    Claim,
+    Redeem,
+    RefuseEdit,
+    ReportOutcome,
+)
+from supervaize.protocol.errors import Conflict, Invalid, JobStopped, NotFound
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
@@ -35,27 +42,51 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
     action = {"name": claim.action.name, "arguments": claim.action.arguments}
     exact_json.check_item_size(action, "This action")
     with transactions.atomic():
-        job, request = requests.lock_request(actor, request_id)
+        _, request = requests.lock_request(actor, request_id)
         actor.require_agent("redeem an approval")
-        refusal = _refusal(request, claim.attempt, action)
-        acting = None
-        if claim.job_id and claim.job_id != job.job_id:
-            # A stop commits under the audit head's lock, so it is seen here or comes after.
-            actor.workspace.lock_audit_head()
-            acting = lookup.find_job(actor, claim.job_id)
-        if acting and acting.stopped_at and not (refusal or _is_spent(request)):
-            refusal = JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
-        if not (refusal or _is_spent(request)):
-            refusal = gate.refusal(request)
+        refusal = _claim_refusal(actor, request, claim, action)
+        if refusal is None:
+            return request, _spend_once(actor, request, claim)
         details = {"round": request.round, "attempt": claim.attempt, "action": action}
-        if refusal:
-            trail.record(actor, "redemption.refused", request.subject, code=refusal.code, **details)
-        elif _is_spent(request):
-            return request, False
-        else:
-            spend(actor, request, claim.attempt, heartbeats=claim.heartbeats)
-            return request, True
+        trail.record(actor, "redemption.refused", request.subject, code=refusal.code, **details)
     raise refusal
+
+
+def redeem_as_asked(
+    actor: Actor, request: ApprovalRequest, claim: Claim, asked: Action
+) -> bool | None:
+    """Redeem a locked request if it is approved as it was asked, and nothing forbids that.
+
+    Returns whether this call was the first, or None if it is not this attempt's to run.
+    """
+    try:
+        refusal = _claim_refusal(actor, request, claim, dict(asked))
+    except NotFound:
+        # Like any refusal, an unknown job is reported when the caller redeems by itself.
+        return None
+    return None if refusal else _spend_once(actor, request, claim)
+
+
+def _claim_refusal(
+    actor: Actor, request: ApprovalRequest, claim: Claim, action: dict[str, Any]
+) -> Conflict | None:
+    refusal = _refusal(request, claim.attempt, action)
+    if refusal or _is_spent(request):
+        return refusal
+    if claim.job_id and claim.job_id != request.job.job_id:
+        # A stop commits under the audit head's lock, so it is seen here or comes after.
+        actor.workspace.lock_audit_head()
+        acting = lookup.find_job(actor, claim.job_id)
+        if acting.stopped_at:
+            return JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
+    return gate.refusal(request)
+
+
+def _spend_once(actor: Actor, request: ApprovalRequest, claim: Claim) -> bool:
+    is_first = not _is_spent(request)
+    if is_first:
+        spend(actor, request, claim.attempt, heartbeats=claim.heartbeats)
+    return is_first
 
 
 def spend(
@@ -83,7 +114,7 @@ def spend(
         redemption.outcome_at = redemption.outcome_result = None
         redemption.save()
     else:
-        prepared.insert(redemption)
+        writes.add(redemption)
     request.redemption = redemption
     details = {"round": request.round, "attempt": attempt, "action": request.action}
     trail.record(actor, "redemption.made", request.subject, **details)
@@ -109,7 +140,7 @@ def note_heartbeat(actor: Actor, request_id: str, beat: ActionHeartbeat) -> Appr
     redemption = _redemption_by(request, beat.attempt)
     if not redemption.outcome_at and not redemption.given_up:
         redemption.heartbeat_at, redemption.given_up = timezone.now(), beat.given_up
-        prepared.update(redemption, "heartbeat_at", "given_up")
+        writes.save(redemption, "heartbeat_at", "given_up")
     return request
 
 
@@ -228,7 +259,7 @@ def store_outcome(
     redemption.outcome_status, redemption.outcome_result = status, result
     redemption.outcome_at, redemption.settled_by = timezone.now(), str(actor.membership or "")
     redemption.settlement_note, redemption.tool_error = note, tool_error
-    stored = prepared.change(redemption, *_OUTCOME_COLUMNS)
+    writes.save(redemption, *_OUTCOME_COLUMNS)
     request_id = request.approval_request_id
     said = {"status": status, "result": result} | ({"tool_error": True} if tool_error else {})
     how = ": the tool reported an error" if tool_error else f" {status}"
@@ -240,9 +271,7 @@ def store_outcome(
     )
     # After a handover, the agent's own report of its end is in the timeline already.
     if note or not redemption.is_handover:
-        ledger.add_steps(job, request.case, [step], stored)
-    else:
-        statements.run(*stored)
+        ledger.add_steps(job, request.case, [step])
     trail.record(actor, "redemption.outcome", request.subject, **said, note=note)
     if request.run:
         ending.wake_waiters(request)

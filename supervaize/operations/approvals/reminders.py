@@ -30,7 +30,7 @@ def plan(request: ApprovalRequest, reviews: list[Match], *, first_requirement: i
     if hours and not request.step.follow_ups.filter(kind=WorkKind.REMIND).exists():
         at = request.created_at + timedelta(hours=float(min(hours)))
         timers.append(queue.build(WorkKind.REMIND, request.job, at, question_id=request.step_id))
-    queue.enqueue(*timers)
+    queue.follow_up(*timers)
 
 
 def remind(request: ApprovalRequest) -> None:

@@ -100,7 +100,7 @@ def _locked_job_of(workspace: int, request_id: str) -> JobQuerySet:
 
 def _locked(workspace: int, request_id: str, job: int) -> RequestQuerySet:
     rounds = _rounds(workspace, request_id).filter(job=job).select_related("case", "redemption")
-    return rounds.select_for_update(no_key=True, of=("self",))
+    return rounds.knowing_of_votes().select_for_update(no_key=True, of=("self",))
 
 
 @Prepared

@@ -20,6 +20,7 @@ from cases import ledger
 from cases.models import Step, StepType
 from scheduling import backoff, queue
 from scheduling.models import OUTSTANDING, Work, WorkKind
+from supervaize.db import writes
 from supervaize.operations.approvals import ending, gate, redeeming
 from supervaize.operations.jobs import job_status
 from supervaize.protocol.errors import Frozen
@@ -86,7 +87,7 @@ def note_success(request: ApprovalRequest, result: Any) -> None:
     if redemption.outcome_at is None or redemption.settled_by:
         if redemption.given_up:
             redemption.given_up = False
-            redemption.save(update_fields=["given_up"])
+            writes.save(redemption, "given_up")
         redeeming.store_outcome(_server(request), request.job, request, "succeeded", result)
 
 
@@ -182,7 +183,7 @@ def _leave_unknown(request: ApprovalRequest, result: Any, cause: str) -> None:
     redemption, request_id = request.redemption, request.approval_request_id
     # The last answer is for the manager who will settle it. It is no outcome.
     redemption.given_up, redemption.outcome_result, redemption.settlement_note = True, result, note
-    redemption.save(update_fields=["given_up", "outcome_result", "settlement_note"])
+    writes.save(redemption, "given_up", "outcome_result", "settlement_note")
     step = Step(
         step_type=StepType.OUTCOME,
         name=f"{request.action_name}: the outcome is unknown",

@@ -18,7 +18,7 @@ from cases import lookup
 from cases.models import Job
 from scheduling import queue
 from scheduling.models import OUTSTANDING, Work, WorkKind
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.approvals import ending, gate, lapsing
 from supervaize.operations.jobs import stopping
 from supervaize.protocol.policies import Effect
@@ -38,7 +38,7 @@ def store_progress(tally: Tally) -> None:
         row = item.requirement
         if (row.approved_by, row.met) != (item.voters, item.is_met):
             row.approved_by, row.met = item.voters, item.is_met
-            prepared.update(row, "approved_by", "met")
+            writes.save(row, "approved_by", "met")
 
 
 def conclude(
@@ -120,7 +120,7 @@ def note_if_stranded(tally: Tally, current: Rules) -> None:
     if request.stranded == bool(short):
         return
     request.stranded = bool(short)
-    prepared.update(request, "stranded")
+    writes.save(request, "stranded")
     if short:
         said = {"round": request.round, "requirement": str(short.requirement)}
         trail.record(Actor.system(request.workspace), "request.stranded", request.subject, **said)

@@ -9,8 +9,8 @@ from supervaize.workspaces.models import Workspace
 
 
 def note_new(summary: Summary) -> None:
-    # By its key, which costs no query. A workspace that this misses catches up when it is read.
-    if summary.pk % (figures.IN_A_SUBTOTAL // 5) == 0:
+    # By a key, which costs no query. A workspace that this misses catches up when it is read.
+    if summary.request_key % (figures.IN_A_SUBTOTAL // 5) == 0:
         plan(summary.workspace_id)
 
 

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from cases import ledger, lookup
 from cases.models import Case, Job
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.approvals import lapsing
 from supervaize.operations.jobs import deadlines, stopping
 from supervaize.operations.jobs.starting import new_id
@@ -43,7 +43,9 @@ def add_case(job: Job, new: NewCase, *, implicit: bool = False) -> Case:
         implicit=implicit,
     )
     job.last_news_at = timezone.now()
-    prepared.insert(case, along_with=[prepared.change(job, "last_news_at")])
+    writes.save(job, "last_news_at")
+    writes.give_key(case)
+    writes.add(case)
     return case
 
 

@@ -1,7 +1,7 @@
 """Deriving a job's status from what was reported and what is outstanding."""
 
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -11,7 +11,7 @@ from approvals.models import ApprovalRequest
 from cases.models import Case, Job, JobQuerySet, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import ADVISORY_METHODS, Work, WorkKind, WorkQuerySet
-from supervaize.db import prepared, statements
+from supervaize.db import write_statements, writes
 from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
 
@@ -23,7 +23,23 @@ _MUTABLE_COLUMNS = (
 )
 
 
-def refresh_status(job: Job) -> None:
+class Outstanding(NamedTuple):
+    """What keeps a job open, or fails it."""
+
+    has_failure: bool = False
+    has_pending_request: bool = False
+    has_call: bool = False
+    has_several_cases: bool = False
+
+
+def outstanding_in(job: Job) -> Outstanding:
+    (found,) = _outstanding(job.pk)
+    return Outstanding(*(getattr(found, name) for name in Outstanding._fields))
+
+
+def refresh_status(
+    job: Job, outstanding: Outstanding | None = None, *, has_open_case: bool = True
+) -> None:
     """Bring the job's status up to date, and save the job. The caller holds its lock."""
     if job.stopped_at:
         unhurried = (MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
@@ -31,7 +47,7 @@ def refresh_status(job: Job) -> None:
         running = running.exclude(method__in=unhurried)
         _set_status(job, EntityStatus.CANCELLING if running.exists() else EntityStatus.CANCELLED)
         return
-    outstanding: Any = _outstanding.first(job.pk)
+    outstanding = outstanding or outstanding_in(job)
     failure = outstanding.has_failure and _failures(job.pk).earliest("finished_at")
     if failure:
         job.error_message, job.error_traceback = failure.error, failure.traceback
@@ -41,7 +57,7 @@ def refresh_status(job: Job) -> None:
     elif outstanding.has_pending_request:
         _set_status(job, EntityStatus.AWAITING)
     elif reported in ENDED and not outstanding.has_call:
-        _set_status(job, reported)
+        _set_status(job, reported, has_open_case=has_open_case)
     # If it has asked us, this is about a question that is over by now.
     elif reported == EntityStatus.AWAITING and not job.requests.exists():
         _set_status(job, EntityStatus.AWAITING)
@@ -73,20 +89,25 @@ def idle(jobs: JobQuerySet) -> JobQuerySet:
     )
 
 
-def _set_status(job: Job, status: str) -> None:
-    now, writes = timezone.now(), []
+def _set_status(job: Job, status: str, *, has_open_case: bool = True) -> None:
+    now = timezone.now()
     if status in ENDED and job.status not in ENDED:
         job.finished_at = now
         if settings.SUPERVAIZE_TRANSPORTS[job.agent.transport].get("waits_for_jobs"):
             wakeups.wake(wakeups.topic(Job, job.pk))
-        if status == EntityStatus.COMPLETED and not job.implicit:
-            _cut_short(job).update(status=EntityStatus.CANCELLED, closed_at=now)
-        still_open = "job_id = %s AND closed_at IS NULL"
-        writes.append(prepared.change_all(Case, still_open, [job.pk], status=status, closed_at=now))
+        if has_open_case:
+            _close_cases(job, status, now)
         if job.deadline:
             queue.cancel_waiting(job.work.filter(kind=WorkKind.JOB_DEADLINE), "The job ended.")
     job.status, job.last_news_at = status, now
-    statements.run_together(*writes, prepared.change(job, *_MUTABLE_COLUMNS))
+    writes.save(job, *_MUTABLE_COLUMNS)
+
+
+def _close_cases(job: Job, status: str, now: datetime) -> None:
+    if status == EntityStatus.COMPLETED and not job.implicit:
+        _cut_short(job).update(status=EntityStatus.CANCELLED, closed_at=now)
+    closed, still_open = {"status": status, "closed_at": now}, "job_id = %s AND closed_at IS NULL"
+    writes.sweep(Case, write_statements.update(Case, closed, still_open, [job.pk]))
 
 
 def _cut_short(job: Job) -> QuerySet[Case]:
@@ -105,10 +126,7 @@ def _failures(job: int) -> WorkQuerySet:
 
 @Prepared
 def _outstanding(job: int) -> JobQuerySet:
-    """What keeps a job open or fails it.
-
-    It is one query, because the job's other calls wait for its lock meanwhile.
-    """
+    """One query, because the job's other calls wait for its lock meanwhile."""
     calls = Work.objects.keeping_a_job_open().filter(job=job)
     return (
         Job.objects.filter(pk=job)
@@ -117,5 +135,6 @@ def _outstanding(job: int) -> JobQuerySet:
             has_failure=Exists(_failures(job)),
             has_pending_request=Exists(ApprovalRequest.objects.pending().filter(job=job)),
             has_call=Exists(calls.exclude(method=MethodRole.JOB_STATUS)),
+            has_several_cases=Exists(Case.objects.filter(job=job)[1:]),
         )
     )

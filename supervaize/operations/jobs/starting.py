@@ -11,7 +11,7 @@ from cases import agents, lookup
 from cases.models import Agent, Job
 from scheduling import queue
 from scheduling.models import WorkKind
-from supervaize.db import prepared, transactions
+from supervaize.db import transactions, writes
 from supervaize.operations.jobs import methods
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Conflict
@@ -96,7 +96,8 @@ def _store(agent: Agent, new: NewJob | StartJob, **columns: Any) -> tuple[Job, b
         )
     else:
         job, created = Job(workspace=agent.workspace, job_id=new_id("job"), **columns), True
-        prepared.insert(job)
+        writes.give_key(job)
+        writes.add(job)
     if job.fingerprint != fingerprint:
         raise Conflict(f"Job {job.job_id!r} already exists, with other content.")
     if created and job.deadline:

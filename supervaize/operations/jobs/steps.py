@@ -9,11 +9,12 @@ from django.db.models import Q
 
 from approvals import building
 from approvals.declarations.applying import read_declarations
+from approvals.models import ApprovalRequest
 from cases import ledger, lookup
 from cases.models import Case, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import Work
-from supervaize.db import transactions
+from supervaize.db import transactions, writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import asking
 from supervaize.operations.jobs import deadlines, retries, stopping
@@ -48,6 +49,7 @@ def report(
                 raise
             raise error.within(str(position)) from None
     writer.flush()
+    writes.send()
     stopping.enforce_limits(job, error=writer.first_error)
     return steps, writer.created
 
@@ -63,6 +65,8 @@ class _Writer:
         self.first_error: str | None = None
         self._unsaved: list[Step] = []
         self._calls: list[Work] = []
+        questions = sum(update.asks for update in updates)
+        writes.reserve_keys({Step: questions, ApprovalRequest: questions})
         self._known: dict[tuple[str, str | None], Step] = {}
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]

@@ -29,7 +29,9 @@ def request_path(request_id: str, *rest: str) -> str:
     return path_of("v1", "approvals", request_id, *rest)
 
 
-async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None) -> RequestRecord:
+async def ask(
+    link: Link, keys: dict[str, Any], *, replay_key: str | None = None, **how: Any
+) -> RequestRecord:
     body = {key: value for key, value in keys.items() if value is not None}
     body = await files.with_uploads(link, body)
     if link.running and "job_id" not in body:
@@ -40,7 +42,7 @@ async def ask(link: Link, keys: dict[str, Any], *, replay_key: str | None = None
         body["approval_request_id"] = f"req_{by_order or uuid.uuid4().hex}"
     headers = idempotent(replay_key) if replay_key else None
     try:
-        stored = await link.call("POST", "/v1/approvals", body, headers=headers)
+        stored = await link.call("POST", "/v1/approvals", body, headers=headers, **how)
     except Conflict as error:
         if by_order and error.code == Conflict.code:
             raise ReplayMismatch("An earlier run of this call asked something else here.") from None

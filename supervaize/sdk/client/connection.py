@@ -7,6 +7,7 @@ import random
 import ssl
 import time
 import uuid
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -81,8 +82,12 @@ class Connection:
         wait: float = 0,
         patience: float = _ANSWER_SECONDS,
         retry_for: float = RETRY_SECONDS,
+        holding: AbstractContextManager[Any] = nullcontext(),  # noqa: B008 - it has no state
     ) -> Any:
-        """Send a request that is safe to repeat, until it is answered or `retry_for` passes."""
+        """Send a request that is safe to repeat, until it is answered or `retry_for` passes.
+
+        Each try is made `holding` that lock, even one that outlasts a cancelled caller.
+        """
         query = {name: value for name, value in (query or {}).items() if value is not None}
         request = self._client.build_request(
             method,
@@ -96,7 +101,7 @@ class Connection:
         while True:
             pause = gap * random.uniform(0.5, 1)
             try:
-                response = await self._send(request, waits=bool(wait))
+                response = await self._send(request, holding, waits=bool(wait))
             except httpx.TransportError as error:
                 cause = f"{type(error).__name__}: {error}"
             else:
@@ -110,14 +115,20 @@ class Connection:
             await sync.sleep(pause)
             gap = min(2 * gap, _LONGEST_GAP)
 
-    async def _send(self, request: httpx.Request, *, waits: bool) -> httpx.Response:
+    async def _send(
+        self, request: httpx.Request, holding: AbstractContextManager[Any], *, waits: bool
+    ) -> httpx.Response:
+        def send() -> httpx.Response:
+            with holding:
+                return self._client.send(request)
+
         if sync.is_blocking():
-            return self._client.send(request)
+            return send()
         if waits and self._transport is None:
             # A long wait must hold no thread, and an async client cannot outlive its loop.
             async with httpx.AsyncClient(verify=_tls()) as client:
                 return await client.send(request)
-        return await asyncio.to_thread(self._client.send, request)
+        return await asyncio.to_thread(send)
 
 
 def _read(response: httpx.Response) -> Any:

@@ -9,7 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from supervaize.protocol.approvals import Redeemed, RequestRecord
-from supervaize.protocol.errors import Conflict, Invalid, SupervaizeError, TooLarge, Unavailable
+from supervaize.protocol.errors import (
+    Conflict,
+    Invalid,
+    NotFound,
+    SupervaizeError,
+    TooLarge,
+    Unavailable,
+)
 from supervaize.sdk.client import asking, sync
 from supervaize.sdk.client.link import Link
 from supervaize.sdk.client.wire import plain, storable_text
@@ -21,18 +28,38 @@ _POLL_SECONDS = 0.4
 # How long another attempt may be silent before its outcome counts as unknown, and may run.
 SILENCE_SECONDS = 10
 _LONGEST_WAIT = 600
+NOT_RUN = "It was not run, since its caller had stopped waiting."
 
 
 class Attempt:
     """One try at an approved action. Until it is closed, a shutdown waits for it."""
 
     def __init__(self, link: Link, request_id: str) -> None:
-        self._connection, self._running = link.connection, link.running
+        self._link, self._connection, self._running = link, link.connection, link.running
         self._request_id, self._name = request_id, uuid.uuid4().hex
-        self._over = threading.Event()
+        self._over, self._asking = threading.Event(), threading.Lock()
         self._may_be_spent = False
         if self._running:
             self._running.begin_action()
+
+    async def ask(self, keys: dict[str, Any], job_id: str | None) -> RequestRecord:
+        """Ask, and have the server redeem the request if it is approved as it is sent."""
+        claim = {"attempt": self._name, "job_id": job_id, "heartbeats": True}
+        try:
+            return await asking.ask(self._link, {**keys, "redeem": claim}, holding=self._asking)
+        except BaseException as error:
+            is_refusal = isinstance(error, SupervaizeError) and error.status < 500
+            if not (is_refusal or isinstance(error, OSError)):
+                self.disown()
+            raise
+
+    def disown(self) -> None:
+        """Record that nothing ran, in case the asking redeemed it. The caller does not wait."""
+        threading.Thread(target=self._report_not_run, name="action", daemon=True).start()
+
+    def begin(self) -> None:
+        threading.Thread(target=self._send_heartbeats, name="action", daemon=True).start()
+        self._may_be_spent = True
 
     async def redeem(self, action: Any, job_id: str | None) -> Redeemed:
         """Redeem the approval, through any outage, for as long as this call may still act."""
@@ -51,7 +78,6 @@ class Attempt:
                 raise
             if self._running:
                 self._running.require_time_to_act()
-        threading.Thread(target=self._send_heartbeats, name="action", daemon=True).start()
         return Redeemed.model_validate(redeemed)
 
     async def close(self, status: str | None, result: Any = None, **more: bool) -> None:
@@ -89,6 +115,14 @@ class Attempt:
                 else:
                     logger.warning("Still sending the outcome of %r. %s", self._request_id, error)
                     await sync.sleep(1)
+
+    def _report_not_run(self) -> None:
+        outcome = {"status": "failed", "result": NOT_RUN}
+        try:
+            with self._asking, suppress(Conflict, NotFound):
+                sync.run_blocking(self._post("outcome", outcome, retry_for=_LONGEST_WAIT))
+        except SupervaizeError as error:
+            logger.warning("%r did not run, and may show as unknown. %s", self._request_id, error)
 
     def _send_heartbeats(self) -> None:
         while not self._over.wait(_HEARTBEAT_SECONDS):

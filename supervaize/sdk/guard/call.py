@@ -21,6 +21,7 @@ from supervaize.sdk.client.wire import storable_text
 from supervaize.sdk.guard import acting
 from supervaize.sdk.runtime.running import skipped_on_replay
 
+_AVAILABLE = RedemptionStatus.AVAILABLE
 _key: ContextVar[str] = ContextVar("idempotency_key")
 
 
@@ -53,13 +54,24 @@ class GuardedCall(Rounds):
         *,
         ask_again: bool,
         revises: bool = True,
+        acts: bool = True,
     ) -> None:
+        """A call that `acts` goes from `ask` to `run` with no pause, or else calls `give_up`."""
         super().__init__(account.link, keys, ask_again=ask_again, revises=revises)
         # Whether another call has redeemed the approval, so that this one waits for its outcome.
         self.has_joined = self.has_redeemed = False
         # The round that `run` last went by, which is a later one if its first was withdrawn.
         self.approval: RequestRecord | None = None
         self._account, self._callee = account, callee
+        # An agent's method can be unwound at any request, and is then replayed from its start.
+        self._redeems_on_asking = acts and not self._link.running
+        self._redeemed: tuple[acting.Attempt, Callable[[str], Any], str] | None = None
+
+    def give_up(self) -> None:
+        """Say that an approval which the asking redeemed will not run after all."""
+        if self._redeemed:
+            self._redeemed[0].disown()
+            self._redeemed = None
 
     async def wait(self, asked: RequestRecord, timeout: float | None) -> RequestRecord:
         """The request once it is over. Raises ApprovalPending after `timeout` seconds."""
@@ -82,7 +94,10 @@ class GuardedCall(Rounds):
         """
         patience = timeout if waits else 0
         deadline = time.monotonic() + (math.inf if patience is None else patience)
-        while request.withdrawn or request.redemption == RedemptionStatus.AVAILABLE:
+        while self._redeemed or request.withdrawn or request.redemption == _AVAILABLE:
+            if redeemed := self._redeemed:
+                self._redeemed, self.approval = None, request
+                return await self._run(*redeemed)
             if request.withdrawn:
                 request = await self.wait(await self.ask(), patience)
                 continue
@@ -97,11 +112,10 @@ class GuardedCall(Rounds):
                     if not isinstance(error, Conflict):
                         raise
                     request = await asking.read(self._link, self._id, request.round)
-                    is_unspent = request.redemption == RedemptionStatus.AVAILABLE
+                    is_unspent = request.redemption == _AVAILABLE
                     if is_unspent and not isinstance(error, Frozen):
                         raise
                 else:
-                    self.has_redeemed = True
                     return await self._run(attempt, call, redemption.idempotency_key)
             if is_unspent:
                 request = await asking.wait_out_freeze(self._link, request, deadline)
@@ -119,7 +133,20 @@ class GuardedCall(Rounds):
     async def _send(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
         if keys.get("arguments_schema") is None:
             keys = {**keys, "arguments_schema": self._callee.schema(), "fit_schema": True}
-        return await super()._send(keys, replay_key)
+        if not (self._redeems_on_asking and (call := self._call_as_asked())):
+            return await super()._send(keys, replay_key)
+        attempt = acting.Attempt(self._link, self._id)
+        asked = await attempt.ask(keys, self._job_id)
+        if asked.redeemed:
+            self._redeemed = attempt, call, asked.redeemed.idempotency_key
+        return asked
+
+    def _call_as_asked(self) -> Callable[[str], Any] | None:
+        try:
+            return self._callee.approved(self._callee.shown)
+        except EditRefused:
+            # Reviewers are told once it is approved, with nothing redeemed.
+            return None
 
     async def _approved_call(
         self, request: RequestRecord, arguments: dict[str, Any]
@@ -132,6 +159,8 @@ class GuardedCall(Rounds):
             raise
 
     async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
+        self.has_redeemed = True
+        attempt.begin()
         key_token = _key.set(key)
         try:
             result = sync.call_back(call, key)

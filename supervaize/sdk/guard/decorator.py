@@ -14,7 +14,7 @@ from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.function import Function
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_RESERVED = ("action", "round", "approval_request_id")
+_RESERVED = ("action", "round", "approval_request_id", "redeem")
 
 
 def requires_approval(

@@ -89,13 +89,15 @@ class GuardedTool:
         self, made: ToolCall, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> RequestRecord:
         """Ask under the call's request id, unless the tool was given an `id` of its own."""
-        return (await self._ask(made, self._invocation(args, kwargs)))[1]
+        return (await self._ask(made, self._invocation(args, kwargs), acts=False))[1]
 
     async def run(
         self, made: ToolCall, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ToolResult:
         """Ask, then run the tool. Raises ApprovalPending to suspend, ToolRefused for the model."""
-        call, request = await self._ask(made, invocation := self._invocation(args, kwargs))
+        call, request = await self._ask(
+            made, invocation := self._invocation(args, kwargs), acts=True
+        )
         if self._wait:
             request = await call.wait(request, self._guard.timeout)
         if request.status == RequestStatus.PENDING:
@@ -112,6 +114,8 @@ class GuardedTool:
                 raise
             # From the tool's own code. Its approval is spent, so no suspension could go on.
             raise RuntimeError(f"The tool raised while it ran: {error}") from error
+        finally:
+            call.give_up()
 
     def _invocation(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_OffTheLoop":
         whole = self._function.signature
@@ -123,7 +127,7 @@ class GuardedTool:
         return _OffTheLoop(self._function, args, kwargs, self._unseen)
 
     async def _ask(
-        self, made: ToolCall, invocation: Invocation
+        self, made: ToolCall, invocation: Invocation, *, acts: bool
     ) -> tuple[GuardedCall, RequestRecord]:
         guard = self._guard
         # One tool call revises nothing, even if a default of its comes out otherwise on resuming.
@@ -133,6 +137,7 @@ class GuardedTool:
             self._keys(made, invocation),
             ask_again=guard.ask_again,
             revises=bool(guard.id),
+            acts=acts,
         )
         try:
             request = await call.ask()

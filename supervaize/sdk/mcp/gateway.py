@@ -165,9 +165,12 @@ class Gateway:
             await self._timeline.note(exchange, f"It did not run. {misfit.message}")
             raise
         if request.job_id != self._timeline.job_id:
-            await self._timeline.note(
-                exchange, f"It joins the request {request.approval_request_id}."
-            )
+            joins = f"It joins the request {request.approval_request_id}."
+            try:
+                await self._timeline.note(exchange, joins)
+            except BaseException:
+                call.give_up()
+                raise
         return call, request
 
     async def _carry_out(self, run: ToolRun, call: GuardedCall, request: RequestRecord) -> None:

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db.models import Max, Min
 from django.utils import timezone
 
-from supervaize.db import encryption, prepared, transactions
+from supervaize.db import encryption, transactions, writes
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
@@ -53,6 +53,11 @@ def check_at_commit(workspace: Workspace, check: Callable[[AuditHead], None]) ->
     _at_commit(_Check(workspace, check))
 
 
+def checks_at_commit() -> Iterator[Callable[[AuditHead], None]]:
+    """The checks that this transaction has planned."""
+    return (one.run for one in transactions.deferred_for(_append) if isinstance(one, _Check))
+
+
 def _at_commit(entry: AuditEvent | _Check) -> None:
     transactions.before_commit(_append, entry, last=True)
 
@@ -71,8 +76,8 @@ def _append(entries: list[AuditEvent | _Check]) -> None:
             link.hash = hashing.event_hash(as_line(link.workspace, link))
             head.sequence, head.hash = link.sequence, link.hash
         if links:
-            moved = prepared.change(head, "sequence", "hash")
-            prepared.insert(*links, along_with=[moved])
+            writes.save(head, "sequence", "hash")
+            writes.add(*links)
 
 
 def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:

@@ -87,7 +87,7 @@ export function guardedTool<Args extends object, Result>(
           hasBegun = true;
         },
       };
-      const { request, result } = await guard.run(rounds, await rounds.ask(signal), waiting);
+      const { request, result } = await guard.run(rounds, waiting);
       const ran = request.action?.arguments;
       if (same(ran, args)) return result;
       const note = `A reviewer changed the arguments, so the tool ran with ${stringify(ran)}.`;

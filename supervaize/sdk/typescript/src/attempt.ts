@@ -1,10 +1,11 @@
 /** One attempt at an approved action: redeeming it, and seeing that its outcome is stored. */
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, pause, seconds } from "./connection.js";
 import * as errors from "./errors.js";
 import { asJson, asText } from "./json.js";
 import type { RequestRecord, Schemas, Waiting } from "./protocol.js";
-import { read } from "./rounds.js";
+import { type ActionAsk, read } from "./rounds.js";
 
 const HEARTBEAT_SECONDS = 2;
 const POLL_SECONDS = 0.4;
@@ -12,6 +13,7 @@ const POLL_SECONDS = 0.4;
 const SILENCE_SECONDS = 10;
 const LONGEST_WAIT = 600;
 const LONGEST_TEXT = 10_000;
+const NOT_RUN = "It was not run, since its caller had stopped waiting.";
 
 export class Attempt {
   private readonly name = randomUUID();
@@ -20,6 +22,18 @@ export class Attempt {
     private readonly connection: Connection,
     private readonly id: string,
   ) {}
+
+  /** Ask, and have the server redeem the request if it is approved as it is sent. */
+  async ask(keys: ActionAsk, signal?: AbortSignal): Promise<RequestRecord> {
+    signal?.throwIfAborted();
+    const body = { ...keys, redeem: { attempt: this.name, job_id: keys.job_id, heartbeats: true } };
+    try {
+      return await this.connection.call("POST", ["approvals"], { body, signal, finishesTry: true });
+    } catch (error) {
+      if (!isRefusal(error)) void this.disown();
+      throw error;
+    }
+  }
 
   /** Redeem the approval, through any outage. Returns its idempotency key. */
   async redeem(claim: Pick<Schemas["Redeem"], "action" | "job_id">, signal?: AbortSignal) {
@@ -56,6 +70,16 @@ export class Attempt {
       return result;
     } finally {
       clearInterval(heartbeats);
+    }
+  }
+
+  /** Record that nothing ran, in case the asking redeemed it. This keeps no process alive. */
+  private async disown(): Promise<void> {
+    const outcome = { status: "failed", result: NOT_RUN };
+    for (const deadline = seconds() + LONGEST_WAIT; seconds() < deadline; ) {
+      const isKnown = await this.post("outcome", outcome, 0).then(() => true, isRefusal);
+      if (isKnown) return;
+      await sleep(HEARTBEAT_SECONDS * 1000, undefined, { ref: false });
     }
   }
 

@@ -25,6 +25,8 @@ export interface CallOptions {
   /** Sends an Idempotency-Key, for a write that has no id of its own. */
   isKeyed?: boolean;
   retryFor?: number;
+  /** The signal ends only the pauses between tries, since each try's answer must be known. */
+  finishesTry?: boolean;
   signal?: AbortSignal;
 }
 
@@ -76,7 +78,9 @@ export class Connection {
     const patience = ANSWER_SECONDS + Number(options.query?.wait ?? 0);
     const deadline = seconds() + retryFor;
     for (let gap = 0.1; ; gap = Math.min(2 * gap, LONGEST_GAP)) {
-      const reply = await send(url, { method, headers, body }, patience, signal);
+      signal?.throwIfAborted();
+      const cutShort = options.finishesTry ? undefined : signal;
+      const reply = await send(url, { method, headers, body }, patience, cutShort);
       if (reply.status && !TRANSIENT.includes(reply.status)) return read(url, reply) as Answer;
       const wait = gap * (0.5 + Math.random() / 2) + reply.retryAfter;
       if (seconds() + wait > deadline) {
@@ -101,7 +105,6 @@ async function send(
   patience: number,
   signal?: AbortSignal,
 ): Promise<Reply> {
-  signal?.throwIfAborted();
   const ending = new AbortController();
   const end = () => ending.abort();
   const timer = setTimeout(end, patience * 1000);

@@ -12,7 +12,7 @@ import { type ArgumentsSchema, jsonSchemaOf, validated } from "./standard-schema
 export const FREEZE_CHECK_SECONDS = 2;
 
 type OrOf<Args, Value> = Value | ((args: Args) => Value);
-type RequestKeys = Omit<Ask, "approval_request_id" | "action" | "round" | "run">;
+type RequestKeys = Omit<Ask, "approval_request_id" | "action" | "round" | "run" | "redeem">;
 
 /** Each key of a request, too, may be a value or a function of the arguments. */
 export type GuardOptions<Input, Args = Input> = {
@@ -47,7 +47,7 @@ export function requiresApproval<Args extends object, Result, Input = Args>(
   return async (given, { timeout = options.timeout, signal } = {}) => {
     const args = options.schema ? await validated(options.schema, given) : given;
     const rounds = guard.rounds(args as Args);
-    return (await guard.run(rounds, await rounds.ask(signal), { timeout, signal })).result;
+    return (await guard.run(rounds, { timeout, signal })).result;
   };
 }
 
@@ -98,34 +98,40 @@ export class Guard<Args, Result> {
     return new Rounds(connection, asked, { askAgain, revises: tool?.revises });
   }
 
-  /** Wait, and then run what was approved, or give the result of the call that did. */
-  async run(rounds: Rounds, asked: RequestRecord, waiting: Waiting & { onRedeemed?: () => void }) {
-    const [{ connection }, { signal }, deadline] = [rounds, waiting, deadlineOf(waiting)];
-    let request = asked;
+  /** Ask, wait, and then run what was approved, or give the result of the call that did. */
+  async run(rounds: Rounds, waiting: Waiting & { onRedeemed?: () => void }) {
+    const [{ connection }, { signal }] = [rounds, waiting];
+    const attempt = new Attempt(connection, rounds.id);
+    const ask = () => rounds.ask(signal, (keys) => attempt.ask(keys, signal));
+    const act = async (args: Args, idempotencyKey: string) => {
+      waiting.onRedeemed?.();
+      const result = await attempt.run(() => {
+        if (signal?.aborted) throw new errors.ActionFailed("It was aborted before it began.");
+        return this.action(args, { idempotencyKey, signal });
+      });
+      return { request, result };
+    };
+    let request = await ask();
+    const deadline = deadlineOf(waiting);
     for (;;) {
+      if (request.redeemed) {
+        return act(await this.approved(rounds, request), request.redeemed.idempotency_key);
+      }
       request = await waitFor(connection, request, deadline, { signal });
       if (request.status === "pending") throw new errors.ApprovalPending(request);
       if (request.withdrawn) {
-        request = await rounds.ask(signal);
+        request = await ask();
         continue;
       }
       if (request.redemption !== "available") break;
       const action = rounds.actionOf(request);
       const args = await this.approved(rounds, request);
-      const attempt = new Attempt(connection, rounds.id);
       const claim = { action, job_id: rounds.keys.job_id };
       const redeemed = await attempt.redeem(claim, signal).catch((error) => {
         if (error instanceof errors.Conflict) return error;
         throw error;
       });
-      if (typeof redeemed === "string") {
-        waiting.onRedeemed?.();
-        const result = await attempt.run(() => {
-          if (signal?.aborted) throw new errors.ActionFailed("It was aborted before it began.");
-          return this.action(args, { idempotencyKey: redeemed, signal });
-        });
-        return { request, result };
-      }
+      if (typeof redeemed === "string") return act(args, redeemed);
       request = await read(connection, rounds.id, { query: { round: request.round }, signal });
       if (request.redemption === "available") {
         if (!(redeemed instanceof errors.Frozen)) throw redeemed;

@@ -17,6 +17,8 @@ export type ActionAsk = Ask & {
   action: { name: string; arguments: Arguments };
 };
 
+type Send = (body: ActionAsk, signal?: AbortSignal) => Promise<RequestRecord>;
+
 export function read(connection: Connection, id: string, options?: CallOptions) {
   return connection.call<RequestRecord>("GET", ["approvals", id], options);
 }
@@ -69,9 +71,9 @@ export class Rounds {
   }
 
   /** Ask, or find the request that an earlier call under this id has made. */
-  async ask(signal?: AbortSignal): Promise<RequestRecord> {
+  async ask(signal?: AbortSignal, send: Send = this.send): Promise<RequestRecord> {
     // Most ids are new, so that is tried before reading.
-    const first = await this.post(1, signal);
+    const first = await this.post(1, send, signal);
     const isUsable = (one: RequestRecord) =>
       one.status === "pending" || one.redemption === "available" || one.redemption === "redeemed";
     if (!(first instanceof Error) && isUsable(first)) return first;
@@ -79,7 +81,7 @@ export class Rounds {
       throw error instanceof errors.NotFound && first instanceof Error ? first : error;
     });
     const round = latest.round + Number(this.opensNextRound(latest));
-    const asked = await this.post(round, signal);
+    const asked = await this.post(round, send, signal);
     if (!(asked instanceof Error)) return asked;
     const stands = latest.status === "rejected" || this.isAbout(latest);
     if (round > latest.round || !stands) throw asked;
@@ -116,10 +118,12 @@ export class Rounds {
     throw Object.assign(new errors.ActionFailed(`${failed} It said: ${said}`), { result });
   }
 
-  private async post(round: number, signal?: AbortSignal) {
+  private readonly send: Send = (body, signal) =>
+    this.connection.call<RequestRecord>("POST", ["approvals"], { body, signal });
+
+  private async post(round: number, send: Send, signal?: AbortSignal) {
     try {
-      const body = { ...this.keys, round };
-      return await this.connection.call<RequestRecord>("POST", ["approvals"], { body, signal });
+      return await send({ ...this.keys, round }, signal);
     } catch (error) {
       if (error instanceof errors.Conflict) return error;
       throw error;

@@ -283,6 +283,8 @@ export interface components {
              * @description The server carries this declared action out.
              */
             run?: boolean | null;
+            /** @description Redeem it too, if it is approved as sent. */
+            redeem?: components["schemas"]["Claim"] | null;
         };
         /** AuditRecord */
         AuditRecord: {
@@ -588,15 +590,23 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
-        /** Claim */
+        /**
+         * Claim
+         * @description Who would spend an approval.
+         */
         Claim: {
-            /** Agent */
-            agent?: string | null;
+            /** Attempt */
+            attempt: string;
             /**
-             * Instance
-             * @description Names this process among the agent's replicas.
+             * Job Id
+             * @description The job that will act, which must not be stopped.
              */
-            instance?: string | null;
+            job_id?: string | null;
+            /**
+             * Heartbeats
+             * @description It will send heartbeats, and this is the first. The default is false.
+             */
+            heartbeats?: boolean;
         };
         /** Claimed */
         Claimed: {
@@ -1573,7 +1583,6 @@ export interface components {
         Redeem: {
             /** Attempt */
             attempt: string;
-            action: components["schemas"]["Action"];
             /**
              * Job Id
              * @description The job that will act, which must not be stopped.
@@ -1584,6 +1593,7 @@ export interface components {
              * @description It will send heartbeats, and this is the first. The default is false.
              */
             heartbeats?: boolean;
+            action: components["schemas"]["Action"];
         };
         /** Redeemed */
         Redeemed: {
@@ -1806,6 +1816,8 @@ export interface components {
              * @description If its action was declared.
              */
             declaration_revision?: number | null;
+            /** @description Only for the ask that redeemed it. */
+            redeemed?: components["schemas"]["Redeemed"] | null;
         };
         /** RequestRecordPage */
         RequestRecordPage: {
