@@ -16,7 +16,6 @@ from scheduling import backoff, wakeups
 from scheduling.backoff import FailureKind
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
 from supervaize.db import clock, transactions, write_statements, writes
-from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import abridged, format_time
 
@@ -160,21 +159,11 @@ def suspend(work: Work, *, until: datetime | None) -> None:
 
 def resume(*questions: int) -> None:
     """Queue again the calls that are suspended on these questions."""
-    if suspended := _suspended_on(*questions) if len(questions) == 1 else [*_suspended(questions)]:
-        rows = Work.objects.filter(
-            pk__in=[row.pk for row in suspended], status=WorkStatus.SUSPENDED
-        )
+    waiting = Work.objects.filter(status=WorkStatus.SUSPENDED)
+    if suspended := [*waiting.filter(waiting_on__in=questions)]:
+        rows = waiting.filter(pk__in=[row.pk for row in suspended])
         rows.update(status=WorkStatus.PENDING, due_at=timezone.now())
         wake_workers(suspended)
-
-
-@Prepared
-def _suspended_on(question: int) -> WorkQuerySet:
-    return Work.objects.filter(waiting_on=question, status=WorkStatus.SUSPENDED)
-
-
-def _suspended(questions: Sequence[int]) -> WorkQuerySet:
-    return Work.objects.filter(waiting_on__in=questions, status=WorkStatus.SUSPENDED)
 
 
 def cancel_follow_ups(question: int, reason: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -60,7 +61,7 @@ _FOREIGN = {
         *("prefixItems", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"),
     ),
 }
-_REPORTED = 20
+_REPORTED, _KEPT_LENGTH = 20, 8000
 _Fault = tuple[paths.Path, str]
 
 
@@ -94,6 +95,19 @@ def errors_in(tree: Tree, *, at: str, schema_at: str) -> Iterator[Any]:
 
 
 def _compile(given: Keywords, at: str) -> Any:
+    """An agent sends the same schema with each call, so small ones are compiled once."""
+    text = exact_json.dumps(given)
+    # A short pattern can compile to megabytes.
+    is_small = len(text) < _KEPT_LENGTH and '"pattern' not in text
+    return _compile_text(text, at) if is_small else _compile_anew(given, at)
+
+
+@lru_cache(maxsize=256)
+def _compile_text(text: str, at: str) -> Any:
+    return _compile_anew(exact_json.loads(text), at)
+
+
+def _compile_anew(given: Keywords, at: str) -> Any:
     root = copy.deepcopy(given)
     draft = str(root.pop("$schema", next(iter(_DRAFTS)))).rstrip("#").rpartition("://")[2]
     if draft not in _DRAFTS:

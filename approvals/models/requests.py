@@ -36,6 +36,11 @@ _REVIEW_PAGE = "admin:approvals_approvalrequest_change"
 _PENDING = models.Q(status=RequestStatus.PENDING.value)
 
 
+@functools.cache
+def _review_page() -> str:
+    return reverse(_REVIEW_PAGE, settings.ROOT_URLCONF, args=[0]).replace("/0/", "/{}/")
+
+
 class RequestQuerySet(ScopedQuerySet["ApprovalRequest"]):
     def pending(self) -> "RequestQuerySet":
         return self.filter(_PENDING)
@@ -191,8 +196,7 @@ class ApprovalRequest(models.Model):
     @property
     def review_url(self) -> str:
         """The address of the request's page. It names no workspace, so it never varies."""
-        page = reverse(_REVIEW_PAGE, settings.ROOT_URLCONF, args=[self.pk])
-        return f"{settings.SUPERVAIZE_BASE_URL}{page}"
+        return f"{settings.SUPERVAIZE_BASE_URL}{_review_page().format(self.pk)}"
 
     @property
     def subject(self) -> Subject:
@@ -233,9 +237,10 @@ class ApprovalRequest(models.Model):
         named = {"name": self.action_name, "revision": self.declaration_revision}
         return Declaration.objects.get(workspace=self.workspace_id, **named)
 
-    @property
+    @functools.cached_property
     def marks_money(self) -> bool:
-        return f'"{MONEY_KEYWORD}"' in exact_json.dumps(self.as_asked.get("arguments_schema"))
+        schema = self.as_asked.get("arguments_schema")
+        return bool(schema) and f'"{MONEY_KEYWORD}"' in exact_json.dumps(schema)
 
     @functools.cached_property
     def totals(self) -> list[dict[str, Any]]:

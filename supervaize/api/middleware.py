@@ -5,8 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth import middleware as auth
+from django.contrib.messages import middleware as messages
+from django.contrib.sessions import middleware as sessions
 from django.http import HttpRequest, HttpResponse, HttpResponseNotFound
 from django.middleware import common
+from django.utils.deprecation import MiddlewareMixin
 
 from supervaize import logs
 from supervaize.api import addresses
@@ -16,6 +20,7 @@ from supervaize.protocol.errors import NotFound
 
 logger = logging.getLogger("supervaize.requests")
 
+_IS_API = "supervaize.is_api"
 _Handler = Callable[[HttpRequest], HttpResponse]
 
 
@@ -23,12 +28,28 @@ def is_api_path(path: str) -> bool:
     return path.startswith(settings.SUPERVAIZE_API_ROOTS)
 
 
-class CommonMiddleware(common.CommonMiddleware):
-    """Django's host check and redirects, for pages only. Agents may use any host name."""
+class _ForPages(MiddlewareMixin):
+    """Lets API requests pass by. They have no session, and may use any host name."""
 
     def __call__(self, request: HttpRequest) -> Any:
-        is_api = is_api_path(request.path_info)
+        is_api = request.META.get(_IS_API)
         return self.get_response(request) if is_api else super().__call__(request)
+
+
+class SessionMiddleware(_ForPages, sessions.SessionMiddleware):
+    pass
+
+
+class CommonMiddleware(_ForPages, common.CommonMiddleware):
+    pass
+
+
+class AuthenticationMiddleware(_ForPages, auth.AuthenticationMiddleware):
+    pass
+
+
+class MessageMiddleware(_ForPages, messages.MessageMiddleware):
+    pass
 
 
 def request_middleware(get_response: _Handler) -> _Handler:
@@ -53,6 +74,7 @@ def request_middleware(get_response: _Handler) -> _Handler:
             return json_error(NotFound("No id holds NUL.")) if is_api else HttpResponseNotFound()
         if not is_api:
             return get_response(request)
+        request.META[_IS_API] = True
         request.path_info = addresses.routable_path(request).removesuffix("/")
         response = get_response(request)
         response["X-Content-Type-Options"] = "nosniff"

@@ -8,11 +8,10 @@ from django.http import HttpRequest, HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from approvals.policies.trouble import recording_refusals
 from supervaize.api import codec, idempotency
-from supervaize.api.errors import mask_for
+from supervaize.api.errors import json_response, mask_for
 from supervaize.db import transactions
 from supervaize.protocol import exact_json
 from supervaize.protocol.base import Message
@@ -102,7 +101,7 @@ def operation(
                 data = transactions.retried(lambda: on_repeat(actor, data, **arguments))
             if isinstance(data, HttpResponseBase):
                 return data
-            return Response(mask_for(http).record(data), status)
+            return json_response(mask_for(http).record(data), status)
 
         return extend_schema(
             operation_id=name,

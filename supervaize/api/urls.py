@@ -32,12 +32,13 @@ _SCHEDULED = (
 # The busiest routes come first.
 _VIEWS = {
     f"{_CASE}/steps": cases.Steps,
+    "v1/approvals": approvals.Requests,
+    f"{_REQUEST}/outcome": approvals.RecordOutcome,
     _REQUEST: approvals.OneRequest,
     f"{_REQUEST}/decision": approvals.Decide,
+    f"{_REQUEST}/redeem": approvals.RedeemApproval,
     f"{_REQUEST}/resolve": approvals.Resolve,
     f"{_REQUEST}/cancel": approvals.Cancel,
-    f"{_REQUEST}/redeem": approvals.RedeemApproval,
-    f"{_REQUEST}/outcome": approvals.RecordOutcome,
     f"{_REQUEST}/heartbeat": approvals.ReportHeartbeat,
     f"{_REQUEST}/refuse-edit": approvals.ReportRefusedEdit,
     f"{_REQUEST}/reassign": members.Reassign,
@@ -45,7 +46,6 @@ _VIEWS = {
     "v1/members/<segment:username>/cover": members.MemberCover,
     "v1/files": files.Files,
     "v1/files/<segment:file_id>": files.OneFile,
-    "v1/approvals": approvals.Requests,
     "v1/jobs": jobs.Jobs,
     _JOB: jobs.OneJob,
     "v1/runs/<segment:job_id>/steps": jobs.RunSteps,

@@ -18,7 +18,10 @@ def choices_of(values: Iterable[str]) -> list[tuple[str, str]]:
 
 
 class ExactJSONField(models.Field[Any, Any]):
-    """JSON in a text column: `jsonb` would reorder keys and respell numbers."""
+    """JSON in a text column: `jsonb` would reorder keys and respell numbers.
+
+    Most values are empty, and skip the parser.
+    """
 
     empty_strings_allowed = False
 
@@ -26,9 +29,13 @@ class ExactJSONField(models.Field[Any, Any]):
         return "TextField"
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
+        if value in ("[]", "{}"):
+            return [] if value == "[]" else {}
         return None if value is None else exact_json.loads(value)
 
     def get_prep_value(self, value: Any) -> str | None:
+        if type(value) in (list, dict) and not value:
+            return repr(value)
         return None if value is None else exact_json.dumps(value)
 
 

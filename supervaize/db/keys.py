@@ -1,21 +1,21 @@
 """Taking primary keys ahead of their rows, so that rows which refer to each other go in at once."""
 
 from collections.abc import Mapping
+from itertools import starmap
 
 from django.db import connection
 
 from supervaize.db import statements
 
-_NEXT = "ARRAY(SELECT nextval(pg_get_serial_sequence('{}', 'id')) FROM generate_series(1, %s::int))"
+# With its count as a parameter, PostgreSQL would plan it anew each time.
+_NEXT = "ARRAY(SELECT nextval(pg_get_serial_sequence('{}', 'id')) FROM generate_series(1, {:d}))"
 
 
 def take(counts: Mapping[str, int]) -> list[list[int]]:
     """That many new keys for each table, in rising order. Call it inside a transaction."""
     if connection.vendor == "postgresql":
-        (taken,) = statements.run(
-            f"SELECT {', '.join(map(_NEXT.format, counts))}", [*counts.values()]
-        )
-        return [*taken]
+        arrays = ", ".join(starmap(_NEXT.format, counts.items()))
+        return [*statements.run(f"SELECT {arrays}", [])[0]]
     return [_take_on_sqlite(table, count) for table, count in counts.items()]
 
 

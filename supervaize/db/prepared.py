@@ -5,6 +5,7 @@ compiler's internals, so Django's version is bounded. What it would get wrong ra
 """
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -53,21 +54,27 @@ class _Plan:
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         self._sql, self._parameters = compiler.as_sql()
         selected = [column[0] for column in compiler.select]
-        self._converters = list(compiler.get_converters(selected).items())
+        self._converters = [
+            (position, convert, expression)
+            for position, (converters, expression) in compiler.get_converters(selected).items()
+            for convert in converters
+        ]
         self._annotations = list(compiler.annotation_col_map.items())
         self._model = _ModelColumns(compiler.klass_info, selected)
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         given = [
-            values[item.position] if isinstance(item, _Slot) else item for item in self._parameters
+            values[item.position] if type(item) is _Slot else item for item in self._parameters
         ]
-        link = connections[DEFAULT_DB_ALIAS]
-        return [self._instance(list(row), link) for row in statements.run(self._sql, given)]
+        rows = statements.run(self._sql, given)
+        link = connections[DEFAULT_DB_ALIAS] if rows else None
+        return [self._instance(list(row), link) for row in rows]
 
     def _instance(self, row: list[Any], link: Any) -> Any:
-        for position, (converters, expression) in self._converters:
-            for convert in converters:
-                row[position] = convert(row[position], expression, link)
+        for position, convert, expression in self._converters:
+            # Every converter of ours and of Django's leaves a null as it is.
+            if (value := row[position]) is not None:
+                row[position] = convert(value, expression, link)
         instance = self._model.read(row)
         for name, position in self._annotations:
             setattr(instance, name, row[position])
@@ -79,8 +86,10 @@ class _ModelColumns:
 
     def __init__(self, described: dict[str, Any], selected: list[Any]) -> None:
         self._model, places = described["model"], described["select_fields"]
-        self._places = {selected[place].target.attname: place for place in places}
-        self._key = self._places[self._model._meta.pk.attname]
+        self._names = [selected[place].target.attname for place in places]
+        self._key = places[self._names.index(self._model._meta.pk.attname)]
+        # With the key again at the end, since one place alone would not give a tuple.
+        self._values = itemgetter(*places, self._key)
         self._related = [
             (_ModelColumns(other, selected), other["local_setter"], other["remote_setter"])
             for other in described.get("related_klass_infos", ())
@@ -91,7 +100,7 @@ class _ModelColumns:
             return None
         # As unpickling does it. `Model.__init__` would take most of the query's time.
         instance = self._model.__new__(self._model)
-        vars(instance).update({name: row[place] for name, place in self._places.items()})
+        vars(instance).update(zip(self._names, self._values(row), strict=False))
         instance._state = ModelState()
         instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
         for columns, link, link_back in self._related:

@@ -2,30 +2,43 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import OrderedDict
+from collections.abc import Sequence
 from functools import lru_cache
+from sys import getsizeof
 from typing import Any
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
+from psycopg.pq import Format
 
 Statement = tuple[str, Sequence[Any]]
+_TIME = psycopg.adapters.types["timestamptz"].oid
+_KEPT_CURSORS, _KEPT_BYTES = 100, 20_000
 
 
 def run(sql: str, values: Sequence[Any]) -> list[Any]:
     """Run a statement and return its rows.
 
-    PostgreSQL keeps its plan, which Django's own cursors have made anew each time.
+    PostgreSQL keeps its plan, and its own cursor keeps the converters for its values. Django's
+    cursors would find both anew each time.
     """
     link: Any = connections[DEFAULT_DB_ALIAS]
     if link.vendor != "postgresql":
         with link.cursor() as cursor:
             cursor.execute(sql, values)
             return list(cursor.fetchall())
-    with _raw_cursor(link) as cursor:
-        cursor.execute(_numbered(sql), values)
-        return [] if cursor.rownumber is None else cursor.fetchall()
+    with link.wrap_database_errors:
+        kept = _kept_cursors(link)
+        cursor = kept.pop(sql, None) or _new_cursor(link)
+        link._prepare_cursor(cursor).execute(_numbered(sql), values)
+        rows: list[Any] = [] if cursor.rownumber is None else cursor.fetchall()
+    # A cursor holds on to its last values and rows.
+    if sum(map(getsizeof, itertools.chain(values, *rows))) < _KEPT_BYTES:
+        kept[sql] = cursor
+        if len(kept) > _KEPT_CURSORS:
+            kept.popitem(last=False)
+    return rows
 
 
 def run_together(*writes: Statement) -> list[list[Any]]:
@@ -46,16 +59,26 @@ def run_for_each(sql: str, value_sets: Sequence[Sequence[Any]]) -> None:
         with link.cursor() as cursor:
             cursor.executemany(sql, value_sets)
         return
-    with _raw_cursor(link) as cursor:
-        cursor.executemany(_numbered(sql), value_sets)
+    with link.wrap_database_errors, _new_cursor(link) as cursor:
+        link._prepare_cursor(cursor).executemany(_numbered(sql), value_sets)
 
 
-@contextmanager
-def _raw_cursor(link: Any) -> Iterator[Any]:
+def _kept_cursors(link: Any) -> OrderedDict[str, Any]:
     if link.connection is None:
         link.ensure_connection()
-    with link.wrap_database_errors, psycopg.RawCursor(link.connection) as cursor:
-        yield link._prepare_cursor(cursor)
+    if not hasattr(link.connection, "kept_cursors"):
+        link.connection.kept_cursors = OrderedDict()
+    kept: OrderedDict[str, Any] = link.connection.kept_cursors
+    return kept
+
+
+def _new_cursor(link: Any) -> Any:
+    link.ensure_connection()
+    cursor = psycopg.RawCursor(link.connection)
+    # Django's own loader is in Python, and only sets the zone that this one has set.
+    loader: Any = psycopg.adapters.get_loader(_TIME, Format.TEXT)
+    cursor.adapters.register_loader(_TIME, loader)
+    return cursor
 
 
 @lru_cache(maxsize=256)

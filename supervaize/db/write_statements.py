@@ -1,11 +1,13 @@
 """The SQL that inserts or updates a model's rows, built once for each shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import connection, models
 
+from supervaize.db.fields import ExactDecimalField, ExactJSONField
 from supervaize.db.statements import Statement
 
 _STORED_AS_IS: dict[type, type] = {
@@ -15,8 +17,8 @@ _STORED_AS_IS: dict[type, type] = {
     models.ForeignKey: int,
     models.IntegerField: int,
 }
-# A column's attribute, its field, and the type of the values that need no converting.
-_Column = tuple[str, Any, type | None]
+# A column's attribute, the type of the values that need no converting, and what converts others.
+_Column = tuple[str, type | None, Callable[[Any], Any]]
 
 
 def insertion(rows: Sequence[models.Model]) -> Statement:
@@ -36,13 +38,10 @@ def update(
 
 
 def _stored(rows: Sequence[Mapping[str, Any]], columns: Sequence[_Column]) -> list[Any]:
-    link = connections[DEFAULT_DB_ALIAS]
     return [
-        value
-        if (value := row[name]) is None or type(value) is plain
-        else field.get_db_prep_save(value, link)
+        value if (value := row[name]) is None or type(value) is plain else convert(value)
         for row in rows
-        for name, field, plain in columns
+        for name, plain, convert in columns
     ]
 
 
@@ -51,17 +50,24 @@ def _column(field: Any) -> _Column:
     is_automatic = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
     if is_automatic or field.has_db_default() or field.generated:
         raise TypeError(f"A prepared write cannot fill in {field}. Give it a plain default.")
-    plain = (plain for kind, plain in _STORED_AS_IS.items() if isinstance(field, kind))
-    return field.attname, field, next(plain, None)
+    plain = next((plain for kind, plain in _STORED_AS_IS.items() if isinstance(field, kind)), None)
+    if isinstance(field, ExactJSONField | ExactDecimalField):
+        return field.attname, None, field.get_prep_value
+    if plain is str:
+        return field.attname, str, str
+    if isinstance(field, models.DateTimeField) and connection.vendor == "postgresql":
+        plain = datetime
+    return field.attname, plain, lambda value: field.get_db_prep_save(value, connection)
 
 
 @cache
 def _update_shape(
     model: type[models.Model], names: tuple[str, ...], condition: str
 ) -> tuple[str, list[_Column]]:
-    columns = [_column(model._meta.get_field(name)) for name in names]
-    assignments = ", ".join(f'"{field.column}" = %s' for _, field, _ in columns)
-    return f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE {condition}', columns
+    fields: list[Any] = [model._meta.get_field(name) for name in names]
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
+    sql = f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE {condition}'
+    return sql, [*map(_column, fields)]
 
 
 @cache

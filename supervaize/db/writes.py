@@ -42,7 +42,7 @@ class _Held:
         elif self.tables and (
             sql.startswith("SAVEPOINT")
             or (" FOR " in sql and " UPDATE" in sql)
-            or any(table in sql for table in self.tables)
+            or any(map(sql.__contains__, self.tables))
         ):
             self.send()
         return execute(sql, *others)
@@ -173,7 +173,7 @@ def _send_unless_held(held: _Held) -> None:
 def _follow_relations(row: Model) -> None:
     """Copy the keys of the related rows that had none when they were assigned."""
     for field in _relations_of(type(row)):
-        if getattr(row, field.attname) is None and (related := field.get_cached_value(row, None)):
+        if vars(row)[field.attname] is None and (related := field.get_cached_value(row, None)):
             if related.pk is None:
                 send()
             setattr(row, field.attname, related.pk)

@@ -4,21 +4,23 @@ import sys
 from statistics import median
 from types import SimpleNamespace
 
-from supervaize.protocol import limits
 from tests.benchmarks.measures import timed
 from tests.frameworks.gateways import BANK, RawClient
 from tests.support.clients import unique
 from tests.support.live import kill_tree
+
+CALLS = 200
 
 
 def gateway(host):
     tenant = host.site.workspace()
     variables = tenant.bot.variables | {"BANK": str(host.site.home / "bank")}
     office = SimpleNamespace(site=host.site, variables=variables)
-    assert tenant.manager.put("/v1/policies/all", {"effect": "review", "allow_grants": True}).ok
+    rule = {"effect": "review", "action": "refund", "allow_grants": True}
+    assert tenant.manager.put("/v1/policies/all", rule).ok
     guarded, direct = RawClient(office, *BANK), RawClient(office, *BANK[2:], program=sys.executable)
     guarded.refund(0)
-    grant = {"count": limits.GRANT_COUNT, "hours": 1}
+    grant = {"count": CALLS + 1, "hours": 1}
     assert tenant.manager.decide(*tenant.pending(), "approved", grant=grant).ok
     assert guarded.text(0)
 
@@ -28,9 +30,9 @@ def gateway(host):
 
     added = [
         timed(lambda n=number: call(guarded, n)) - timed(lambda n=number: call(direct, n))
-        for number in range(1, limits.GRANT_COUNT + 1)
+        for number in range(1, CALLS + 1)
     ]
-    assert tenant.manager.get("/v1/grants")["results"][0]["used"] == limits.GRANT_COUNT
+    assert tenant.manager.get("/v1/grants")["results"][0]["used"] == CALLS
     for client in (guarded, direct):
         kill_tree(client.process)
     return {"gateway": median(added)}

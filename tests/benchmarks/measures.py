@@ -202,7 +202,7 @@ def idle(tenant):
 
 
 def _compare_pages(tenant, members, addresses):
-    """`members` gives who loads each page on a side, and `addresses` finds it with their browser."""
+    """`members` gives who loads each page on a side. `addresses` finds it with their browser."""
     with ExitStack() as stack:
         loads = {}
         for side in sides_of(tenant):

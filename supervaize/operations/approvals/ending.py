@@ -110,7 +110,7 @@ def go_on_after(job: Job, ended: Sequence[ApprovalRequest], *, was_announced: bo
     else:
         outstanding = _free_cases(job, ended)
     if was_announced:
-        wake_waiters(*ended)
+        wake_waiters(*ended, may_be_suspended=outstanding.has_waiter or len(ended) > 1)
     if job.implicit:
         job.reported_status = _ending_of(ended[-1])
     elif job.reported_status == EntityStatus.AWAITING:
@@ -169,9 +169,10 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     notifying.update_slack(request.job, request)
 
 
-def wake_waiters(*requests: ApprovalRequest) -> None:
+def wake_waiters(*requests: ApprovalRequest, may_be_suspended: bool = True) -> None:
     """Wake the long polls and the suspended calls that wait for these requests."""
-    queue.resume(*(request.step_id for request in requests))
+    if may_be_suspended:
+        queue.resume(*(request.step_id for request in requests))
     wakeups.wake(*(wakeups.topic(ApprovalRequest, request.pk) for request in requests))
 
 
@@ -223,7 +224,7 @@ def _pending_in(case: int) -> RequestQuerySet:
 
 def _free_cases(job: Job, ended: Sequence[ApprovalRequest]) -> job_status.Outstanding:
     """Let the cases go on that have no other request pending. Returns what their job has left."""
-    outstanding = job_status.outstanding_in(job)
+    outstanding = job_status.outstanding_in(job, ended[0].step_id)
     last_in_case = {one.case_id: one for one in ended if one.case.closed_at is None}
     free = [
         request

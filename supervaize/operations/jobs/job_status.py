@@ -30,10 +30,12 @@ class Outstanding(NamedTuple):
     has_pending_request: bool = False
     has_call: bool = False
     has_several_cases: bool = False
+    # Whether a call of any job has been suspended on the question that was named.
+    has_waiter: bool = False
 
 
-def outstanding_in(job: Job) -> Outstanding:
-    (found,) = _outstanding(job.pk)
+def outstanding_in(job: Job, question: int = 0) -> Outstanding:
+    (found,) = _outstanding(job.pk, question)
     return Outstanding(*(getattr(found, name) for name in Outstanding._fields))
 
 
@@ -125,7 +127,7 @@ def _failures(job: int) -> WorkQuerySet:
 
 
 @Prepared
-def _outstanding(job: int) -> JobQuerySet:
+def _outstanding(job: int, question: int) -> JobQuerySet:
     """One query, because the job's other calls wait for its lock meanwhile."""
     calls = Work.objects.keeping_a_job_open().filter(job=job)
     return (
@@ -136,5 +138,6 @@ def _outstanding(job: int) -> JobQuerySet:
             has_pending_request=Exists(ApprovalRequest.objects.pending().filter(job=job)),
             has_call=Exists(calls.exclude(method=MethodRole.JOB_STATUS)),
             has_several_cases=Exists(Case.objects.filter(job=job)[1:]),
+            has_waiter=Exists(Work.waiting_on.through.objects.filter(step=question)),
         )
     )

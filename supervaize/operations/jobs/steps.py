@@ -5,13 +5,13 @@ from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from approvals import building
 from approvals.declarations.applying import read_declarations
 from approvals.models import ApprovalRequest
 from cases import ledger, lookup
-from cases.models import Case, Job, Step, StepType
+from cases.models import Case, CaseQuerySet, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import Work
 from supervaize.db import transactions, writes
@@ -26,10 +26,6 @@ from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
-_BY_COLUMN = {
-    "step_id": Prepared(lambda case, value: Step.objects.filter(case=case, step_id=value)),
-    "replay_key": Prepared(lambda case, value: Step.objects.filter(case=case, replay_key=value)),
-}
 
 
 @transactions.atomic()
@@ -39,7 +35,7 @@ def report(
     """Store all of the steps or none. Returns them, and whether any is new."""
     job = deadlines.lock_job(actor, job_id)
     actor.require_agent("report steps")
-    writer = _Writer(actor, job, lookup.find_case(job, case_id), updates)
+    writer = _Writer(actor, job, case_id, updates)
     steps = []
     for position, update in enumerate(updates):
         try:
@@ -58,9 +54,9 @@ class _Writer:
     """Gathers new steps, so that a batch is one insert."""
 
     def __init__(
-        self, actor: Actor, job: Job, case: Case, updates: Sequence[CaseNodeUpdate]
+        self, actor: Actor, job: Job, case_id: str, updates: Sequence[CaseNodeUpdate]
     ) -> None:
-        self.actor, self.job, self.case = actor, job, case
+        self.actor, self.job = actor, job
         self.created = False
         self.first_error: str | None = None
         self._unsaved: list[Step] = []
@@ -70,12 +66,14 @@ class _Writer:
         self._known: dict[tuple[str, str | None], Step] = {}
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]
+        if len(updates) == 1:
+            names = ("".join(step_ids), "".join(replay_keys))
+            if case := _case_lacking.first(job.pk, case_id, *names):
+                self.case, case.job = case, job
+                return
+        self.case = lookup.find_case(job, case_id)
         for column, values in (("step_id", step_ids), ("replay_key", replay_keys)):
-            if len(values) == 1:
-                stored = _BY_COLUMN[column](case.pk, values[0])
-            else:
-                stored = list(case.steps.filter(Q((f"{column}__in", values)))) if values else []
-            for step in stored:
+            for step in self.case.steps.filter(Q((f"{column}__in", values))) if values else ():
                 self._remember(step)
 
     def write(self, update: CaseNodeUpdate) -> Step:
@@ -206,6 +204,14 @@ class _Writer:
             self.first_error = self.first_error or update.error
         self._remember(step)
         return step
+
+
+@Prepared
+def _case_lacking(job: int, case_id: str, step_id: str, replay_key: str) -> CaseQuerySet:
+    """The case, unless it has a step of either name. Most steps are new, and need no more."""
+    steps = Step.objects.filter(case=OuterRef("pk"))
+    is_known = Exists(steps.filter(step_id=step_id)) | Exists(steps.filter(replay_key=replay_key))
+    return Case.objects.filter(~is_known, job=job, case_id=case_id)
 
 
 def _content_of(update: CaseNodeUpdate) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, is_dataclass
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -34,7 +34,7 @@ _DESCRIBING = ("title", "description", "examples", "json_schema_extra", "discrim
 _SELF_DESCRIBING = (BaseModel, Enum, Decimal, date, time)
 
 
-@dataclass
+@dataclass(eq=False)
 class Parameter:
     annotation: Any
     # A value, or a `Field` that has a default or a factory.
@@ -71,9 +71,9 @@ class Parameter:
     def for_value(self, value: Any) -> "Parameter":
         """This parameter, typed by a value such as a model or Decimal if it has no annotation."""
         annotation = self.annotation
-        kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+        kind = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
         if kind is Any and (isinstance(value, _SELF_DESCRIBING) or is_dataclass(value)):
-            return Parameter(_annotated(type(value), notes), self.declared_default)
+            return _typed_as(self, type(value))
         return self
 
     @cached_property
@@ -89,6 +89,12 @@ class Parameter:
     @property
     def validator_names(self) -> list[str]:
         return _validator_names(self.annotation)
+
+
+@lru_cache(maxsize=1000)
+def _typed_as(untyped: Parameter, kind: Any) -> Parameter:
+    notes = get_args(untyped.annotation)[1:]
+    return Parameter(_annotated(kind, [*notes]), untyped.declared_default)
 
 
 def _annotated(kind: Any, notes: list[Any]) -> Any:

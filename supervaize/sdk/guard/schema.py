@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -29,6 +30,16 @@ _Schema = dict[str, Any]
 
 def arguments_schema(parameters: Mapping[str, Parameter], defaults: Mapping[str, Any]) -> _Schema:
     """A schema for the arguments as they are sent, in which a Decimal is a string."""
+    schema = _without_defaults(tuple(parameters.items()))
+    properties = schema["properties"]
+    stated = {name: {**properties[name], "default": value} for name, value in defaults.items()}
+    required = [name for name in parameters if name not in defaults]
+    return {**schema, "properties": properties | stated, "required": required}
+
+
+@lru_cache(maxsize=1000)
+def _without_defaults(named: tuple[tuple[str, Parameter], ...]) -> _Schema:
+    parameters = dict(named)
     adapters: list[Any] = [
         (name, "serialization", adapter)
         for name, parameter in parameters.items()
@@ -37,14 +48,11 @@ def arguments_schema(parameters: Mapping[str, Parameter], defaults: Mapping[str,
     made, shared = TypeAdapter.json_schemas(adapters, schema_generator=_Generator)
     properties: _Schema = {name: {} for name in parameters}
     properties |= {name: schema["prefixItems"][0] for (name, _), schema in made.items()}
-    for name, default in defaults.items():
-        properties[name]["default"] = default
     for name, definition in shared.get("$defs", {}).items():
         # A class's name would replace the label of each argument of that class.
         if name.endswith(definition.get("title", "")) or "[" in definition["title"]:
             definition.pop("title", None)
-    required = [name for name in parameters if name not in defaults]
-    return {"type": "object", "properties": properties, "required": required, **shared}
+    return {"type": "object", "properties": properties, "required": [], **shared}
 
 
 class _Generator(GenerateJsonSchema):

@@ -40,7 +40,7 @@ def test_each_part_of_an_approval_keeps_under_its_ceiling(bot, reviewer, count):
     assert reviewer.decide(bot.ask(approval_request_id="warm"), "approved").ok
     request, outcome = "/v1/approvals/r", {"attempt": "first", "status": "succeeded"}
     assert 0 < count(lambda: bot.ask(approval_request_id="r", action=refund())) <= 8
-    assert count(lambda: reviewer.decide(request, "approved").ok) <= 9
+    assert count(lambda: reviewer.decide(request, "approved").ok) <= 8
     assert count(lambda: bot.redeem(request, refund()).ok) <= 6
     assert count(lambda: bot.post(f"{request}/outcome", outcome).ok) <= 7
 
