@@ -4,6 +4,7 @@ A grant is its giver's vote, cast for them. So it approves only what they could 
 """
 
 from django.conf import settings
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals.eligibility import Tally
@@ -15,6 +16,7 @@ from approvals.policies.matching import read_policies
 from approvals.policies.verdicts import Verdict
 from cases import freezes
 from supervaize.db import transactions
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import ENDED
 from supervaize.workspaces.access import Actor
@@ -42,13 +44,18 @@ def covering(
     if request.job.implicit or _why_not_covered(request, verdict, is_frozen):
         return None
     tally = Tally(request, people, ())
-    for grant in (
-        request.job.grants.filter(action_name=request.action_name).in_force().order_by("pk")
-    ):
+    for grant in _unspent(request.job_id, request.action_name):
+        grant.workspace = request.workspace
         giver = people.by_id.get(grant.member_id)
-        if giver and tally.is_met_by(giver) and _has_signed_on_lately(grant):
+        is_in_time = grant.expires_at > timezone.now()
+        if is_in_time and giver and tally.is_met_by(giver) and _has_signed_on_lately(grant):
             return grant
     return None
+
+
+@Prepared
+def _unspent(job: int, action: str) -> GrantQuerySet:
+    return Grant.objects.filter(job=job, action_name=action).unspent().order_by("pk")
 
 
 @transactions.atomic()

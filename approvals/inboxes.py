@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q
 from approvals.eligibility import Tally
 from approvals.models import Addressee, ApprovalRequest, RequestQuerySet
 from approvals.people import People, Person
-from supervaize.db import writes
+from supervaize.db import write_statements, writes
 
 _ANYONE = "*"
 
@@ -33,9 +33,10 @@ def replace(tally: Tally) -> None:
     add(tally)
 
 
-def remove(request: ApprovalRequest) -> None:
-    deletion = f"DELETE FROM {Addressee._meta.db_table} WHERE request_id = %s"
-    writes.sweep(Addressee, (deletion, [request.pk]))
+def remove(*requests: ApprovalRequest) -> None:
+    theirs = write_statements.one_of("request_id", len(requests))
+    deletion = f"DELETE FROM {Addressee._meta.db_table} WHERE {theirs}"
+    writes.sweep(Addressee, (deletion, [request.pk for request in requests]))
 
 
 def waiting_for(person: Person, people: People, requests: RequestQuerySet) -> RequestQuerySet:

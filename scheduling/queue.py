@@ -166,9 +166,10 @@ def resume(*questions: int) -> None:
         wake_workers(suspended)
 
 
-def cancel_follow_ups(question: int, reason: str) -> None:
-    """Cancel a request's waiting timers and messages."""
-    waiting, values = "question_id = %s AND status IN (%s, %s)", [question, *map(str, WAITING)]
+def cancel_follow_ups(questions: Sequence[int], reason: str) -> None:
+    """Cancel the waiting timers and messages of these requests."""
+    waiting = f"{write_statements.one_of('question_id', len(questions))} AND status IN (%s, %s)"
+    values = [*questions, *map(str, WAITING)]
     writes.sweep(Work, write_statements.update(Work, _cancelled(reason), waiting, values))
 
 

@@ -19,13 +19,16 @@ class GrantQuerySet(ScopedQuerySet["Grant"]):
     agent_slug_path = "job__agent__slug"
 
     def in_force(self) -> "GrantQuerySet":
+        return self.unspent().filter(expires_at__gt=timezone.now())
+
+    def unspent(self) -> "GrantQuerySet":
+        """The grants that only time could have ended."""
         approved = ApprovalRequest.objects.filter(
             job=models.OuterRef("job"), grant_id=models.OuterRef("public_id")
         )
         used = approved.values("job").annotate(count=models.Count("pk")).values("count")
         return self.filter(
             end_reason="",
-            expires_at__gt=timezone.now(),
             job__finished_at=None,
             job__stopped_at=None,
             count__gt=Coalesce(models.Subquery(used), 0),

@@ -1,8 +1,8 @@
 """The SQL that inserts or updates a model's rows, built once for each shape."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from functools import cache
+from datetime import UTC, datetime
+from functools import cache, lru_cache
 from typing import Any
 
 from django.db import connection, models
@@ -27,6 +27,11 @@ def insertion(rows: Sequence[models.Model]) -> Statement:
     start, one_row, columns = _insert_shape(type(rows[0]), has_keys)
     sql = f"{start} {', '.join([one_row] * len(rows))}{'' if has_keys else ' RETURNING id'}"
     return sql, _stored([*map(vars, rows)], columns)
+
+
+def one_of(column: str, count: int) -> str:
+    """The condition that a column has one of that many values."""
+    return f"{column} IN ({', '.join(['%s'] * count)})"
 
 
 def update(
@@ -55,12 +60,17 @@ def _column(field: Any) -> _Column:
         return field.attname, None, field.get_prep_value
     if plain is str:
         return field.attname, str, str
-    if isinstance(field, models.DateTimeField) and connection.vendor == "postgresql":
-        plain = datetime
+    if isinstance(field, models.DateTimeField):
+        return field.attname, datetime if connection.vendor == "postgresql" else None, _in_utc
     return field.attname, plain, lambda value: field.get_db_prep_save(value, connection)
 
 
-@cache
+def _in_utc(moment: datetime) -> str:
+    """A time as Django keeps it in SQLite."""
+    return str(moment.astimezone(UTC).replace(tzinfo=None))
+
+
+@lru_cache(maxsize=512)
 def _update_shape(
     model: type[models.Model], names: tuple[str, ...], condition: str
 ) -> tuple[str, list[_Column]]:

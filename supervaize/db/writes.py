@@ -31,8 +31,7 @@ class _Held:
         # Rows by their identity, since they may have no key yet.
         self.new: dict[int, Model] = {}
         self.changed: dict[tuple[type[Model], int], dict[str, Any]] = {}
-        # For each table, one statement with all its sets of values.
-        self.sweeps: dict[str, tuple[str, list[Sequence[Any]]]] = {}
+        self.sweeps: dict[str, Statement] = {}
         self.calls: list[Statement] = []
 
     def before(self, execute: Callable[..., Any], sql: str, *others: Any) -> Any:
@@ -50,23 +49,25 @@ class _Held:
     def send(self) -> None:
         if not self.tables:
             return
-        shapes: defaultdict[str, list[Sequence[Any]]] = defaultdict(list, self.sweeps.values())
+        shapes: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
         for (model, pk), columns in self.changed.items():
             sql, values = write_statements.update(model, columns, "id = %s", [pk])
             shapes[sql].append(values)
-        batches, together = [*_in_batches(self.new.values())], self.calls
+        batches, together = [*_in_batches(self.new.values())], [*self.sweeps.values(), *self.calls]
         self._forget()
         for sql, value_sets in shapes.items():
             if len(value_sets) == 1:
                 together.append((sql, value_sets[0]))
             else:
                 statements.run_for_each(sql, value_sets)
-        for rows in (rows for rows in batches if len(rows) == _ROWS_AT_ONCE):
-            _give_keys(rows, *statements.run_together(write_statements.insertion(rows)))
-        rest = [rows for rows in batches if len(rows) < _ROWS_AT_ONCE]
-        results = statements.run_together(*together, *map(write_statements.insertion, rest))
-        for rows, returned in zip(rest, results[len(together) :], strict=True):
-            _give_keys(rows, returned)
+        # Sweeps go first, and a full batch goes alone.
+        while batches or together:
+            is_last = all(len(rows) < _ROWS_AT_ONCE for rows in batches)
+            now, batches = (batches, []) if is_last else (batches[:1], batches[1:])
+            results = statements.run_together(*together, *map(write_statements.insertion, now))
+            for rows, returned in zip(now, results[len(together) :], strict=True):
+                _give_keys(rows, returned)
+            together = []
 
 
 _held: ContextVar[_Held | None] = ContextVar("held", default=None)
@@ -141,12 +142,11 @@ def save(row: Model, *names: str) -> None:
 
 def sweep(model: type[Model], statement: Statement) -> None:
     """Update or delete the rows of one table that meet a condition on that table alone."""
-    held, table, (sql, values) = _held.get() or _Held(), model._meta.db_table, statement
+    held, table = _held.get() or _Held(), model._meta.db_table
     # Parts of one statement do not see each other's writes.
-    is_alike = table in held.sweeps and held.sweeps[table][0] == sql
-    if table in held.tables and (not is_alike or model in map(type, held.new.values())):
+    if table in held.tables:
         held.send()
-    held.sweeps.setdefault(table, (sql, []))[1].append(values)
+    held.sweeps[table] = statement
     held.tables.add(table)
     _send_unless_held(held)
 

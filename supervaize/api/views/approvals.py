@@ -100,14 +100,17 @@ class Requests(APIView):
         )
         found = ApprovalRequest.objects.visible_to(actor).filter(is_latest=True, **filters)
         found = found.filter(Period.read(query.since, query.until).holds("created_at"))
+        if query.tool_error_since:
+            spent = actor.workspace.redemptions.filter(outcome_at__gte=query.tool_error_since)
+            found = found.filter(pk__in=spent.filter(tool_error=True).values("request"))
+        # The gateway looks for these before each tool call, and seldom finds any.
+        if (query.conversation_id or query.tool_error_since) and not found.exists():
+            return page(self.request, found.none(), query, "pk", list)
         deadlines.expire_overdue(found, most=query.limit)
         standing.catch_up(actor.workspace)
         found = found.filter(**query.filters(status="status", stranded="stranded"))
         if query.status == RequestStatus.PENDING:
             found = found.filter(expires_at__gt=timezone.now(), case__closed_at=None)
-        if query.tool_error_since:
-            spent = actor.workspace.redemptions.filter(outcome_at__gte=query.tool_error_since)
-            found = found.filter(pk__in=spent.filter(tool_error=True).values("request"))
         order = "-pk" if query.newest_first else "pk"
         found = records.for_records(found)
         return page(self.request, found, query, order, each(records.request_record))

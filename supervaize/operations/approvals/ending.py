@@ -1,6 +1,7 @@
 """Ending a request, and everything that follows from that, in the same transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -37,11 +38,35 @@ _ENDING_COLUMNS = (
 
 
 def end_request(
-    actor: Actor, job: Job, request: ApprovalRequest, status: RequestStatus, **how: Any
+    actor: Actor,
+    job: Job,
+    request: ApprovalRequest,
+    status: RequestStatus,
+    *,
+    was_announced: bool = True,
+    **how: Any,
 ) -> None:
-    """Give a request its final status, as `give_status` does, and let its case and job go on."""
-    give_status(actor, job, request, status, **how)
-    go_on_after(job, [request], was_announced=how.get("was_announced", True))
+    """Give one request its final status, with all that follows. `how` is for `give_status`.
+
+    The caller holds the job's lock, and has read the pending request and its case under it.
+    """
+    with together(job, [request], was_announced=was_announced):
+        give_status(actor, job, request, status, **how)
+
+
+@contextmanager
+def together(
+    job: Job, ending: Sequence[ApprovalRequest], *, was_announced: bool = True
+) -> Iterator[None]:
+    """End a set of a locked job's pending requests. Within this, `give_status` to each."""
+    if ending and was_announced:
+        inboxes.remove(*ending)
+        queue.cancel_follow_ups([request.step_id for request in ending], "The request is over.")
+    yield
+    for request in ending if was_announced else ():
+        notifying.update_slack(job, request)
+    if ending:
+        _go_on_after(job, ending, was_announced=was_announced)
 
 
 def give_status(
@@ -54,12 +79,8 @@ def give_status(
     fields: dict[str, Any] | None = None,
     decided_by: Sequence[str] = (),
     call_agent: bool = True,
-    was_announced: bool = True,
 ) -> None:
-    """End a request, and tell its agent. Follow it with `go_on_after`, once for a whole set.
-
-    The caller holds the job's lock, and has read the pending request and its case under it.
-    """
+    """Store how a request ended, and tell its agent. Call it within `together`."""
     now, request.workspace, request.agent = timezone.now(), job.workspace, job.agent
     request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
     request.feedback, request.fields, request.stranded = feedback, fields or {}, False
@@ -67,9 +88,6 @@ def give_status(
         request.redeem_by = now + _time_to_redeem(request)
     writes.save(request, *_ENDING_COLUMNS)
     writes.add(summary := summaries.summary_of(request))
-    if was_announced:
-        inboxes.remove(request)
-        queue.cancel_follow_ups(request.step_id, "The request is over.")
     subtotals.note_new(summary)
     outcome = {
         "approval_request_id": request.approval_request_id,
@@ -95,16 +113,12 @@ def give_status(
     case, name = request.case, status.replace("_", " ").capitalize()
     ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
     _notify_agent(job, request, call_agent=call_agent)
-    if was_announced:
-        notifying.update_slack(job, request)
 
 
-def go_on_after(job: Job, ended: Sequence[ApprovalRequest], *, was_announced: bool = True) -> None:
+def _go_on_after(job: Job, ended: Sequence[ApprovalRequest], *, was_announced: bool) -> None:
     """Wake whoever waits for these requests of a job, and bring their cases and it up to date."""
-    if not ended:
-        return
-    if job.implicit and writes.is_unsent(job):
-        # It was made a moment ago for this one request, and has no call, which would have sent it.
+    if job.implicit and writes.is_unsent(job) and not (ended[0].run or ended[0].answer_by_call):
+        # It was made a moment ago for this one request, so it has nothing else.
         _free_case(job, ended[0])
         outstanding = job_status.Outstanding()
     else:
@@ -205,7 +219,7 @@ def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> No
         )
     if request.run and request.redeem_by:
         work.append(_build_action(job, request))
-    queue.enqueue(*work)
+    queue.follow_up(*work)
 
 
 def _build_action(job: Job, request: ApprovalRequest) -> Work:

@@ -17,7 +17,7 @@ from supervaize.operations.approvals import ending
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.workspaces.access import Actor
 
-BATCH = 25
+BATCH = 100
 
 
 def has_lapsed(request: ApprovalRequest) -> bool:
@@ -57,18 +57,19 @@ def withdraw_some(actor: Actor, job: Job) -> bool:
 def _some(requests: RequestQuerySet) -> list[ApprovalRequest]:
     # Sorted here, or the database would sort all of them for each batch. Those of one case share
     # its instance, since ending one adds a step to it.
-    return sorted(requests.prefetch_related("case", "votes")[:BATCH], key=attrgetter("pk"))
+    return sorted(
+        requests.knowing_of_votes().prefetch_related("case")[:BATCH], key=attrgetter("pk")
+    )
 
 
 def _end_all(actor: Actor, job: Job, lapsed: Sequence[ApprovalRequest]) -> None:
-    pending = [request for request in lapsed if request.is_pending]
-    for request in lapsed:
-        if request.is_pending and not request.case.closed_at:
-            fields = request.as_asked.get("default_fields")
-            ending.give_status(actor, job, request, RequestStatus.EXPIRED, fields=fields)
-        else:
-            _withdraw(actor, job, request)
-    ending.go_on_after(job, pending)
+    with ending.together(job, [request for request in lapsed if request.is_pending]):
+        for request in lapsed:
+            if request.is_pending and not request.case.closed_at:
+                fields = request.as_asked.get("default_fields")
+                ending.give_status(actor, job, request, RequestStatus.EXPIRED, fields=fields)
+            else:
+                _withdraw(actor, job, request)
 
 
 def _withdraw(actor: Actor, job: Job, request: ApprovalRequest) -> None:

@@ -22,4 +22,4 @@ def catch_up(workspace: Workspace) -> None:
 
 @transactions.atomic()
 def plan(workspace: int) -> None:
-    queue.enqueue(queue.build(WorkKind.ADD_UP, None, workspace_id=workspace))
+    queue.follow_up(queue.build(WorkKind.ADD_UP, None, workspace_id=workspace))

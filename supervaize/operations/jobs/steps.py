@@ -1,11 +1,13 @@
 """Recording an agent's steps: plain, patched, scheduled and asking."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from approvals import building
 from approvals.declarations.applying import read_declarations
@@ -19,23 +21,49 @@ from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import asking
 from supervaize.operations.jobs import deadlines, retries, stopping
 from supervaize.protocol import exact_json
-from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
+from supervaize.protocol.approvals import Ask
+from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch, TooLarge
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
+_FORM = f"payload.{FORM_KEY}"
+_Built = tuple[Ask, ApprovalRequest]
 
 
-@transactions.atomic()
 def report(
     actor: Actor, job_id: str, case_id: str, updates: Sequence[CaseNodeUpdate]
 ) -> tuple[list[Step], bool]:
     """Store all of the steps or none. Returns them, and whether any is new."""
+    return _report(actor, job_id, case_id, updates, _built_ahead(updates))
+
+
+def _built_ahead(updates: Sequence[CaseNodeUpdate]) -> dict[int, _Built]:
+    """Check a batch's questions before taking a lock, which on SQLite holds every writer up."""
+    built = {}
+    for update in (update for update in updates if update.asks):
+        # A fault is raised in its turn, since a repeat needs no check.
+        with suppress(Invalid, TooLarge):
+            # An action is held to its declaration as that stands under the lock.
+            if not (asked := building.ask_of_step(update)).action:
+                built[id(update)] = asked, building.build_request(asked, None, form_path=_FORM)
+    return built
+
+
+@transactions.atomic()
+def _report(
+    actor: Actor,
+    job_id: str,
+    case_id: str,
+    updates: Sequence[CaseNodeUpdate],
+    built: dict[int, _Built],
+) -> tuple[list[Step], bool]:
     job = deadlines.lock_job(actor, job_id)
     actor.require_agent("report steps")
     writer = _Writer(actor, job, case_id, updates)
+    writer.built = built
     steps = []
     for position, update in enumerate(updates):
         try:
@@ -58,6 +86,7 @@ class _Writer:
     ) -> None:
         self.actor, self.job = actor, job
         self.created = False
+        self.built: dict[int, _Built] = {}
         self.first_error: str | None = None
         self._unsaved: list[Step] = []
         self._calls: list[Work] = []
@@ -142,13 +171,14 @@ class _Writer:
 
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
-        asked = building.ask_of_step(update)
+        asked, request = self.built.pop(id(update), None) or (building.ask_of_step(update), None)
         current = rules.relied_on(self.actor.workspace)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
             return stored.step
         declared = current.get(read_declarations).of(asked)
-        request = building.build_request(asked, declared, form_path=f"payload.{FORM_KEY}")
-        request.answer_by_call = True
+        if request is None or declared:
+            request = building.build_request(asked, declared, form_path=_FORM)
+        request.created_at, request.answer_by_call = timezone.now(), True
         transport = settings.SUPERVAIZE_TRANSPORTS[self.job.agent.transport]
         request.by_handover = transport.get("hands_over", False)
         asking.create_request(self.actor, self.job, self.case, step, asked, request, current)
