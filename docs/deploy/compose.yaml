@@ -1,4 +1,5 @@
-# Not built or run by the project's tests. Put the three required values in .env, then:
+# The project's tests check this file, and do not run it. Put your settings in .env, beside it, with
+# at least POSTGRES_PASSWORD, SUPERVAIZE_SECRET_KEY and SUPERVAIZE_BASE_URL. Then:
 #   docker compose up -d
 #   docker compose run --rm web workspace create acme
 x-supervaize: &supervaize
@@ -7,12 +8,13 @@ x-supervaize: &supervaize
     dockerfile: docs/deploy/Dockerfile
   init: true
   restart: unless-stopped
+  env_file: .env
   environment:
-    DATABASE_URL: postgresql://supervaize:${POSTGRES_PASSWORD:?use letters and digits}@database/supervaize
+    DATABASE_URL: ${DATABASE_URL:-postgresql://supervaize:${POSTGRES_PASSWORD}@database/supervaize}
     SUPERVAIZE_SECRET_KEY: ${SUPERVAIZE_SECRET_KEY:?use 50 or more random characters}
     SUPERVAIZE_BASE_URL: ${SUPERVAIZE_BASE_URL:?the public address}
     # The port is published on loopback alone, so only a proxy on this host can reach it.
-    FORWARDED_ALLOW_IPS: 172.16.0.0/12,192.168.0.0/16
+    FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-172.16.0.0/12,192.168.0.0/16}
   depends_on:
     migrate:
       condition: service_completed_successfully
@@ -48,8 +50,8 @@ services:
   workers:
     <<: *supervaize
     command: [work]
-    # Longer than SUPERVAIZE_DRAIN_SECONDS, so that no payment is cut off.
-    stop_grace_period: 70s
+    # Ten seconds more than the drain, so that no payment is cut off.
+    stop_grace_period: ${SUPERVAIZE_DRAIN_SECONDS:-60}s10s
 
 volumes:
   database:

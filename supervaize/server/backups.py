@@ -44,6 +44,8 @@ _COPIED_APPS = (
 )
 _TRANSIENT = ("scheduling.Wakeup", "scheduling.WorkerPulse")
 _CHUNK = 500
+# Where Debian and Red Hat keep each version's programs.
+_VERSIONED_FOLDERS = ("/usr/lib/postgresql/{}/bin", "/usr/pgsql-{}/bin")
 _COUNTED: dict[str, type[Model]] = {
     "workspaces": Workspace,
     "jobs": Job,
@@ -100,7 +102,6 @@ def _copy_file(path: str) -> Counter[str]:
 
 def _dump(path: str) -> Counter[str]:
     """Dump PostgreSQL, and count each table's rows as `pg_restore` reads them back."""
-    _require_matching_version("pg_dump")
     _run_postgres("pg_dump", "--format=custom", "--no-owner", f"--file={path}")
     rows: Counter[str] = Counter()
     table = None
@@ -118,24 +119,25 @@ def _dump(path: str) -> Counter[str]:
     return rows
 
 
-def _require_matching_version(program: str) -> None:
-    """A newer `pg_dump` writes settings that this server would refuse at the restore."""
-    said = subprocess.run([_program(program), "--version"], capture_output=True, check=False)
-    own, server = (
-        re.search(rb"\d+", said.stdout),
-        connection.connection.info.server_version // 10_000,
-    )
-    if own and int(own[0]) > server:
-        raise Invalid(
-            f"{program} is version {int(own[0])} and the server is {server}, which might not "
-            f"restore its backup. Put version {server}'s programs first on the PATH."
-        )
-
-
 def _program(name: str) -> str:
-    if path := shutil.which(name):
-        return path
-    raise Invalid(f"{name} is not on the PATH. Install PostgreSQL's client programs.")
+    """A client program of the server's own major version.
+
+    An older one refuses the server, and a newer one writes settings that the server refuses.
+    """
+    connection.ensure_connection()
+    wanted = connection.connection.info.server_version // 10_000
+    found = []
+    for folder in (None, *(place.format(wanted) for place in _VERSIONED_FOLDERS)):
+        if path := shutil.which(name, path=folder):
+            said = subprocess.run([path, "--version"], capture_output=True, check=False).stdout
+            found += re.findall(r"\d+", said.decode())[:1]
+            if found[-1:] == [str(wanted)]:
+                return path
+    cause = f"is version {found[0]}" if found else "is not on the PATH"
+    raise Invalid(
+        f"{name} {cause}, and the server is {wanted}. "
+        f"Install PostgreSQL {wanted}'s client programs, or put them first on the PATH."
+    )
 
 
 def restore(source: Path, *, freezes: bool) -> dict[str, datetime]:

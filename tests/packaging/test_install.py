@@ -98,6 +98,18 @@ def test_the_sdk_works_alone(outside, tmp_path, live, origin):
     assert script.stdout.read() == b"Paying 60\n"
 
 
+def test_the_sdk_works_from_a_target_folder(outside, tmp_path, live):
+    target = ["--target", tmp_path, "-c", ROOT / "constraints.txt"]
+    pip(sys.executable, "install", *target, outside / "source/supervaize/sdk")
+    # With -S, no other installation can stand in for it.
+    run = partial(live.site.spawn, "-S", "-c", stdout=-1)
+    variables = {**live.bot.variables, "PYTHONPATH": str(tmp_path)}
+    assert run("import supervaize.protocol.errors, supervaize.sdk", variables=variables).wait() == 0
+    script = run(PROGRAMS["guard.py"], variables=variables)
+    assert live.manager.decide(live.pending()[0], "approved", arguments={"amount": "60"}).ok
+    assert script.stdout.read() == b"Paying 60\n"
+
+
 def test_neither_distribution_breaks_the_other(outside):
     python, server = outside / "venv/bin/python", outside / "source"
     install = partial(pip, python, "install", "-c", ROOT / "constraints.txt")

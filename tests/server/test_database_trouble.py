@@ -9,6 +9,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from supervaize.protocol.errors import Invalid
+from supervaize.server import backups
 from tests.databases import is_postgresql, new_database
 from tests.support.live import Installation, eventually
 from tests.support.postgres import free_port
@@ -51,15 +53,28 @@ def test_a_read_only_database_is_a_503_until_it_is_not(own_site):
 
 
 @pytest.mark.postgresql
-def test_a_newer_pg_dump_is_refused(own_site):
+@pytest.mark.parametrize("version", [9, 99])
+def test_only_the_servers_own_version_of_pg_dump_is_used(
+    db, tenant, tmp_path, monkeypatch, version
+):
+    other = tmp_path / "pg_dump"
+    other.write_text(f"#!/bin/sh\necho 'pg_dump (PostgreSQL) {version}.1'\n")
+    other.chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(backups, "_VERSIONED_FOLDERS", [])
+    with pytest.raises(Invalid, match=f"pg_dump is version {version}, and the server is"):
+        backups.back_up(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.postgresql
+def test_the_matching_pg_dump_is_found_behind_another(own_site):
     own_site.workspace()
-    newer = own_site.home / "pg_dump"
-    newer.write_text("#!/bin/sh\necho 'pg_dump (PostgreSQL) 99.1'\n")
-    newer.chmod(0o700)
+    other = own_site.home / "pg_dump"
+    other.write_text("#!/bin/sh\necho 'pg_dump (PostgreSQL) 99.1'\n")
+    other.chmod(0o700)
     own_site.environment["PATH"] = f"{own_site.home}:{os.environ['PATH']}"
-    printed, status = own_site.run("backup", "out")
-    assert (status, "pg_dump is version 99" in printed) == (1, True)
-    assert not (own_site.home / "out").exists()
+    assert "workspaces: 1" in own_site.run("backup", "out")[0]
 
 
 def test_a_backup_says_what_it_holds_and_is_never_empty(own_site, tmp_path_factory):

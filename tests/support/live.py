@@ -28,6 +28,7 @@ _INSTALLED_BY = {
     "A C compiler": "apt-get install gcc libc6-dev",
     "Chromium": "apt-get install chromium-headless-shell",
     "axe-core": "apt-get install npm && make test-slow",
+    "Docker Compose": "apt-get install docker-compose-plugin",
     "Firefox": "apt-get install firefox-esr",
     "PgBouncer": "apt-get install pgbouncer",
     "PostgreSQL": "apt-get install postgresql",
