@@ -18,7 +18,7 @@ def photograph(browser, url, password):
         return page
 
     lead = open_as("demo", 1130)
-    expect(lead.locator("#rows > li")).to_have_count(6)
+    expect(lead.locator("#rows > li")).to_have_count(7)
     lead.screenshot(path=IMAGES / "inbox.png")
     lead.get_by_role("link", name=INVOICE).click()
     lead.get_by_label("Lines, row 1, Amount").fill("475.00")

@@ -12,6 +12,8 @@ HOSTED_SAMPLES = [
         "bank_reconciliation",
         "outbound_calls",
         "order_cancellation",
+        "seller_payouts",
+        "support_tickets",
     )
 ]
 
@@ -31,6 +33,8 @@ SAMPLE_JOBS: dict[str, tuple[str, dict[str, Any]]] = {
         {"numbers": "+12025550100\n+12025550101\n+12025550109", "follow_up_seconds": 10},
     ),
     "order-cancellation": ("Cancel order 1042", {"order_id": "1042", "customer_id": "customer-7"}),
+    "seller-payouts": ("Weekly payouts", {}),
+    "support-tickets": ("Stale tickets", {}),
 }
 
 # Each names its agent, so that none of them catches the requests of an agent of the user's own.
@@ -60,7 +64,29 @@ SAMPLE_POLICIES: dict[str, dict[str, Any]] = {
         "reviewers": {"teams": ["finance"]},
         "quorum": 2,
     },
+    "Small payouts": {
+        "agent": "seller-payouts",
+        "action": "pay_out",
+        "conditions": [
+            {"argument": "amount", "operator": "lte", "amounts": {"EUR": "200", "USD": "250"}}
+        ],
+        "effect": "approve",
+    },
+    "Other payouts": {
+        "agent": "seller-payouts",
+        "fallback": True,
+        "effect": "review",
+        "reviewers": {"teams": ["finance"]},
+    },
+    "Closing tickets": {
+        "agent": "support-tickets",
+        "action": "close_ticket",
+        "effect": "review",
+        "allow_grants": True,
+    },
 }
+
+SAMPLE_FREEZE = ("support-tickets", "It closed a ticket that had just been answered.")
 
 SAMPLE_RECURRENCE = (
     "bank-reconciliation",

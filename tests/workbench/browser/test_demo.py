@@ -1,4 +1,4 @@
-"""The four things that the demo's inbox says to try."""
+"""The things that the demo's inbox says to try."""
 
 import pytest
 from playwright.sync_api import expect
@@ -35,6 +35,23 @@ def test_what_the_inbox_says_to_try(own_site, visit):
     lead.goto("/admin/")
     lead.get_by_role("link", name="Refund Corner Bakery?").click()
     expect(lead.get_by_text("budget of 100.00 EUR")).to_be_visible()
+
+    lead.goto("/admin/")
+    lead.get_by_role("link", name="Pay Nordlicht Keramik their balance?").click()
+    expect(lead.get_by_text("Other payouts").first).to_be_visible()
+    lead.get_by_role("button", name="Approve").click()
+
+    lead.goto("/admin/")
+    lead.get_by_role("link", name="Unfreeze").click()
+    lead.get_by_role("button", name="Unfreeze").click()
+    lead.goto("/admin/")
+    lead.get_by_role("link", name="Close ticket T-311?").click()
+    lead.get_by_label("And the next ones").check()
+    lead.get_by_role("button", name="Approve").click()
+    for job, message in (("Stale tickets", "Closed 4 of 4."), ("Weekly payouts", "Paid 3 of 3.")):
+        lead.goto("/admin/cases/job/")
+        lead.get_by_role("link", name=job).click()
+        expect(lead.locator("#message")).to_have_text(message)
 
     lead.goto("/admin/")
     lead.locator(".demo").get_by_role("link", name="Jobs").click()

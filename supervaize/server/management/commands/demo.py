@@ -10,10 +10,12 @@ from supervaize.db import transactions
 from supervaize.examples import (
     DEMO_WORKSPACE,
     HOSTED_SAMPLES,
+    SAMPLE_FREEZE,
     SAMPLE_JOBS,
     SAMPLE_POLICIES,
     SAMPLE_RECURRENCE,
 )
+from supervaize.operations import freezing
 from supervaize.operations.jobs import recurrences, registration, starting
 from supervaize.protocol.jobs import StartJob
 from supervaize.protocol.policies import PolicyRule
@@ -61,15 +63,17 @@ For an agent of your own, in another terminal:
 
 
 def _set_up(password: str) -> str:
-    workspace, _ = members.create_workspace(DEMO_WORKSPACE)
+    workspace, is_new = members.create_workspace(DEMO_WORKSPACE)
     operator = Actor.operator(workspace)
     for username, (role, teams) in _LOGINS.items():
         user = members.ensure_user(operator, username, password=password)
         members.set_member(operator, user, role, teams)
     registration.register_hosted()
     _add_missing_rules(operator)
+    if is_new:
+        freezing.freeze(operator, *SAMPLE_FREEZE)
     for slug, (name, fields) in SAMPLE_JOBS.items():
-        if not workspace.requests.pending().filter(agent__slug=slug).exists():
+        if not workspace.jobs.filter(agent__slug=slug, finished_at=None).exists():
             starting.start_job(operator, slug, StartJob(name=name, fields=fields))
     agents.ensure_agent(operator, "my-agent")
     return keys.create_agent_key(operator, ["my-agent"])
