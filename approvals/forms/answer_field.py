@@ -23,7 +23,7 @@ class SchemaField(FieldSpec):
     unit: Unit | None = None
     # The decimal places that its values usually have.
     places: int | None = None
-    # It holds a string such as "1042", which may be an amount or an account's number.
+    # It holds a string such as "1042" or "1.10", which no schema says is a number.
     is_digits: bool = False
     # It edits an action's argument, which is `default` now. An edit keeps that one's style.
     is_argument: bool = False

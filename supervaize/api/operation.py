@@ -46,7 +46,7 @@ def operation(
     media_type: str = "application/json",
     keyed: bool = True,
     needs_body: bool = False,
-    before: Callable[[Actor, Any], None] | None = None,
+    before: Callable[[Actor, Any], Any] | None = None,
     undone: Callable[..., bool] | None = None,
     on_repeat: Callable[..., Any] | None = None,
 ) -> Callable[[_Handler], _Handler]:
@@ -55,8 +55,8 @@ def operation(
     The handler gets the actor, `body` and `query`, and returns a record, with a status or not. A
     `body` that is no Message only documents; the handler then gets the raw JSON. `needs_body` is
     for a route where reading no body as `{}` would store something blank. `before` runs ahead of
-    the handler's transaction. `undone` says whether a write's stored answer no longer holds.
-    `on_repeat` may amend a 200, after the handler's transaction, whether it was stored or not.
+    the handler's transaction, and the handler gets any result as `ready`. `undone` says whether a
+    write's stored answer no longer holds. `on_repeat` may amend a 200, after that transaction.
     """
 
     def decorate(handler: _Handler) -> _Handler:
@@ -78,8 +78,8 @@ def operation(
             elif writes:
                 # Or a key such as dry_run would be dropped, and the write made.
                 Message.read(codec.read_body(http) or {})
-            if before:
-                before(actor, arguments.get("body"))
+            if before and (ready := before(actor, arguments.get("body"))):
+                arguments["ready"] = ready
 
             def handle() -> idempotency.Answer:
                 answer = handler(self, actor, **arguments)

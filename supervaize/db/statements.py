@@ -44,7 +44,7 @@ def run(sql: str, values: Sequence[Any]) -> list[Any]:
 def run_together(*writes: Statement) -> list[list[Any]]:
     """Run writes to different rows, in one round trip on PostgreSQL.
 
-    Returns the first column of each one's rows.
+    They run in no fixed order there. Returns the first column of each one's rows.
     """
     if len(writes) < 2 or connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
         return [[row[0] for row in run(*write)] for write in writes]
@@ -60,7 +60,7 @@ def run_for_each(sql: str, value_sets: Sequence[Sequence[Any]]) -> None:
             cursor.executemany(sql, value_sets)
         return
     with link.wrap_database_errors, _new_cursor(link) as cursor:
-        link._prepare_cursor(cursor).executemany(_numbered(sql), value_sets)
+        cursor.executemany(_numbered(sql), value_sets)
 
 
 def _kept_cursors(link: Any) -> OrderedDict[str, Any]:

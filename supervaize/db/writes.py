@@ -60,7 +60,7 @@ class _Held:
                 together.append((sql, value_sets[0]))
             else:
                 statements.run_for_each(sql, value_sets)
-        # Sweeps go first, and a full batch goes alone.
+        # A sweep must not see the new rows, so it goes with the first. A full batch goes alone.
         while batches or together:
             is_last = all(len(rows) < _ROWS_AT_ONCE for rows in batches)
             now, batches = (batches, []) if is_last else (batches[:1], batches[1:])

@@ -54,7 +54,7 @@ Stages = Annotated[list[Stage], Field(min_length=1, max_length=limits.STAGES)]
 CommentedDecisions = list[Literal["approved", "rejected", "request_changes"]]
 
 
-class Claim(Message):
+class Redeemer(Message):
     """Who would spend an approval."""
 
     attempt: Name
@@ -111,7 +111,7 @@ class Ask(Message):
         None, min_length=1, max_length=2000, description="Why no policy or grant may approve it."
     )
     run: bool | None = Field(None, description="The server carries this declared action out.")
-    redeem: Claim | None = Field(None, description="Redeem it too, if it is approved as sent.")
+    redeem: Redeemer | None = Field(None, description="Redeem it too, if it is approved as sent.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -169,7 +169,7 @@ class Resolution(Decision):
     tenant_id: Name | None = None
 
 
-class Redeem(Claim):
+class Redeem(Redeemer):
     action: Action
 
 

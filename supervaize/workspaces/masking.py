@@ -31,7 +31,9 @@ _MAY_BE_AMOUNT = re.compile(r"-?\d{1,7}(\.\d+)?")
 _WORD_START = r"(?:(?<![\w-])(?<!\w\.)|(?<=%[0-9A-Fa-f]{2}))"
 _WORD_END = r"(?![\w-]|\.\w)"
 # An ASCII character as JSON, a URL or HTML escapes it.
-_ESCAPE = re.compile(r"(?:\\{1,4}u00|%)([3-7][\da-f])|&#x([3-7][\da-f]);|&#(\d{2,3});", re.I)
+_ESCAPE = re.compile(
+    r"(?:\\{1,4}u00|%(?:25)?)([2-7][\da-f])|&#x0{0,6}([2-7][\da-f]);|&#0{0,6}(\d{2,3});", re.I
+)
 _SHORTEST_BASE64 = 6
 _BASE64_VARIANTS = str.maketrans({"+": "(?:[+-]|%2[Bb])", "/": r"(?:\\?/|_|%2[Ff])"})
 # In our own records, these keys hold what we know, and not what somebody wrote.
@@ -84,7 +86,7 @@ class Mask:
         if _MAY_BE_AMOUNT.fullmatch(text):
             return value
         hidden = self._hide(text)
-        # Letters and digits need no escape, so the pattern leaves theirs out. Some writers use one.
+        # The pattern has only the usual escapes. Some writers escape letters too, or pad with 0.
         if (plain := _ESCAPE.sub(_unescaped, hidden)) != hidden and self._hide(plain) != plain:
             hidden = self._hide(plain)
         for secret, marker in zip(self._secrets, self.markers, strict=True) if CUT in text else ():
@@ -193,8 +195,7 @@ def is_our_word(key: object, value: object) -> bool:
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    char = chr(int(found[3]) if found[3] else int(found[1] or found[2], 16))
-    return char if char.isascii() and char.isalnum() else found[0]
+    return chr(int(found[3]) if found[3] else int(found[1] or found[2], 16))
 
 
 def _cut_pieces(secret: str) -> Iterator[tuple[str, str, str]]:

@@ -12,6 +12,7 @@ from tests.frameworks import bank
 from tests.frameworks.gateways import BANK, RawClient
 from tests.support.live import eventually, kill_tree
 from tests.support.postgres import free_port
+from tests.support.receiver import proxy_to
 
 pytestmark = pytest.mark.frameworks
 
@@ -145,3 +146,29 @@ def test_a_call_that_joins_a_slow_one_waits_for_its_result(office, connect):
         (True, True),
     ]
     assert bank.paid() == ["1042 5"]
+
+
+def test_a_client_that_leaves_while_the_ask_redeems_can_call_again(approving, connect):
+    def leave(handler):
+        if (handler.command, handler.path) == ("POST", "/v1/approvals"):
+            first.process.stdin.close()
+            time.sleep(1)
+
+    with proxy_to(approving.site, leave) as proxy:
+        first = connect(SUPERVAIZE_URL=proxy.url)
+        first.refund(1)
+        first.process.wait(30)
+    assert [one["outcome"]["status"] for one in requests_of(approving)] == ["failed"]
+    assert bank.paid() == []
+    second = connect()
+    second.refund(2)
+    assert (bool(second.text(2)), bank.paid()) == (True, ["1042 5"])
+
+
+def test_an_approved_call_is_redeemed_as_it_is_asked(approving, connect):
+    with proxy_to(approving.site) as proxy:
+        client = connect(SUPERVAIZE_URL=proxy.url)
+        client.refund(1)
+        assert client.text(1)
+    posted = [one.path.rpartition("/")[2] for one in proxy.received if one.method == "POST"]
+    assert (posted, bank.paid()) == (["approvals", "outcome"], ["1042 5"])

@@ -199,3 +199,25 @@ def test_a_caller_that_leaves_while_its_ask_redeems_is_recorded_as_not_run(appro
     asyncio.run(leave())
     outcome = eventually(lambda: approving.get("/v1/approvals/pay")["outcome"])
     assert (outcome["status"], outcome["result"], runs) == ("failed", acting.NOT_RUN, [])
+
+
+def test_an_argument_that_changes_while_it_asks_runs_as_it_was_approved(approving, monkeypatch):
+    order = {"amount": 5}
+    losing_answers(monkeypatch, lambda: order.update(amount=5000))
+
+    @requires_approval(id="pay", account=approving.account)
+    def pay(order: dict[str, int]):
+        return order["amount"]
+
+    assert (pay(order), order) == (5, {"amount": 5000})
+
+
+def test_a_timeout_that_interrupts_the_ask_is_recorded_as_not_run(approving, monkeypatch):
+    def interrupt():
+        raise TimeoutError
+
+    losing_answers(monkeypatch, interrupt)
+    with pytest.raises(TimeoutError):
+        requires_approval(id="pay", name="pay", account=approving.account)(lambda: 1 / 0)()
+    acting.wait_for_disowned()
+    assert approving.get("/v1/approvals/pay")["outcome"]["result"] == acting.NOT_RUN

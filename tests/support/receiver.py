@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -60,3 +60,17 @@ class Receiver:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+def proxy_to(site, meanwhile=lambda handler: None):
+    """Relays each request to an installation, and calls `meanwhile` before it answers."""
+    proxy = Receiver()
+
+    def relay(handler):
+        headers = {name: handler.headers[name] for name in ("Authorization", "Content-Type")}
+        reply = site.send(handler.command, handler.path, proxy.received[-1].body, headers)
+        meanwhile(handler)
+        return reply.status_code, {"Content-Type": "application/json"}, reply.content
+
+    proxy.reply = relay
+    return closing(proxy)

@@ -1,6 +1,6 @@
 """Routes for cases and their steps."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import RootModel
 from rest_framework.views import APIView
@@ -39,11 +39,24 @@ class ManySteps(RootModel[list[Step]]):
     pass
 
 
-def _end_lapsed_rounds(actor: Actor, body: Any) -> None:
-    for step in body[: limits.BATCH_STEPS] if isinstance(body, list) else [body]:
-        match step:
-            case {"payload": {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}}:
+class _Batch(NamedTuple):
+    updates: list[CaseNodeUpdate]
+    built: steps.Built
+
+
+def _read_steps(actor: Actor, body: Any) -> _Batch:
+    """Do all that needs no lock, and end the lapsed rounds that these steps follow."""
+    if not isinstance(body, list):
+        updates = [CaseNodeUpdate.read(body)]
+    elif len(body) > limits.BATCH_STEPS:
+        raise TooLarge(f"A batch has at most {limits.BATCH_STEPS} steps, not {len(body)}.")
+    else:
+        updates = [CaseNodeUpdate.read(item, at=str(place)) for place, item in enumerate(body)]
+    for update in updates:
+        match update.payload:
+            case {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}:
                 asking.end_lapsed_round(actor, name)
+    return _Batch(updates, steps.build_ahead(updates))
 
 
 def _patch_is_undone(actor: Actor, stored: Any, *, job_id: str, case_id: str, **_: Any) -> bool:
@@ -87,21 +100,16 @@ class Steps(APIView):
         "add_steps",
         undone=_patch_is_undone,
         body=OneOrManyUpdates,
-        before=_end_lapsed_rounds,
+        before=_read_steps,
         needs_body=True,
         returns=OneOrManySteps,
         statuses=(200, 201),
     )
-    def post(self, actor: Actor, job_id: str, case_id: str, body: Any) -> Any:
+    def post(self, actor: Actor, job_id: str, case_id: str, body: Any, ready: _Batch) -> Any:
         """Add one step, or an array of them: all or none."""
-        if not isinstance(body, list):
-            stored, is_new = steps.report(actor, job_id, case_id, [CaseNodeUpdate.read(body)])
-            return created(records.step_records(stored)[0], is_new)
-        if len(body) > limits.BATCH_STEPS:
-            raise TooLarge(f"A batch has at most {limits.BATCH_STEPS} steps, not {len(body)}.")
-        updates = [CaseNodeUpdate.read(item, at=str(place)) for place, item in enumerate(body)]
-        stored, is_new = steps.report(actor, job_id, case_id, updates)
-        return created(records.step_records(stored), is_new)
+        stored, is_new = steps.report(actor, job_id, case_id, *ready)
+        said = records.step_records(stored)
+        return created(said if isinstance(body, list) else said[0], is_new)
 
 
 class OneStep(APIView):

@@ -13,8 +13,8 @@ from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import (
     Action,
     ActionHeartbeat,
-    Claim,
     Redeem,
+    Redeemer,
     RefuseEdit,
     ReportOutcome,
 )
@@ -53,12 +53,13 @@ def redeem(actor: Actor, request_id: str, claim: Redeem) -> tuple[ApprovalReques
 
 
 def redeem_as_asked(
-    actor: Actor, request: ApprovalRequest, claim: Claim, asked: Action
+    actor: Actor, request: ApprovalRequest, claim: Redeemer, asked: Action
 ) -> bool | None:
     """Redeem a locked request if it is approved as it was asked, and nothing forbids that.
 
     Returns whether this call was the first, or None if it is not this attempt's to run.
     """
+    actor.require_agent("redeem an approval")
     try:
         refusal = _claim_refusal(actor, request, claim, dict(asked))
     except NotFound:
@@ -68,7 +69,7 @@ def redeem_as_asked(
 
 
 def _claim_refusal(
-    actor: Actor, request: ApprovalRequest, claim: Claim, action: dict[str, Any]
+    actor: Actor, request: ApprovalRequest, claim: Redeemer, action: dict[str, Any]
 ) -> Conflict | None:
     refusal = _refusal(request, claim.attempt, action)
     if refusal or _is_spent(request):
@@ -82,7 +83,7 @@ def _claim_refusal(
     return gate.refusal(request)
 
 
-def _spend_once(actor: Actor, request: ApprovalRequest, claim: Claim) -> bool:
+def _spend_once(actor: Actor, request: ApprovalRequest, claim: Redeemer) -> bool:
     is_first = not _is_spent(request)
     if is_first:
         spend(actor, request, claim.attempt, heartbeats=claim.heartbeats)

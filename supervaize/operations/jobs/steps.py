@@ -30,17 +30,11 @@ from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
 _FORM = f"payload.{FORM_KEY}"
-_Built = tuple[Ask, ApprovalRequest]
+# By the identity of each update. Each is used once, so a transaction that is retried builds anew.
+Built = dict[int, tuple[Ask, ApprovalRequest]]
 
 
-def report(
-    actor: Actor, job_id: str, case_id: str, updates: Sequence[CaseNodeUpdate]
-) -> tuple[list[Step], bool]:
-    """Store all of the steps or none. Returns them, and whether any is new."""
-    return _report(actor, job_id, case_id, updates, _built_ahead(updates))
-
-
-def _built_ahead(updates: Sequence[CaseNodeUpdate]) -> dict[int, _Built]:
+def build_ahead(updates: Sequence[CaseNodeUpdate]) -> Built:
     """Check a batch's questions before taking a lock, which on SQLite holds every writer up."""
     built = {}
     for update in (update for update in updates if update.asks):
@@ -53,17 +47,17 @@ def _built_ahead(updates: Sequence[CaseNodeUpdate]) -> dict[int, _Built]:
 
 
 @transactions.atomic()
-def _report(
+def report(
     actor: Actor,
     job_id: str,
     case_id: str,
     updates: Sequence[CaseNodeUpdate],
-    built: dict[int, _Built],
+    built: Built | None = None,
 ) -> tuple[list[Step], bool]:
+    """Store all of the steps or none. Returns them, and whether any is new."""
     job = deadlines.lock_job(actor, job_id)
     actor.require_agent("report steps")
-    writer = _Writer(actor, job, case_id, updates)
-    writer.built = built
+    writer = _Writer(actor, job, case_id, updates, built or {})
     steps = []
     for position, update in enumerate(updates):
         try:
@@ -82,11 +76,11 @@ class _Writer:
     """Gathers new steps, so that a batch is one insert."""
 
     def __init__(
-        self, actor: Actor, job: Job, case_id: str, updates: Sequence[CaseNodeUpdate]
+        self, actor: Actor, job: Job, case_id: str, updates: Sequence[CaseNodeUpdate], built: Built
     ) -> None:
         self.actor, self.job = actor, job
         self.created = False
-        self.built: dict[int, _Built] = {}
+        self._built = built
         self.first_error: str | None = None
         self._unsaved: list[Step] = []
         self._calls: list[Work] = []
@@ -171,7 +165,7 @@ class _Writer:
 
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
-        asked, request = self.built.pop(id(update), None) or (building.ask_of_step(update), None)
+        asked, request = self._built.pop(id(update), None) or (building.ask_of_step(update), None)
         current = rules.relied_on(self.actor.workspace)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
             return stored.step

@@ -86,7 +86,7 @@ class Connection:
     ) -> Any:
         """Send a request that is safe to repeat, until it is answered or `retry_for` passes.
 
-        Each try is made `holding` that lock, even one that outlasts a cancelled caller.
+        Each try is made within `holding`, even one that outlasts a cancelled caller.
         """
         query = {name: value for name, value in (query or {}).items() if value is not None}
         request = self._client.build_request(

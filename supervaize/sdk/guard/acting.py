@@ -1,6 +1,7 @@
 """One attempt at an approved action: redeeming it, and seeing that its outcome is stored."""
 
 import asyncio
+import atexit
 import logging
 import threading
 import time
@@ -28,7 +29,22 @@ _POLL_SECONDS = 0.4
 # How long another attempt may be silent before its outcome counts as unknown, and may run.
 SILENCE_SECONDS = 10
 _LONGEST_WAIT = 600
+_DISOWNING, _DISOWNING_SECONDS = "supervaize-disowning", 3
 NOT_RUN = "It was not run, since its caller had stopped waiting."
+
+
+class _Tries:
+    """Counts the tries at sending a request, and holds its lock during each."""
+
+    def __init__(self) -> None:
+        self.count, self.lock = 0, threading.Lock()
+
+    def __enter__(self) -> None:
+        self.count += 1
+        self.lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
 
 
 class Attempt:
@@ -37,7 +53,7 @@ class Attempt:
     def __init__(self, link: Link, request_id: str) -> None:
         self._link, self._connection, self._running = link, link.connection, link.running
         self._request_id, self._name = request_id, uuid.uuid4().hex
-        self._over, self._asking = threading.Event(), threading.Lock()
+        self._over, self._asking = threading.Event(), _Tries()
         self._may_be_spent = False
         if self._running:
             self._running.begin_action()
@@ -49,13 +65,14 @@ class Attempt:
             return await asking.ask(self._link, {**keys, "redeem": claim}, holding=self._asking)
         except BaseException as error:
             is_refusal = isinstance(error, SupervaizeError) and error.status < 500
-            if not (is_refusal or isinstance(error, OSError)):
+            # Any try but a refused one may have been carried out.
+            if self._asking.count > is_refusal:
                 self.disown()
             raise
 
     def disown(self) -> None:
         """Record that nothing ran, in case the asking redeemed it. The caller does not wait."""
-        threading.Thread(target=self._report_not_run, name="action", daemon=True).start()
+        threading.Thread(target=self._report_not_run, name=_DISOWNING, daemon=True).start()
 
     def begin(self) -> None:
         threading.Thread(target=self._send_heartbeats, name="action", daemon=True).start()
@@ -119,7 +136,7 @@ class Attempt:
     def _report_not_run(self) -> None:
         outcome = {"status": "failed", "result": NOT_RUN}
         try:
-            with self._asking, suppress(Conflict, NotFound):
+            with self._asking.lock, suppress(Conflict, NotFound):
                 sync.run_blocking(self._post("outcome", outcome, retry_for=_LONGEST_WAIT))
         except SupervaizeError as error:
             logger.warning("%r did not run, and may show as unknown. %s", self._request_id, error)
@@ -138,6 +155,15 @@ class Attempt:
         # Not through the link, which is silent once a call is interrupted: this must be known.
         path = asking.request_path(self._request_id, verb)
         return await self._connection.call("POST", path, {"attempt": self._name, **body}, **options)
+
+
+@atexit.register
+def wait_for_disowned() -> None:
+    """Give the attempts that were disowned a moment to be recorded."""
+    deadline = time.monotonic() + _DISOWNING_SECONDS
+    for thread in threading.enumerate():
+        if thread.name == _DISOWNING:
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _recordable(result: Any) -> Any:

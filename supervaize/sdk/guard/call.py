@@ -65,7 +65,7 @@ class GuardedCall(Rounds):
         self._account, self._callee = account, callee
         # An agent's method can be unwound at any request, and is then replayed from its start.
         self._redeems_on_asking = acts and not self._link.running
-        self._redeemed: tuple[acting.Attempt, Callable[[str], Any], str] | None = None
+        self._redeemed: tuple[acting.Attempt, str] | None = None
 
     def give_up(self) -> None:
         """Say that an approval which the asking redeemed will not run after all."""
@@ -95,9 +95,8 @@ class GuardedCall(Rounds):
         patience = timeout if waits else 0
         deadline = time.monotonic() + (math.inf if patience is None else patience)
         while self._redeemed or request.withdrawn or request.redemption == _AVAILABLE:
-            if redeemed := self._redeemed:
-                self._redeemed, self.approval = None, request
-                return await self._run(*redeemed)
+            if self._redeemed:
+                return await self._run_as_asked(request, *self._redeemed)
             if request.withdrawn:
                 request = await self.wait(await self.ask(), patience)
                 continue
@@ -133,20 +132,31 @@ class GuardedCall(Rounds):
     async def _send(self, keys: dict[str, Any], replay_key: str | None) -> RequestRecord:
         if keys.get("arguments_schema") is None:
             keys = {**keys, "arguments_schema": self._callee.schema(), "fit_schema": True}
-        if not (self._redeems_on_asking and (call := self._call_as_asked())):
+        if not (self._redeems_on_asking and self._can_run_as_asked()):
             return await super()._send(keys, replay_key)
         attempt = acting.Attempt(self._link, self._id)
         asked = await attempt.ask(keys, self._job_id)
         if asked.redeemed:
-            self._redeemed = attempt, call, asked.redeemed.idempotency_key
+            self._redeemed = attempt, asked.redeemed.idempotency_key
         return asked
 
-    def _call_as_asked(self) -> Callable[[str], Any] | None:
+    def _can_run_as_asked(self) -> bool:
         try:
-            return self._callee.approved(self._callee.shown)
+            self._callee.approved(self._callee.shown)
         except EditRefused:
             # Reviewers are told once it is approved, with nothing redeemed.
-            return None
+            return False
+        return True
+
+    async def _run_as_asked(self, request: RequestRecord, attempt: acting.Attempt, key: str) -> Any:
+        self._redeemed, self.approval = None, request
+        try:
+            # Only now, since the caller may have changed its objects while it asked.
+            call = self._callee.approved(self._callee.shown)
+        except EditRefused as refusal:
+            await attempt.close("failed", f"It was not run. {refusal.message}")
+            raise
+        return await self._run(attempt, call, key)
 
     async def _approved_call(
         self, request: RequestRecord, arguments: dict[str, Any]

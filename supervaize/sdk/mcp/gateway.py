@@ -14,6 +14,7 @@ from supervaize.protocol.errors import Conflict, Invalid, JobStopped, Supervaize
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.sdk.client.results import ActionFailed, ApprovalHeld, ApprovalPending, ToolErrored
 from supervaize.sdk.client.wire import write_json
+from supervaize.sdk.guard import acting
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.guard.tools import note_on_arguments, refusal_in_words
 from supervaize.sdk.mcp import joining
@@ -109,7 +110,11 @@ class Gateway:
         deciding = asyncio.create_task(self._decided(run))
         await either(deciding, run.exchange.given_up, None)
         try:
-            if not deciding.cancel() and (decided := deciding.result()):
+            if deciding.cancel():
+                # Its ask may have redeemed. A close, and an identical call, wait for that record.
+                await asyncio.wait([deciding])
+                await asyncio.to_thread(acting.wait_for_disowned)
+            elif decided := deciding.result():
                 await self._carry_out(run, *decided)
         except ApprovalHeld:
             await run.exchange.fail(

@@ -6,7 +6,7 @@ import pytest
 
 from tests.frameworks.bank import paid
 from tests.support.live import eventually, kill_tree, signed_in
-from tests.support.receiver import Receiver
+from tests.support.receiver import Receiver, proxy_to
 
 pytestmark = pytest.mark.frameworks
 
@@ -264,3 +264,10 @@ def test_both_get_through_a_proxy_that_loses_each_first_answer(agent, approving)
     call("Paid 50")(agent)
     proxy.close()
     assert (paid(), approving.bot.get(REQUEST)["outcome"]["result"]) == (A1, "Paid 50")
+
+
+def test_both_take_two_round_trips_when_a_policy_approves(agent, approving):
+    with proxy_to(approving.site) as proxy:
+        approving.variables["SUPERVAIZE_URL"] = proxy.url
+        call("Paid 50")(agent)
+    assert [one.path.rpartition("/")[2] for one in proxy.received] == ["approvals", "outcome"]

@@ -374,6 +374,8 @@ ECHOES = {
     "escaped, in lines": ({}, f'1\n"\\u0073{KEY[1:]}"'.encode()),
     "escaped twice": ({}, f'["\\\\u0073{KEY[1:]}"]'.encode()),
     "escaped for a URL": ({}, "".join(f"%{byte:X}" for byte in KEY.encode()).encode()),
+    "escaped twice for a URL": ({}, f"%2573{KEY[1:]}".encode()),
+    "padded for HTML": ({}, "".join(f"&#{ord(char):04};" for char in KEY).encode()),
     "escaped for HTML": ({}, f"&#115;{KEY[1:]}".encode()),
     "text": ({}, f"Bad key {KEY} {base64.b64encode(KEY.encode()).decode()}".encode()),
     "utf-16": ({"Content-Type": "text/plain; charset=utf-16"}, KEY.encode("utf-16")),

@@ -5,7 +5,7 @@ import { type Connection, pause, seconds } from "./connection.js";
 import * as errors from "./errors.js";
 import { asJson, asText } from "./json.js";
 import type { RequestRecord, Schemas, Waiting } from "./protocol.js";
-import { type ActionAsk, read } from "./rounds.js";
+import { type Rounds, read } from "./rounds.js";
 
 const HEARTBEAT_SECONDS = 2;
 const POLL_SECONDS = 0.4;
@@ -24,13 +24,21 @@ export class Attempt {
   ) {}
 
   /** Ask, and have the server redeem the request if it is approved as it is sent. */
-  async ask(keys: ActionAsk, signal?: AbortSignal): Promise<RequestRecord> {
-    signal?.throwIfAborted();
-    const body = { ...keys, redeem: { attempt: this.name, job_id: keys.job_id, heartbeats: true } };
+  async ask(rounds: Rounds, signal?: AbortSignal): Promise<RequestRecord> {
+    let isInDoubt = false;
+    const onDoubt = () => {
+      isInDoubt = true;
+    };
+    const redeem = { attempt: this.name, job_id: rounds.keys.job_id, heartbeats: true };
+    const how = { signal, onDoubt, finishesTry: true };
     try {
-      return await this.connection.call("POST", ["approvals"], { body, signal, finishesTry: true });
+      return await rounds.ask(signal, (keys) =>
+        this.connection.call("POST", ["approvals"], { body: { ...keys, redeem }, ...how }),
+      );
     } catch (error) {
-      if (!isRefusal(error)) void this.disown();
+      if (isInDoubt || (error instanceof errors.SupervaizeError && !isRefusal(error))) {
+        void this.disown();
+      }
       throw error;
     }
   }

@@ -27,6 +27,8 @@ export interface CallOptions {
   retryFor?: number;
   /** The signal ends only the pauses between tries, since each try's answer must be known. */
   finishesTry?: boolean;
+  /** Called for each try that got no sure answer, and so may have been carried out. */
+  onDoubt?: () => void;
   signal?: AbortSignal;
 }
 
@@ -82,6 +84,7 @@ export class Connection {
       const cutShort = options.finishesTry ? undefined : signal;
       const reply = await send(url, { method, headers, body }, patience, cutShort);
       if (reply.status && !TRANSIENT.includes(reply.status)) return read(url, reply) as Answer;
+      options.onDoubt?.();
       const wait = gap * (0.5 + Math.random() / 2) + reply.retryAfter;
       if (seconds() + wait > deadline) {
         const cause = reply.status ? `HTTP ${reply.status}` : reply.text;

@@ -102,7 +102,6 @@ export class Guard<Args, Result> {
   async run(rounds: Rounds, waiting: Waiting & { onRedeemed?: () => void }) {
     const [{ connection }, { signal }] = [rounds, waiting];
     const attempt = new Attempt(connection, rounds.id);
-    const ask = () => rounds.ask(signal, (keys) => attempt.ask(keys, signal));
     const act = async (args: Args, idempotencyKey: string) => {
       waiting.onRedeemed?.();
       const result = await attempt.run(() => {
@@ -111,7 +110,7 @@ export class Guard<Args, Result> {
       });
       return { request, result };
     };
-    let request = await ask();
+    let request = await attempt.ask(rounds, signal);
     const deadline = deadlineOf(waiting);
     for (;;) {
       if (request.redeemed) {
@@ -120,7 +119,7 @@ export class Guard<Args, Result> {
       request = await waitFor(connection, request, deadline, { signal });
       if (request.status === "pending") throw new errors.ApprovalPending(request);
       if (request.withdrawn) {
-        request = await ask();
+        request = await attempt.ask(rounds, signal);
         continue;
       }
       if (request.redemption !== "available") break;

@@ -284,7 +284,7 @@ export interface components {
              */
             run?: boolean | null;
             /** @description Redeem it too, if it is approved as sent. */
-            redeem?: components["schemas"]["Claim"] | null;
+            redeem?: components["schemas"]["Redeemer"] | null;
         };
         /** AuditRecord */
         AuditRecord: {
@@ -590,23 +590,15 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
-        /**
-         * Claim
-         * @description Who would spend an approval.
-         */
+        /** Claim */
         Claim: {
-            /** Attempt */
-            attempt: string;
+            /** Agent */
+            agent?: string | null;
             /**
-             * Job Id
-             * @description The job that will act, which must not be stopped.
+             * Instance
+             * @description Names this process among the agent's replicas.
              */
-            job_id?: string | null;
-            /**
-             * Heartbeats
-             * @description It will send heartbeats, and this is the first. The default is false.
-             */
-            heartbeats?: boolean;
+            instance?: string | null;
         };
         /** Claimed */
         Claimed: {
@@ -1603,6 +1595,24 @@ export interface components {
             /** First */
             first: boolean;
             outcome: components["schemas"]["Outcome"] | null;
+        };
+        /**
+         * Redeemer
+         * @description Who would spend an approval.
+         */
+        Redeemer: {
+            /** Attempt */
+            attempt: string;
+            /**
+             * Job Id
+             * @description The job that will act, which must not be stopped.
+             */
+            job_id?: string | null;
+            /**
+             * Heartbeats
+             * @description It will send heartbeats, and this is the first. The default is false.
+             */
+            heartbeats?: boolean;
         };
         /**
          * RedemptionStatus
