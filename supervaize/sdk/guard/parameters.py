@@ -73,7 +73,8 @@ class Parameter:
         annotation = self.annotation
         kind = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
         if kind is Any and (isinstance(value, _SELF_DESCRIBING) or is_dataclass(value)):
-            return _typed_as(self, type(value))
+            own: Any = type(value)
+            return _typed_as(self, own)
         return self
 
     @cached_property
