@@ -121,9 +121,10 @@ class Dispatcher:
     def _count_held(self) -> None:
         # A worker that dies releases nothing, so the database has the last word.
         if time.monotonic() - self._counted_at > _CACHE_SECONDS:
-            held = Work.objects.filter(lease_until__isnull=False, worker=self.worker)
-            rows = held.values_list("pk", "attempts", "workspace", "destination")
-            self._held = {row[:2]: _Party(*row[2:]) for row in rows}
+            self._held = {
+                (row.pk, row.attempts): _Party(row.workspace_id, row.destination)
+                for row in _held_by(self.worker)
+            }
             self._counted_at = time.monotonic()
 
     def _load_due_times(self) -> None:
@@ -150,3 +151,9 @@ def _servable(name: Queue) -> WorkQuerySet:
             agent__transport=Transport.HOSTED, agent__slug=slug, workspace__slug=workspace
         )
     return rows.filter(reachable)
+
+
+@Prepared
+def _held_by(worker: str) -> WorkQuerySet:
+    held = Work.objects.filter(lease_until__isnull=False, worker=worker)
+    return held.only("workspace", "destination", "attempts")

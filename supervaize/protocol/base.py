@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -49,16 +50,22 @@ class Message(BaseModel):
 
         A stored fingerprint is made without `defaults`, so that a new key leaves it the same.
         """
+        unsaid = {} if defaults else self._unsaid()
         return {
             key: _plain(value, defaults)
             for key, value in vars(self).items()
-            if value is not None and key not in omit and (defaults or self._is_said(key, value))
+            if value is not None and key not in omit and value != unsaid.get(key)
         }
 
     @classmethod
-    def _is_said(cls, key: str, value: Any) -> bool:
-        default = cls.model_fields[key].get_default(call_default_factory=True)
-        return bool(value != default) or f"{cls.__name__}.{key}" in _FINGERPRINTED_DEFAULTS
+    @cache
+    def _unsaid(cls) -> dict[str, Any]:
+        """The defaults that a fingerprint leaves out."""
+        return {
+            key: field.get_default(call_default_factory=True)
+            for key, field in cls.model_fields.items()
+            if f"{cls.__name__}.{key}" not in _FINGERPRINTED_DEFAULTS
+        }
 
 
 class Document(BaseModel):

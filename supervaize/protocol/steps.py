@@ -50,7 +50,8 @@ class CaseNodeUpdate(Message):
 
     @property
     def asks(self) -> bool:
-        return any((self.payload or {}).get(key) is not None for key in (FORM_KEY, DIALOG_KEY))
+        payload = self.payload or {}
+        return payload.get(FORM_KEY) is not None or payload.get(DIALOG_KEY) is not None
 
 
 class StepVersion(Document):

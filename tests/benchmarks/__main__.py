@@ -25,6 +25,7 @@ MEASURES = {
     "appending": 1,
     "guarded_growth": 1,
     "waiters": 1,
+    "questions": 1,
     "neighbours": 1,
     "pages": 2,
     "backlog": 2,

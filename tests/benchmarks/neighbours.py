@@ -17,16 +17,31 @@ QUESTIONS = 20_000
 _CALLS = ("ask", "decide", "healthz")
 
 
+def _ask(loud, case):
+    for _ in range(QUESTIONS // 1000):
+        assert loud.bot.post(f"{case}/steps", [form_step(APPROVED)] * 1000).ok
+
+
+def _slowdown(idle, busy):
+    """The worst of three p99s (ask, decide, /healthz), against its idle one."""
+    print(idle, busy, file=sys.stderr)
+    return max(busy[name] / idle[name] for name in _CALLS)
+
+
+@once_each
+def questions(quiet):
+    loud = quiet.site.workspace()
+    idle = _while(quiet, lambda: time.sleep(15))
+    busy = _while(quiet, partial(_ask, loud, loud.bot.new_case()))
+    return {"beside_ask": _slowdown(idle, busy), "held_up": busy["longest"]}
+
+
 @once_each
 def neighbours(quiet):
-    """For each load: the worst of three p99s (ask, decide, /healthz), against its idle one."""
     loud = quiet.site.workspace()
     case, manager = loud.bot.new_case(), loud.manager
+    _ask(loud, case)
     idle = _while(quiet, lambda: time.sleep(15))
-
-    def ask():
-        for _ in range(QUESTIONS // 1000):
-            assert loud.bot.post(f"{case}/steps", [form_step(APPROVED)] * 1000).ok
 
     def stop():
         assert manager.post(f"{job_of(case)}/stop").ok
@@ -49,14 +64,10 @@ def neighbours(quiet):
         assert loud.site.run("prune", "--older-than", 0)[1] == 0
         assert loud.bot.get(case).status == 404
 
-    figures = {}
-    for load in (ask, stop, download, prune):
-        busy = _while(quiet, load)
-        print(load.__name__, idle, busy, file=sys.stderr)
-        figures[f"beside_{load.__name__}"] = max(busy[name] / idle[name] for name in _CALLS)
-        if load is ask:
-            figures["held_up"] = busy["longest"]
-    return figures
+    return {
+        f"beside_{load.__name__}": _slowdown(idle, _while(quiet, load))
+        for load in (stop, download, prune)
+    }
 
 
 def _while(tenant, load):

@@ -1,5 +1,6 @@
 """Recording an agent's steps: plain, patched, scheduled and asking."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -29,6 +30,7 @@ from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
+_PAUSE_SECONDS = 0.000_01
 _FORM = f"payload.{FORM_KEY}"
 # By the identity of each update. Each is used once, so a transaction that is retried builds anew.
 Built = dict[int, tuple[Ask, ApprovalRequest]]
@@ -177,6 +179,7 @@ class _Writer:
         request.by_handover = transport.get("hands_over", False)
         asking.create_request(self.actor, self.job, self.case, step, asked, request, current)
         self.created = True
+        _let_other_threads_run()
         return step
 
     def _schedule(self, update: CaseNodeUpdate, step: Step) -> Work:
@@ -236,6 +239,15 @@ def _case_lacking(job: int, case_id: str, step_id: str, replay_key: str) -> Case
     steps = Step.objects.filter(case=OuterRef("pk"))
     is_known = Exists(steps.filter(step_id=step_id)) | Exists(steps.filter(replay_key=replay_key))
     return Case.objects.filter(~is_known, job=job, case_id=case_id)
+
+
+def _let_other_threads_run() -> None:
+    """Hand the GIL over.
+
+    Each random id lets go of it for too short a time for a waiting thread to take it, and restarts
+    that thread's wait. So a long batch would starve other requests.
+    """
+    time.sleep(_PAUSE_SECONDS)
 
 
 def _content_of(update: CaseNodeUpdate) -> dict[str, Any]:
