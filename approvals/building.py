@@ -12,6 +12,7 @@ from approvals.forms.answer import check_definition, hold_to_schema, read_answer
 from approvals.forms.from_schema import form_of_schema
 from approvals.forms.refusals import reads_as_no, reads_as_yes
 from approvals.models import ApprovalRequest, Declaration
+from supervaize.db import prepared
 from supervaize.protocol import exact_json, limits
 from supervaize.protocol.approvals import DEFAULT_EXPIRY_HOURS, DEFAULT_REDEEM_HOURS, Ask
 from supervaize.protocol.errors import Invalid
@@ -93,7 +94,8 @@ def build_request(
             validation.validate(tree, at="action.arguments", schema_at="arguments_schema")
             edits.check_editable(tree)
     name = (declared and declared.shape.title) or (ask.action.name if ask.action else "")
-    return ApprovalRequest(
+    return prepared.new(
+        ApprovalRequest,
         run=bool(ask.run),
         declaration_revision=declared.revision if declared else None,
         round=ask.round,

@@ -9,14 +9,14 @@ from django.db.models import Exists, OuterRef, Q
 from approvals.eligibility import Tally
 from approvals.models import Addressee, ApprovalRequest, RequestQuerySet
 from approvals.people import People, Person
-from supervaize.db import write_statements, writes
+from supervaize.db import prepared, write_statements, writes
 
 _ANYONE = "*"
 
 
 def add(tally: Tally) -> None:
     rows = [
-        Addressee(request=tally.request, key=key, is_exception=is_exception)
+        prepared.new(Addressee, request=tally.request, key=key, is_exception=is_exception)
         for key, is_exception in sorted(_entries(tally))
     ]
     writes.add(*rows)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from approvals.eligibility import Tally
 from approvals.models import ApprovalRequest, Requirement
 from approvals.people import People, Person
-from supervaize.db import writes
+from supervaize.db import prepared, writes
 from supervaize.protocol.approvals import Ask, Reviewers, Stage
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.policies import PolicyRule
@@ -42,7 +42,8 @@ def resolve(
     stages: list[Stage | Ask | PolicyRule] = [*demand.stages] if demand.stages else [demand]
     for number, stage in enumerate(stages, 1):
         path = f"stages.{number - 1}.reviewers" if demand.stages else "reviewers"
-        requirement = Requirement(
+        requirement = prepared.new(
+            Requirement,
             policy=policy,
             stage=number if demand.stages else None,
             name=getattr(stage, "name", None) or "",

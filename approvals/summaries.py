@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from approvals.models import ApprovalRequest, Summary, Vote
+from supervaize.db import prepared
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.audit.facts import kept_name, kept_policies
@@ -29,7 +30,8 @@ class Removal(StrEnum):
 
 def summary_of(request: ApprovalRequest) -> Summary:
     assert request.decided_at
-    return Summary(
+    return prepared.new(
+        Summary,
         workspace_id=request.workspace_id,
         request_key=request.pk,
         decided_at=request.decided_at,

@@ -15,7 +15,7 @@ from cases.models import Agent, Job
 from scheduling import backoff, wakeups
 from scheduling.backoff import FailureKind
 from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
-from supervaize.db import clock, transactions, write_statements, writes
+from supervaize.db import clock, prepared, transactions, write_statements, writes
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import abridged, format_time
 
@@ -55,7 +55,9 @@ def build(kind: WorkKind, job: Job | None, at: datetime | None = None, **columns
         columns["workspace_id"] = job.workspace_id
     if agent := columns.get("agent"):
         columns["destination"] = destination_of(kind, agent)
-    return Work(kind=kind, queue=queue, job=job, scheduled_at=at, due_at=at, **columns)
+    return prepared.new(
+        Work, kind=kind, queue=queue, job=job, scheduled_at=at, due_at=at, **columns
+    )
 
 
 def build_call(job: Job, method: MethodRole, at: datetime | None = None, **columns: Any) -> Work:

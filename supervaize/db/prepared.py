@@ -5,6 +5,7 @@ compiler's internals, so Django's version is bounded. What it would get wrong ra
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
@@ -98,13 +99,41 @@ class _ModelColumns:
     def read(self, row: list[Any]) -> Any:
         if row[self._key] is None:
             return None
-        # As unpickling does it. `Model.__init__` would take most of the query's time.
-        instance = self._model.__new__(self._model)
-        vars(instance).update(zip(self._names, self._values(row), strict=False))
-        instance._state = ModelState()
+        instance = _made_of(self._model, zip(self._names, self._values(row), strict=False))
         instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
         for columns, link, link_back in self._related:
             link(instance, other := columns.read(row))
             if other is not None:
                 link_back(other, instance)
         return instance
+
+
+def new(model: type[_Row], /, **values: Any) -> _Row:
+    """What `model(**values)` gives, with no signals, for rows that are made by the thousand."""
+    names, fixed, made = _defaults_of(model)
+    if unknown := values.keys() - names:
+        raise TypeError(f"{model.__name__} has no field {min(unknown)!r}.")
+    row: _Row = _made_of(model, fixed)
+    vars(row).update({name: default() for name, default in made if name not in values})
+    for name, value in values.items():
+        setattr(row, name, value)
+    return row
+
+
+def _made_of(model: Any, values: Any) -> Any:
+    """An instance, as unpickling makes one. `Model.__init__` takes several times as long."""
+    instance = model.__new__(model)
+    vars(instance).update(values, _state=ModelState())
+    return instance
+
+
+@cache
+def _defaults_of(model: Any) -> tuple[set[str], dict[str, Any], list[tuple[str, Any]]]:
+    """A model's names for its fields, its fixed defaults, and those that are made for each row."""
+    fields = model._meta.concrete_fields
+    varying = [field for field in fields if field.has_default() and callable(field.default)]
+    return (
+        {name for field in fields for name in (field.name, field.attname)},
+        {field.attname: field.get_default() for field in fields if field not in varying},
+        [(field.attname, field.default) for field in varying],
+    )

@@ -5,8 +5,10 @@ from decimal import Decimal
 import pytest
 from django.db import models
 from django.db.models import Exists, OuterRef
+from django.utils import timezone
 
 from approvals.models import ApprovalRequest, Vote
+from supervaize.db import prepared
 from supervaize.db.prepared import Prepared
 from tests.support.clients import refund
 
@@ -58,3 +60,12 @@ def test_a_read_is_the_orms(tenant, bot, reviewer, build):
 def test_a_read_that_it_would_get_wrong_is_refused(db, build, value, cause):
     with pytest.raises(TypeError, match=cause):
         Prepared(build)(value)
+
+
+def test_a_new_row_is_the_orms(tenant):
+    given = {"workspace": tenant.workspace, "title": "Hello", "created_at": timezone.now()}
+    ours, other = (prepared.new(ApprovalRequest, **given) for _ in range(2))
+    assert state_of(ours) == state_of(ApprovalRequest(**given))
+    assert ours.policies is not other.policies
+    with pytest.raises(TypeError, match="no field 'titel'"):
+        prepared.new(ApprovalRequest, titel="Hello")

@@ -16,7 +16,7 @@ from cases import ledger
 from cases.models import Job, Step, StepType
 from scheduling import queue, wakeups
 from scheduling.models import Work, WorkKind
-from supervaize.db import writes
+from supervaize.db import prepared, writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import subtotals
 from supervaize.operations.jobs import job_status
@@ -111,7 +111,9 @@ def give_status(
         amounts=request.totals,
     )
     case, name = request.case, status.replace("_", " ").capitalize()
-    ledger.add_steps(job, case, [Step(step_type=StepType.DECISION, name=name, payload=outcome)])
+    ledger.add_steps(
+        job, case, [prepared.new(Step, step_type=StepType.DECISION, name=name, payload=outcome)]
+    )
     _notify_agent(job, request, call_agent=call_agent)
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
@@ -17,7 +18,7 @@ from cases import ledger, lookup
 from cases.models import Case, CaseQuerySet, Job, Step, StepType
 from scheduling import queue
 from scheduling.models import Work
-from supervaize.db import transactions, writes
+from supervaize.db import prepared, transactions, writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import asking
 from supervaize.operations.jobs import deadlines, retries, stopping
@@ -147,7 +148,8 @@ class _Writer:
         return step
 
     def _add(self, update: CaseNodeUpdate, fingerprint: str, index: int = 0) -> Step:
-        step = Step(
+        step = prepared.new(
+            Step,
             index=index,
             step_id=update.step_id,
             replay_key=update.replay_key,
@@ -247,7 +249,9 @@ def _let_other_threads_run() -> None:
     Each random id lets go of it for too short a time for a waiting thread to take it, and restarts
     that thread's wait. So a long batch would starve other requests.
     """
-    time.sleep(_PAUSE_SECONDS)
+    # On SQLite they wait for its lock anyway, which this would hold for longer.
+    if connection.vendor != "sqlite":
+        time.sleep(_PAUSE_SECONDS)
 
 
 def _content_of(update: CaseNodeUpdate) -> dict[str, Any]:

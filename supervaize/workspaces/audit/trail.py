@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.db.models import Max, Min
 from django.utils import timezone
 
-from supervaize.db import encryption, transactions, writes
+from supervaize.db import encryption, prepared, transactions, writes
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import format_optional_time, format_time
 from supervaize.workspaces.access import Actor
@@ -32,7 +32,8 @@ def record(actor: Actor, event: str, subject: str | Subject, /, **details: Any) 
     """Append an event when the transaction of the change that it describes commits."""
     if isinstance(subject, str):
         subject = Subject(subject, facts.kept_subject(event, subject))
-    link = AuditEvent(
+    link = prepared.new(
+        AuditEvent,
         workspace=actor.workspace,
         actor=actor.label,
         event=event,
