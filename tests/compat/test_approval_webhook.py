@@ -117,3 +117,10 @@ def test_a_message_stays_spent_after_pruning(bot, secret, travel):
         "already_processed",
         "pending",
     )
+
+
+def test_a_question_that_the_service_expires_takes_its_defaults(tenant, bot):
+    secret = command("approval_webhook", "enable", "acme").strip()
+    bot.ask(**OUTSIDE, options=["card", "credit"], default_fields={"value": "card"})
+    assert send(secret, {"requestId": "r", "decision": "expired"}).ok
+    assert (bot.status(REQUEST), bot.get(REQUEST)["fields"]) == ("expired", {"value": "card"})

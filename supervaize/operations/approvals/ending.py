@@ -81,6 +81,8 @@ def give_status(
     call_agent: bool = True,
 ) -> None:
     """Store how a request ended, and tell its agent. Call it within `together`."""
+    if status == RequestStatus.EXPIRED:
+        fields = request.as_asked.get("default_fields")
     now, request.workspace, request.agent = timezone.now(), job.workspace, job.agent
     request.status, request.decided_at, request.decided_by = status, now, list(decided_by)
     request.feedback, request.fields, request.stranded = feedback, fields or {}, False

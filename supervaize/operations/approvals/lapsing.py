@@ -66,8 +66,7 @@ def _end_all(actor: Actor, job: Job, lapsed: Sequence[ApprovalRequest]) -> None:
     with ending.together(job, [request for request in lapsed if request.is_pending]):
         for request in lapsed:
             if request.is_pending and not request.case.closed_at:
-                fields = request.as_asked.get("default_fields")
-                ending.give_status(actor, job, request, RequestStatus.EXPIRED, fields=fields)
+                ending.give_status(actor, job, request, RequestStatus.EXPIRED)
             else:
                 _withdraw(actor, job, request)
 
