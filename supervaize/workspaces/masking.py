@@ -87,8 +87,9 @@ class Mask:
             return value
         hidden = self._hide(text)
         # The pattern has only the usual escapes. Some writers escape letters too, or pad with 0.
-        if (plain := _ESCAPE.sub(_unescaped, hidden)) != hidden and self._hide(plain) != plain:
-            hidden = self._hide(plain)
+        plain = _ESCAPE.sub(_unescaped, hidden)
+        if plain != hidden and (found := self._hide(plain)) != plain:
+            hidden = found
         for secret, marker in zip(self._secrets, self.markers, strict=True) if CUT in text else ():
             for piece, before, after in _cut_pieces(secret):
                 hidden = hidden.replace(f"{before}{piece}{after}", f"{before}{marker}{after}")
