@@ -46,11 +46,12 @@ class Match:
 
     @property
     def effect(self) -> Effect:
-        """The policy's effect here. A doubt about the unit turns a rejection into a review."""
+        """The policy's effect here. A doubt about the unit or the agent softens a rejection."""
         unchecked = [doubt for doubt in self.doubts if not doubt.is_checked]
-        if self.rule.effect == Effect.REJECT and unchecked:
-            is_about_unit = all(doubt.is_about_unit for doubt in unchecked)
-            return Effect.REVIEW if is_about_unit else Effect.REJECT
+        is_about_unit = unchecked and all(doubt.is_about_unit for doubt in unchecked)
+        is_unsure = is_about_unit or Doubt(Cause.UNKNOWN_AGENT) in self.doubts
+        if self.rule.effect == Effect.REJECT and is_unsure:
+            return Effect.REVIEW
         return self.rule.effect
 
 
@@ -107,7 +108,8 @@ def _is_for_agent(rule: PolicyRule, proposal: Proposal) -> Outcome:
     """Whether a policy is for the asking agent. If that is a guess, it never approves."""
     if rule.agent is None:
         return True
-    if not proposal.possible_agents or rule.effect == Effect.REJECT:
-        return rule.agent == proposal.agent
-    may_be = rule.effect == Effect.REVIEW and rule.agent in proposal.possible_agents
+    is_named = rule.agent == proposal.agent
+    if not proposal.possible_agents or (is_named and rule.effect == Effect.REJECT):
+        return is_named
+    may_be = rule.effect != Effect.APPROVE and rule.agent in proposal.possible_agents
     return may_be and Doubt(Cause.UNKNOWN_AGENT)

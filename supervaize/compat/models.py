@@ -32,6 +32,8 @@ class Execution(models.Model):
     instance_id = WrittenTextField(blank=True)
     # How often the current run has paused. A new dispatch counts from nought again.
     pauses_made = models.PositiveIntegerField(default=0)
+    # How many of its notes are from earlier runs.
+    notes_before = models.PositiveIntegerField(default=0)
 
     def __str__(self) -> str:
         return self.run_id
@@ -43,6 +45,10 @@ class Pause(models.Model):
     ordinal = models.PositiveIntegerField()
     their_id = WrittenTextField()
     callback_url = WrittenTextField(blank=True)
+    # How many of the execution's notes are from runs before the one that first asked this.
+    notes_before = models.PositiveIntegerField(default=0)
+    # When its approval was last sent to a node that may have had it already.
+    repeated_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.their_id

@@ -38,11 +38,11 @@ class Node:
     def status(self, execution):
         return self.api.status(f"/api/v1/executions/{execution}")
 
-    def comes_back(self, *, resolved):
+    def comes_back(self, *, resolved, instance="second"):
         """A new process, which takes dispatches and may or may not have a waiter."""
         reply = json.dumps({"resolved": resolved}).encode()
         self.receiver.reply = lambda got: (202 if "reasoners" in got.path else 200, {}, reply)
-        assert self.register("second").ok
+        assert self.register(instance).ok
 
     def dispatch_again(self, execution):
         assert self.tenant.manager.post(f"/v1/jobs/{execution}/methods/dispatch-again").ok

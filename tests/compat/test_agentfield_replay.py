@@ -70,6 +70,43 @@ def test_an_earlier_decision_never_answers_a_later_round(tenant, node, receiver,
     assert node.approval(execution)["status"] == "pending"
 
 
+def test_a_pause_that_a_repeated_approval_may_have_answered_is_refused(
+    tenant, node, receiver, travel
+):
+    execution = node.execute()
+    assert node.pause(execution).ok
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
+    receiver.reply = lambda handler: None
+    assert tenant.run_due_work("call") == 1
+    travel(minutes=1)
+    receiver.answer_json({"resolved": True})
+    assert (tenant.run_due_work("call"), len(node.callbacks())) == (1, 2)
+    assert "could answer this pause" in node.pause(execution).body["message"]
+    travel(seconds=61)
+    assert node.pause(execution)["status"] == "pending"
+
+
+@pytest.mark.parametrize(
+    ("again", "status"), [(["Pay 50"], "approved"), (["Pay 5000"], "pending"), ([], "pending")]
+)
+def test_a_new_run_inherits_only_with_the_notes_that_were_read(tenant, node, again, status):
+    def run(notes):
+        for note in notes:
+            said = node.post("executions/note", {"message": note}, **{"X-Execution-ID": execution})
+            assert said.ok == {}
+        assert node.pause(execution).ok
+
+    execution = node.execute()
+    run(["Pay 50"])
+    for instance, notes in [("second", ["Pay 50"]), ("third", again)]:
+        node.comes_back(resolved=False, instance=instance)
+        if instance == "third":
+            assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
+        node.dispatch_again(execution)
+        run(notes)
+    assert node.approval(execution)["status"] == status
+
+
 def test_an_id_is_a_new_question_in_a_later_execution_but_never_two_at_once(tenant, node):
     first, second = node.execute(), node.execute()
     assert node.pause(first).ok

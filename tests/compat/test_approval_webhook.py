@@ -2,6 +2,7 @@ import hashlib
 import hmac
 import json
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -91,8 +92,11 @@ def test_a_message_for_an_earlier_round_does_not_decide_the_next(bot, secret, tr
     early = time.time()
     travel(minutes=1)
     bot.ask(**OUTSIDE, round=2)
-    assert [send(secret, APPROVE, at=at).status for at in (None, early)] == [403, 403]
-    assert send(secret, APPROVE, at=time.time())["status"] == "processed"
+    fresh = {**APPROVE, "createdAt": datetime.now(UTC).isoformat()}
+    assert [send(secret, fresh, at=at).status for at in (None, early)] == [403, 403]
+    # With no time of its own, it could be a retry that was signed anew.
+    assert "createdAt" in send(secret, APPROVE, at=time.time()).body["message"]
+    assert send(secret, fresh, at=time.time())["status"] == "processed"
     assert bot.get(REQUEST)["decided_by"] == ["approval-service"]
 
 

@@ -129,6 +129,20 @@ def test_a_guessed_agent_earns_no_approval_and_escapes_no_review(tenant):
     assert controller.api.get(controller.ask(2, "Again?"))["policies"][0]["name"] == "Refunds"
 
 
+def test_what_may_be_a_rejected_agents_question_goes_to_the_managers(tenant, reviewer, manager):
+    controller = Controller(tenant.agent_key("calls", "refunds"), "http://127.0.0.1:1")
+    assert controller.register("calls", "refunds").ok
+    tenant.policy("Anything", effect="approve")
+    tenant.policy("No refunds", effect="reject", agent="refunds")
+    asked = controller.ask(1)
+    assert (controller.api.get(asked)["agent"], controller.api.status(asked)) == (
+        "calls",
+        "pending",
+    )
+    assert reviewer.decide(asked, "approved").status == 403
+    assert manager.decide(asked, "approved")["status"] == "approved"
+
+
 def test_a_question_that_comes_again_after_its_answer_is_asked_again(tenant, controller):
     first = controller.ask(1)
     assert tenant.reviewer.decide(first, "approved").ok

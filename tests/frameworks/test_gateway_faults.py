@@ -101,6 +101,28 @@ def test_a_run_that_was_cut_off_is_not_repeated(office, connect, held, leaving):
     assert ([one["outcome"] for one in requests_of(office)], bank.paid()) == ([None], ["1042 5"])
 
 
+def test_an_approval_is_not_spent_on_a_server_with_another_environment(office, connect):
+    trial, live = connect("--wait", 0, ACCOUNT="test"), connect("--wait", 0, ACCOUNT="live")
+    trial.refund(1)
+    assert "waits for a person" in trial.text(1)
+    assert office.manager.decide(office.pending()[0], "approved").ok
+    live.refund(2)
+    assert ("waits for a person" in live.text(2), bank.paid()) == (True, [])
+    trial.refund(3)
+    assert trial.text(3) == "Paid 1042 5"
+
+
+def test_a_new_token_does_not_repeat_a_run_that_was_cut_off(office, connect, held):
+    client = connect(TOKEN="old")
+    client.refund(1)
+    eventually(bank.paid)
+    kill_tree(client.process)
+    client = connect(TOKEN="new")
+    client.refund(2)
+    assert "Do not call it again" in client.text(2)
+    assert (len(requests_of(office)), bank.paid()) == (1, ["1042 5"])
+
+
 def test_a_result_that_its_client_missed_answers_the_repeat(office, connect, held):
     client = connect(IGNORES_CANCELLATION="yes")
     client.refund("first")

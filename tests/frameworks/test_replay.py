@@ -54,3 +54,16 @@ def test_a_call_that_was_sent_back_does_not_get_the_next_rounds_approval(office)
     assert office.manager.decide("/v1/approvals/order", "approved", revision=2).ok
     assert not copy_context().run(is_suspended)
     assert bank.paid() == ["voucher 80"]
+
+
+def test_a_tool_with_no_id_is_refused_since_a_replay_would_pay_again(office):
+    assert office.manager.put("/v1/policies/all", {"effect": "approve"}).ok
+    assert office.bot.put("/v1/agents/bot", ALL_METHODS).ok
+    office.start("bot")
+    call = Call.model_validate(office.bot.post("/v1/calls/claim")["call"])
+    context = copy_context()
+    context.run(running_call.set, RunningCall(call, Link().connection))
+    agent = pydantic_ai.Agent(FunctionModel(model), tools=[guarded_tool(refund)])
+    with pytest.raises(TypeError, match="give guarded_tool an id"):
+        context.run(agent.run_sync, "Settle it.")
+    assert bank.paid() == []

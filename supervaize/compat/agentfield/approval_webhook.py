@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import math
 import re
 from datetime import datetime
 from typing import Any
@@ -74,7 +73,10 @@ def receive(request: HttpRequest) -> dict[str, Any]:
                 "approval_status": asked.status,
             }
         if is_early:
-            raise Forbidden("This id was used before: send a new message, signed as t=…,v1=….")
+            raise Forbidden(
+                "This id was used before. Send a new message with the time of the decision in "
+                "createdAt, signed as t=…,v1=…."
+            )
         if decision == "expired":
             ending.end_request(Actor.system(job.workspace), job, asked, RequestStatus.EXPIRED)
         else:
@@ -130,11 +132,11 @@ def _read(body: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def _created_at(body: dict[str, Any]) -> float:
-    """When the message was first made. A retry of it is signed anew, but keeps this time."""
+    """When the message was first made, or 0. A retry of it is signed anew, but keeps this time."""
     try:
         return datetime.fromisoformat(str(body.get("createdAt"))).timestamp()
     except (ValueError, OverflowError):
-        return math.inf
+        return 0
 
 
 def _find(workspaces: list[Workspace], their_id: str) -> tuple[ApprovalRequest, bool]:

@@ -6,7 +6,6 @@ from urllib.parse import quote
 from django.utils import timezone
 
 from cases import lookup
-from cases.models import Step, StepType
 from scheduling.backoff import Undelivered
 from scheduling.calls import job_of
 from scheduling.models import Work
@@ -50,15 +49,16 @@ def _dispatch(remote: Remote, work: Work) -> CallResult:
             handover.give_up(job)
             job_status.reopen(job)
             job.save()
-        notes = str(Step.objects.filter(case__job=job, step_type=StepType.REPORT).count())
+        notes = pauses.notes_of(job).count()
         if sending.SENT not in work.memo:
             execution.instance_id, execution.pauses_made = remote.instance_id, 0
+            execution.notes_before = notes
             execution.save()
-            sending.set_memo(work, _NOTES_BEFORE, notes)
+            sending.set_memo(work, _NOTES_BEFORE, str(notes))
         elif (
             execution.pauses_made
             or job.reported_status in ENDED
-            or notes != work.memo.get(_NOTES_BEFORE)
+            or str(notes) != work.memo.get(_NOTES_BEFORE)
         ):
             # Its 202 was lost, but it has been heard from since.
             return CallResult()
@@ -89,9 +89,10 @@ def _call_back(work: Work) -> CallResult:
     with sending.locked_question(work) as (job, request):
         process = pauses.process_of(job)
         answer = handover.answer_for(request, process)
-    is_overtaken = pause.ordinal != pause.execution.pauses_made or pauses.is_asked_elsewhere(
-        request
-    )
+        made = executions.execution_of(job).pauses_made
+        is_overtaken = pause.ordinal != made or pauses.is_asked_elsewhere(request)
+        if answer.agrees and request.handed_over_at and not is_overtaken:
+            Pause.objects.filter(pk=pause.pk).update(repeated_at=timezone.now())
     if is_overtaken or job.reported_status in ENDED:
         return CallResult(result="Not sent: the agent has moved on.")
     response = pauses.response_of(request, answer)

@@ -1,12 +1,14 @@
 """`pause()` as a request."""
 
+from datetime import timedelta
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
+from django.utils import timezone
 
 from approvals.models import ApprovalRequest
 from cases import lookup
-from cases.models import Job
+from cases.models import Job, Step, StepType
 from scheduling import queue
 from scheduling.models import OUTSTANDING
 from supervaize.compat import lenient_json
@@ -24,6 +26,8 @@ from supervaize.workspaces.access import Actor
 
 # Their agents know four endings, and pass any other word on unchecked.
 _THEIR_DECISION = {"cancelled": "rejected"}
+# A node waits before it asks, so a callback can answer a pause that we have yet to hear of.
+_REPEAT_LINGERS = timedelta(minutes=1)
 
 
 def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str, Any]) -> Pause:
@@ -42,6 +46,7 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
                     "This execution is waiting already.", code="approval_already_requested"
                 )
             return current
+        _require_no_repeat(actor, request_id)
         execution.pauses_made += 1
         execution.save(update_fields=["pauses_made"])
         asked = _question(actor, execution, request_id, body)
@@ -49,6 +54,7 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
         if pause is None:
             request, _ = asking.ask(actor, asked, by_handover=True)
             pause = Pause(execution=execution, request=request, ordinal=execution.pauses_made)
+            pause.notes_before = execution.notes_before
         pause.their_id, pause.callback_url = (
             their_id,
             lenient_json.text_of(body.get("callback_url")) or "",
@@ -59,6 +65,10 @@ def request_approval(actor: Actor, node: str, execution_id: str, body: dict[str,
 
 def current_pause(execution: Execution) -> Pause | None:
     return execution.pauses.select_related("request").filter(ordinal=execution.pauses_made).first()
+
+
+def notes_of(job: Job) -> QuerySet[Step]:
+    return Step.objects.filter(case__job=job, step_type=StepType.REPORT).order_by("index")
 
 
 def is_asked_elsewhere(request: ApprovalRequest) -> bool:
@@ -142,6 +152,17 @@ def _free_request_id(actor: Actor, request_id: str, execution_id: str) -> None:
         raise Conflict("Another execution waits under this id.", code="approval_already_requested")
 
 
+def _require_no_repeat(actor: Actor, request_id: str) -> None:
+    """Refuse a pause that the second copy of an earlier approval may already have answered."""
+    rounds = actor.workspace.requests.filter(approval_request_id=request_id)
+    if rounds.filter(pause__repeated_at__gt=timezone.now() - _REPEAT_LINGERS).exists():
+        raise Conflict(
+            "An earlier approval under this id was just sent again, and could answer this pause. "
+            "Use another id, or wait a minute.",
+            code="approval_already_requested",
+        )
+
+
 def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
     """Whether another execution still waits for a decision that was made under this id.
 
@@ -166,7 +187,12 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
     """
     job, later = execution.job, execution.pauses.filter(ordinal__gte=execution.pauses_made)
     pause = later.filter(ordinal=execution.pauses_made, their_id=their_id).first()
-    is_inherited = pause and not pause.request.redemption_or_none and _is_same(pause.request, asked)
+    is_inherited = (
+        pause
+        and not pause.request.redemption_or_none
+        and _is_same(pause.request, asked)
+        and _has_same_notes(execution, pause)
+    )
     if pause and is_inherited and not is_asked_elsewhere(pause.request):
         if not pause.request.is_pending:
             queue.enqueue(ending.build_answer_call(job, pause.request))
@@ -174,6 +200,13 @@ def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) 
     abandon(actor, job, "The new run asked something else.", pause__in=later)
     later.delete()
     return None
+
+
+def _has_same_notes(execution: Execution, pause: Pause) -> bool:
+    """Whether this run has said what the reviewer read. Python's `pause()` says nothing itself."""
+    notes = notes_of(execution.job).values_list("message", flat=True)
+    read = notes.filter(index__lt=pause.request.step.index)[pause.notes_before :]
+    return list(read) == list(notes[execution.notes_before :])
 
 
 def _is_same(stored: ApprovalRequest, asked: Ask) -> bool:

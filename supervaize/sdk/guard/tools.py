@@ -156,8 +156,13 @@ class GuardedTool:
         return call, await call.as_it_stands(request)
 
     def _keys(self, made: ToolCall, invocation: Invocation) -> dict[str, Any]:
-        keys = replace(self._guard, id=self._guard.id or made.request_id).keys(invocation)
         link = self.account.link
+        if link.running and not self._guard.id:
+            raise TypeError(
+                "Inside an agent's method, give guarded_tool an id, such as the order's number. "
+                "A replay starts a new conversation, and would otherwise run the tool again."
+            )
+        keys = replace(self._guard, id=self._guard.id or made.request_id).keys(invocation)
         if made.conversation and not (keys.get("job_id") or link.running):
             # A job is one agent's, and the tools of one conversation may be several agents'.
             whose = (link.connection.key_digest, keys.get("agent"))

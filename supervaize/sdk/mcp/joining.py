@@ -1,7 +1,8 @@
 """Finding the request for a tool call: one that an identical call has made, or a new one.
 
 Identical calls share a `conversation_id`. Each request's id derives from the one before, so two
-gateways that ask at once make one request.
+gateways that ask at once make one request. It ends in a digest of the gateway's headers and
+environment. Those may choose another account, or only be a new token for the same one.
 """
 
 import time
@@ -14,6 +15,7 @@ from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.sdk.client.account import Account
+from supervaize.sdk.client.results import OutcomeUnknown
 from supervaize.sdk.guard.call import GuardedCall
 from supervaize.sdk.mcp import suspicion
 from supervaize.sdk.mcp.options import Options
@@ -21,7 +23,7 @@ from supervaize.sdk.mcp.tool_run import ToolRun
 from supervaize.sdk.mcp.upstream import named
 
 _REFUSAL_STANDS = timedelta(hours=1)
-_MOST_SKIPPED = 100
+_MOST_SKIPPED, _MOST_READ = 100, 20
 
 
 async def join_or_ask(
@@ -35,9 +37,8 @@ async def join_or_ask(
             account, run, {**keys, "approval_request_id": request_id}, ask_again=False
         )
 
-    query = {"conversation_id": keys["conversation_id"], "newest_first": True, "limit": 1}
-    found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
-    latest = RequestRecord.model_validate(found[0]) if found else None
+    setting = exact_json.fingerprint(ascii([options.headers, sorted(options.environment.items())]))
+    latest = await _latest(account, keys["conversation_id"], ending := setting[:8])
     if latest and not latest.withdrawn and _answers_identical_calls(latest):
         return call_under(latest.approval_request_id), latest
     keys["needs_person"] = await suspicion.after_an_error(account, keys["action"])
@@ -46,7 +47,8 @@ async def join_or_ask(
     # With no earlier one left, the minute keeps clear of the ids that pruning has spent.
     request_id = latest.approval_request_id if latest else str(time.time() // 60)
     for _ in range(_MOST_SKIPPED):
-        request_id = f"mcp-{exact_json.fingerprint([keys['conversation_id'], request_id])[:40]}"
+        digest = exact_json.fingerprint([keys["conversation_id"], request_id])
+        request_id = f"mcp-{digest[:32]}{ending}"
         try:
             return await _ask(call_under, request_id, keys)
         except JobStopped:
@@ -54,6 +56,22 @@ async def join_or_ask(
         except Conflict as conflict:
             taken = conflict
     raise taken
+
+
+async def _latest(account: Account, conversation: str, ending: str) -> RequestRecord | None:
+    """The last request whose id ends so. Raises while any other may have taken effect unseen."""
+    query = {"conversation_id": conversation, "newest_first": True, "limit": _MOST_READ}
+    found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
+    own = []
+    for request in map(RequestRecord.model_validate, found):
+        if request.approval_request_id.endswith(ending):
+            own.append(request)
+        elif request.redemption == RedemptionStatus.REDEEMED and request.outcome is None:
+            raise OutcomeUnknown(
+                "An identical call began under other headers or another environment, and has no "
+                f"outcome yet. A manager can settle it at {request.review_url}"
+            )
+    return next(iter(own), None)
 
 
 async def _ask(
@@ -95,7 +113,7 @@ def _keys(options: Options, run: ToolRun, server: Any) -> dict[str, Any]:
         options.command,
         options.folder,
         options.url,
-        options.headers,
+        dict.fromkeys(options.headers),
         _named(client, "name"),
     ]
     identity += [name, description, schema, run.shown]

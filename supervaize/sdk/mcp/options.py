@@ -1,5 +1,6 @@
 """What the gateway was told on its command line."""
 
+import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,6 +26,12 @@ class Options:
     def folder(self) -> str | None:
         """Where a command runs, which decides what its relative paths mean."""
         return str(Path.cwd()) if self.command else None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that a command gets."""
+        names = os.environ if self.command else ()
+        return {name: os.environ[name] for name in names if not name.startswith("SUPERVAIZE_")}
 
     @property
     def server_in_words(self) -> str:

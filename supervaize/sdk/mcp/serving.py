@@ -64,6 +64,6 @@ async def _connect(
         )
     else:
         program, *arguments = options.command
-        kept = {name: os.environ[name] for name in os.environ if not name.startswith("SUPERVAIZE_")}
-        transport = stdio_client(StdioServerParameters(command=program, args=arguments, env=kept))
+        server = StdioServerParameters(command=program, args=arguments, env=options.environment)
+        transport = stdio_client(server)
     return await stack.enter_async_context(transport)

@@ -1,5 +1,6 @@
 """A node on the unmodified AgentField SDK, run by its own Python."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -27,6 +28,8 @@ async def review(request_id: str, hours: float = 1) -> dict:
     with Path(f"{request_id}.runs").open("a") as runs:
         runs.write(".")
     app.note("Scored the risk", tags=["risk"])
+    # A note is sent in the background, and a new run's pause is compared by the notes before it.
+    await asyncio.sleep(0.5)
     decisions = []
     while not decisions or decisions[-1][0] == "request_changes":
         result = await app.pause(
