@@ -15,14 +15,15 @@ from tests.support.postgres import free_port
 from tests.support.receiver import proxy_to
 
 pytestmark = pytest.mark.frameworks
+PLAIN = (*BANK[:-1], "tests.frameworks.plain_server")
 
 
 @pytest.fixture
 def connect(office):
     clients = []
 
-    def connect(*flags, **variables):
-        clients.append(RawClient(office, *flags, *BANK, **variables))
+    def connect(*flags, server=BANK, **variables):
+        clients.append(RawClient(office, *flags, *server, **variables))
         return clients[-1]
 
     yield connect
@@ -194,3 +195,41 @@ def test_an_approved_call_is_redeemed_as_it_is_asked(approving, connect):
         assert client.text(1)
     posted = [one.path.rpartition("/")[2] for one in proxy.received if one.method == "POST"]
     assert (posted, bank.paid()) == (["approvals", "outcome"], ["1042 5"])
+
+
+def test_a_repeat_that_comes_while_the_tool_runs_gets_its_result(office, connect, held):
+    client = connect(server=PLAIN)
+    client.refund(1)
+    eventually(bank.paid)
+    client.refund(2)
+    # The gateway refuses this by itself, so it has read the call before it.
+    client.send("tools/call", {}, id=3)
+    assert client.receive()["id"] == 3
+    held.unlink()
+    ran, joined = sorted(str(client.receive()) for _ in "12")
+    assert ("has not run again" in ran, "has not run again" in joined) == (False, True)
+    assert (bank.paid(), len(requests_of(office))) == (["1042"], 1)
+
+
+def test_invalid_params_may_follow_a_payment(office, connect, held):
+    held.unlink()
+    client = connect("--wait", 0, server=PLAIN)
+    client.refund(1, "sloppy")
+    assert client.receive()["error"]["code"] == -32602
+    client.refund(2, "sloppy")
+    assert ("waits for a person" in client.text(2), bank.paid()) == (True, ["sloppy"])
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"), [("completed", "succeeded"), ("failed", "failed"), ("cancelled", None)]
+)
+def test_a_tasks_outcome_is_how_it_ended(office, connect, held, ending, outcome):
+    client = connect(server=PLAIN)
+    client.send("tools/call", {"name": "refund", "arguments": {"order": ending}, "task": {}}, id=1)
+    assert client.receive()["result"]["task"]["taskId"] == ending
+    assert requests_of(office)[0]["outcome"] is None
+    held.unlink()
+    eventually(lambda: (one := requests_of(office)[0])["outcome"] or one["given_up"])
+    (request,) = requests_of(office)
+    assert (request["outcome"] or {}).get("status") == outcome
+    assert request["tool_error"] == (ending == "failed")

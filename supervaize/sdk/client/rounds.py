@@ -98,9 +98,7 @@ class Rounds:
             raise results.ToolErrored(str(request.outcome.result))
         if request.outcome.status == "failed":
             cause = f" It said: {request.outcome.result}" if request.outcome.result else ""
-            failure = ActionFailed(
-                f"{self._id!r} has run and failed, so it will not run again.{cause}"
-            )
+            failure = ActionFailed(f"{self._id!r} has failed, so it will not run again.{cause}")
             failure.result = request.outcome.result
             raise failure
         return request.outcome.result

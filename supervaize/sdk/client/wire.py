@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any, get_origin
 
 from pydantic import BaseModel
@@ -33,10 +34,11 @@ def write_json(value: Any) -> bytes:
         raise Invalid("Text cannot hold a lone surrogate.") from None
 
 
-def plain(value: Any, depth: int = 0, *, consume: bool = True) -> Any:
+def plain(value: Any, depth: int = 0, *, consume: bool = True, whole: bool = False) -> Any:
     """A Python value as JSON values. Decimals become strings, so that no reader can round them.
 
     Without `consume`, a stream or an iterator is refused, since reading it would use it up.
+    With `whole`, a model inside a model shows all of its fields, whatever type it was declared as.
     """
     if not consume and isinstance(value, Iterator):
         raise Invalid(f"A {type(value).__name__} can be read only once.")
@@ -50,19 +52,18 @@ def plain(value: Any, depth: int = 0, *, consume: bool = True) -> Any:
         return value if isinstance(value, float) else format_decimal(value)
     if depth > limits.JSON_DEPTH:
         raise Invalid(f"This value is nested more than {limits.JSON_DEPTH} levels deep.")
+    inner = partial(plain, consume=consume, whole=whole)
     if isinstance(value, Mapping):
-        converted = {
-            str(plain(key)): plain(item, depth + 1, consume=consume) for key, item in value.items()
-        }
+        converted = {str(plain(key)): inner(item, depth + 1) for key, item in value.items()}
         if len(converted) < len(value):
             raise Invalid("Two keys of one dictionary have the same spelling in JSON.")
         return converted
     if isinstance(value, list | tuple):
-        return [plain(item, depth + 1, consume=consume) for item in value]
-    return plain(simpler(value), depth, consume=consume)
+        return [inner(item, depth + 1) for item in value]
+    return inner(simpler(value, whole=whole), depth)
 
 
-def simpler(value: Any) -> Any:
+def simpler(value: Any, *, whole: bool = False) -> Any:
     """A value one step nearer to JSON, such as a model's fields as a dict."""
     if isinstance(value, Message):
         return value.as_json()
@@ -72,11 +73,11 @@ def simpler(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, set | frozenset):
         # In one order, or a replay in another process would see other content.
-        return sorted(map(plain, value), key=exact_json.dumps)
+        return sorted((plain(item, whole=whole) for item in value), key=exact_json.dumps)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True)
+        return value.model_dump(by_alias=True, polymorphic_serialization=whole or None)
     try:
         return to_jsonable_python(value)
     except (PydanticSerializationError, ValueError):

@@ -9,16 +9,16 @@ from typing import Any
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
 from supervaize.sdk.client.results import EditRefused
-from supervaize.sdk.client.wire import plain
 from supervaize.sdk.guard import types
 from supervaize.sdk.guard.function import Function
 from supervaize.sdk.guard.parameters import NO_DEFAULT
 from supervaize.sdk.guard.schema import arguments_schema
+from supervaize.sdk.guard.types import as_shown
 
 logger = logging.getLogger(__name__)
 
 KEY_PARAMETER = "idempotency_key"
-_NEVER_SHOWN = ("self", "cls", KEY_PARAMETER)
+_RECEIVERS = ("self", "cls")
 
 
 class Invocation:
@@ -39,10 +39,11 @@ class Invocation:
         self.given = dict(self._bound.arguments)
         self.given |= self.given.pop(function.rest, {})
         self.given.pop(KEY_PARAMETER, None)
+        receiver = [name for name in list(self._declared)[:1] if name in _RECEIVERS]
         self._parameters = {
             name: function.parameter(name).for_value(value)
             for name, value in self.given.items()
-            if name not in _NEVER_SHOWN and name not in exclude
+            if name not in receiver and name not in exclude
         }
         self._typed = {name: self._as_annotated(name) for name in self._parameters}
         self.shown = {name: _show(name, value) for name, value in self._typed.items()}
@@ -53,7 +54,7 @@ class Invocation:
             # A default that is no JSON value is left unstated.
             with suppress(Invalid):
                 default = self.shown[name] if name in self._defaulted else self._default_of(name)
-                defaults |= {} if default is NO_DEFAULT else {name: plain(default)}
+                defaults |= {} if default is NO_DEFAULT else {name: as_shown(default)}
         return arguments_schema(self._parameters, defaults)
 
     def can_edit(self, path: str) -> bool:
@@ -116,7 +117,7 @@ class Invocation:
         """What to pass for an argument, so that the body gets the approved value."""
         original = self._typed[name]
         # Looked at again, since the caller may have changed it during the wait.
-        if exact_json.same(plain(original), approved):
+        if exact_json.same(as_shown(original), approved):
             return original
         try:
             return types.edited(original, approved, self._parameters[name])
@@ -126,6 +127,6 @@ class Invocation:
 
 def _show(name: str, value: Any) -> Any:
     try:
-        return plain(value)
+        return as_shown(value)
     except Invalid as error:
         raise Invalid.at(name, f"{error} To keep it from reviewers, list it in exclude.") from None

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from supervaize.protocol.approvals import Action, RequestRecord
-from supervaize.protocol.errors import Conflict, Frozen
+from supervaize.protocol.errors import Conflict, Frozen, Invalid
 from supervaize.protocol.statuses import RedemptionStatus, RequestStatus
 from supervaize.sdk.client import asking, results, sync
 from supervaize.sdk.client.account import Account
@@ -96,12 +96,13 @@ class GuardedCall(Rounds):
         deadline = time.monotonic() + (math.inf if patience is None else patience)
         while self._redeemed or request.withdrawn or request.redemption == _AVAILABLE:
             if self._redeemed:
-                return await self._run_as_asked(request, *self._redeemed)
+                (attempt, key), self._redeemed, self.approval = self._redeemed, None, request
+                return await self._run(attempt, self._callee.shown, key)
             if request.withdrawn:
                 request = await self.wait(await self.ask(), patience)
                 continue
             action = self._own_action(request)
-            call = await self._approved_call(request, action.arguments)
+            await self._refuse_unfit_edit(request, action.arguments)
             with skipped_on_replay(f"guard:{self._id}"):
                 attempt = acting.Attempt(self._link, self._id)
                 try:
@@ -115,7 +116,7 @@ class GuardedCall(Rounds):
                     if is_unspent and not isinstance(error, Frozen):
                         raise
                 else:
-                    return await self._run(attempt, call, redemption.idempotency_key)
+                    return await self._run(attempt, action.arguments, redemption.idempotency_key)
             if is_unspent:
                 request = await asking.wait_out_freeze(self._link, request, deadline)
         if request.redemption:
@@ -148,27 +149,21 @@ class GuardedCall(Rounds):
             return False
         return True
 
-    async def _run_as_asked(self, request: RequestRecord, attempt: acting.Attempt, key: str) -> Any:
-        self._redeemed, self.approval = None, request
+    async def _refuse_unfit_edit(self, request: RequestRecord, arguments: dict[str, Any]) -> None:
         try:
-            # Only now, since the caller may have changed its objects while it asked.
-            call = self._callee.approved(self._callee.shown)
-        except EditRefused as refusal:
-            await attempt.close("failed", f"It was not run. {refusal.message}")
-            raise
-        return await self._run(attempt, call, key)
-
-    async def _approved_call(
-        self, request: RequestRecord, arguments: dict[str, Any]
-    ) -> Callable[[str], Any]:
-        try:
-            return self._callee.approved(arguments)
+            self._callee.approved(arguments)
         except EditRefused as refusal:
             reason = storable_text(refusal.message, 300)
             await self._account.refuse_edit(self._id, request.revision, reason)
             raise
 
-    async def _run(self, attempt: acting.Attempt, call: Callable[[str], Any], key: str) -> Any:
+    async def _run(self, attempt: acting.Attempt, arguments: dict[str, Any], key: str) -> Any:
+        try:
+            # Only now, since the caller may have changed its objects during the redemption.
+            call = self._callee.approved(arguments)
+        except Invalid as refusal:
+            await attempt.close("failed", f"It was not run. {refusal.message}")
+            raise
         self.has_redeemed = True
         attempt.begin()
         key_token = _key.set(key)

@@ -23,6 +23,11 @@ _AS_SHOWN: dict[str, Any] = {"strict": False, "by_alias": True, "by_name": True}
 _ANOTHER_VALUE = "would turn it into another value"
 
 
+def as_shown(value: Any) -> Any:
+    """An argument as JSON, with the fields of a subclass too, since the function gets those."""
+    return plain(value, whole=True)
+
+
 def as_annotated(value: Any, parameter: Parameter) -> Any:
     """The value in its annotated type, if that is the same value. Otherwise it stays as given.
 
@@ -93,7 +98,7 @@ def edited(original: Any, approved: Any, parameter: Parameter) -> Any:
 def holds(value: Any, approved: Any) -> bool:
     """Whether a Python value is exactly what some JSON says. Only its type's format may differ."""
     value = value.value if isinstance(value, Enum) else value
-    value = simpler(value) if _is_model(value) else value
+    value = simpler(value, whole=True) if _is_model(value) else value
     if isinstance(value, Mapping) and isinstance(approved, dict):
         members = {str(plain(key)): item for key, item in value.items()}
         same_keys = members.keys() == approved.keys()
@@ -107,11 +112,11 @@ def holds(value: Any, approved: Any) -> bool:
         return exact_json.same(value, approved) and isinstance(value, bool) == isinstance(
             approved, bool
         )
-    if _value_of(plain(value)) == _value_of(approved):
+    if _value_of(as_shown(value)) == _value_of(approved):
         return True
     # A UUID in capitals, or an address without its last slash, is the same to its own type.
     with suppress(ValidationError, PydanticUserError):
-        is_text = isinstance(approved, str) and isinstance(plain(value), str)
+        is_text = isinstance(approved, str) and isinstance(as_shown(value), str)
         return is_text and bool(TypeAdapter(type(value)).validate_python(approved) == value)
     return False
 
@@ -127,7 +132,7 @@ def _keeps(given: Any, typed: Any) -> bool:
         return old.keys() == new.keys() and all(_keeps(old[key], new[key]) for key in old)
     if isinstance(given, list | tuple) and isinstance(typed, list | tuple):
         return len(given) == len(typed) and all(map(_keeps, given, typed))
-    return (isinstance(given, Mapping) and _is_model(typed)) or holds(typed, plain(given))
+    return (isinstance(given, Mapping) and _is_model(typed)) or holds(typed, as_shown(given))
 
 
 def _described(fault: Any) -> str:
@@ -149,7 +154,7 @@ def _raised_in(error: BaseException) -> str:
 
 def _typed_like(original: Any, approved: Any) -> Any:
     """The approved JSON in the original's types, which `dict` or a base class would not restore."""
-    if exact_json.same(plain(original), approved):
+    if exact_json.same(as_shown(original), approved):
         return original
     if isinstance(original, Mapping) and isinstance(approved, dict):
         keys = {str(plain(key)): key for key in original}
@@ -178,7 +183,7 @@ def _can_be_built_again(model: Any) -> bool:
         return False
     # Its own validators may raise anything.
     with suppress(Exception):
-        return bool(_built_as(type(model), plain(model)) == model)
+        return bool(_built_as(type(model), as_shown(model)) == model)
     return False
 
 

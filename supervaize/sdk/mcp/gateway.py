@@ -12,7 +12,13 @@ from mcp.shared.message import SessionMessage
 from supervaize.protocol.approvals import RequestRecord
 from supervaize.protocol.errors import Conflict, Invalid, JobStopped, SupervaizeError, Unavailable
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.sdk.client.results import ActionFailed, ApprovalHeld, ApprovalPending, ToolErrored
+from supervaize.sdk.client.results import (
+    ActionFailed,
+    ApprovalHeld,
+    ApprovalPending,
+    OutcomeUnknown,
+    ToolErrored,
+)
 from supervaize.sdk.client.wire import write_json
 from supervaize.sdk.guard import acting
 from supervaize.sdk.guard.call import GuardedCall
@@ -23,7 +29,14 @@ from supervaize.sdk.mcp.notes import Notes
 from supervaize.sdk.mcp.options import Options
 from supervaize.sdk.mcp.timeline import Timeline
 from supervaize.sdk.mcp.tool_run import ToolRun, either
-from supervaize.sdk.mcp.upstream import Reply, ServerRefused, Upstream, error_reply, meta_of
+from supervaize.sdk.mcp.upstream import (
+    Reply,
+    ServerRefused,
+    Upstream,
+    error_reply,
+    meta_of,
+    task_id_in,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -88,9 +101,15 @@ class Gateway:
         earlier = {run: task for run, task in self._runs.items() if run.exchange.fingerprint == key}
         if not any(run.offer(exchange) for run in earlier):
             ending = [task for run, task in earlier.items() if not run.exchange.is_in_flight]
-            run = ToolRun(exchange, self._upstream)
+            twins = [run.request_id for run in earlier if run.exchange.is_in_flight]
+            run = ToolRun(exchange, self._upstream, twins)
             self._runs[run] = asyncio.create_task(self._guard(run, ending))
-            self._runs[run].add_done_callback(lambda _: self._runs.pop(run))
+            self._runs[run].add_done_callback(lambda _: self._drop(run))
+
+    def _drop(self, run: ToolRun) -> None:
+        del self._runs[run]
+        if not run.request_id.done():
+            run.request_id.set_result(None)
 
     async def _pass_on(self, exchange: Exchange) -> None:
         try:
@@ -169,6 +188,7 @@ class Gateway:
         except Invalid as misfit:
             await self._timeline.note(exchange, f"It did not run. {misfit.message}")
             raise
+        run.request_id.set_result(request.approval_request_id)
         if request.job_id != self._timeline.job_id:
             joins = f"It joins the request {request.approval_request_id}."
             try:
@@ -188,13 +208,14 @@ class Gateway:
                 "Unless an identical call has run it, try again later."
             )
         await either(running, run.ended, None)
-        await asyncio.wait([running], timeout=_RECORD_SECONDS if run.reply else None)
+        if not task_id_in(run.reply):
+            await asyncio.wait([running], timeout=_RECORD_SECONDS if run.reply else None)
         if run.reply is None:
             said = " ".join(filter(None, (note, _RAN_EARLIER)))
             await run.exchange.answer(self._notes.added(run.exchange.reply_of(await running), said))
             return
         await self._deliver(run, self._notes.added(run.reply, note))
-        with suppress(ActionFailed, ToolErrored):
+        with suppress(ActionFailed, ToolErrored, OutcomeUnknown):
             await running
 
     async def _deliver(self, run: ToolRun, reply: Reply) -> None:

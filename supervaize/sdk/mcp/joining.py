@@ -5,6 +5,7 @@ gateways that ask at once make one request. It ends in a digest of the gateway's
 environment. Those may choose another account, or only be a new token for the same one.
 """
 
+import asyncio
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -38,14 +39,16 @@ async def join_or_ask(
         )
 
     setting = exact_json.fingerprint(ascii([options.headers, sorted(options.environment.items())]))
+    # However soon such a call ends, this one is a repeat of it.
+    repeated = [await asyncio.shield(twin) for twin in run.twins]
     latest = await _latest(account, keys["conversation_id"], ending := setting[:8])
-    if latest and not latest.withdrawn and _answers_identical_calls(latest):
+    is_repeat = latest and latest.outcome and latest.approval_request_id in repeated
+    if latest and not latest.withdrawn and (is_repeat or _answers_identical_calls(latest)):
         return call_under(latest.approval_request_id), latest
     keys["needs_person"] = await suspicion.after_an_error(account, keys["action"])
     if latest and latest.withdrawn:
         return await _ask(call_under, latest.approval_request_id, keys)
-    # With no earlier one left, the minute keeps clear of the ids that pruning has spent.
-    request_id = latest.approval_request_id if latest else str(time.time() // 60)
+    request_id = latest.approval_request_id if latest else ""
     for _ in range(_MOST_SKIPPED):
         digest = exact_json.fingerprint([keys["conversation_id"], request_id])
         request_id = f"mcp-{digest[:32]}{ending}"
@@ -55,6 +58,9 @@ async def join_or_ask(
             raise
         except Conflict as conflict:
             taken = conflict
+        if latest is None:
+            # The minute keeps clear of the long run of ids that pruning may have spent.
+            request_id += str(time.time() // 60)
     raise taken
 
 

@@ -11,7 +11,7 @@ from mcp import types
 from supervaize.sdk.client.wire import write_json
 from supervaize.sdk.mcp.exchange import text_block
 from supervaize.sdk.mcp.options import Options
-from supervaize.sdk.mcp.upstream import Reply
+from supervaize.sdk.mcp.upstream import Reply, task_id_in
 
 KEY = "supervaize_note"
 _PROPERTY = {"type": "string", "description": "How this call was run. It overrides the arguments."}
@@ -29,9 +29,8 @@ class Notes:
     def added(self, reply: Reply, note: str | None) -> Reply:
         if not (note and isinstance(reply, types.JSONRPCResponse)):
             return reply
-        task = reply.result.get("task", reply.result)
-        if isinstance(task, dict) and (task_id := task.get("taskId")):
-            self._by_task[str(task_id)] = note
+        if task_id := task_id_in(reply):
+            self._by_task[task_id] = note
             return reply
         return reply.model_copy(update={"result": _with_note(reply.result, note)})
 

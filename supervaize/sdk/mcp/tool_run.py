@@ -10,11 +10,10 @@ from supervaize.protocol import exact_json
 from supervaize.sdk.client.results import ActionFailed, EditRefused, OutcomeUnknown, ToolErrored
 from supervaize.sdk.client.wire import storable_text, write_json
 from supervaize.sdk.mcp.exchange import FURTHER_INPUT, Exchange, text_block
-from supervaize.sdk.mcp.upstream import NotCarriedOut, Reply, Upstream
+from supervaize.sdk.mcp.upstream import NotCarriedOut, Reply, Upstream, meta_of, task_id_in
 
 # With one of these, the server has refused the call. After any other error it may have run.
 _REFUSED = (
-    types.INVALID_PARAMS,
     types.METHOD_NOT_FOUND,
     types.HEADER_MISMATCH,
     types.MISSING_REQUIRED_CLIENT_CAPABILITY,
@@ -24,17 +23,23 @@ _REFUSED = (
 # A server may finish what its client has cancelled.
 _LATE_REPLY_SECONDS = 600
 _INPUT_SECONDS = 600
+_TASK_POLL_SECONDS = 1
 
 
 class ToolRun:
     """One run of a tool. `exchange`, the call to answer, changes if the tool needs input."""
 
-    def __init__(self, exchange: Exchange, upstream: Upstream) -> None:
-        self.exchange, self._upstream = exchange, upstream
+    def __init__(
+        self, exchange: Exchange, upstream: Upstream, twins: list[asyncio.Future[str | None]]
+    ) -> None:
+        """`twins` has the `request_id` of each identical call that was in flight when this came."""
+        self.exchange, self._upstream, self.twins = exchange, upstream, twins
         self.shown = exchange.arguments
         # The tool's definition, as the server listed it for this call.
         self.tool: dict[str, Any] = {}
         self.began, self.ended = asyncio.Event(), asyncio.Event()
+        # The id of its request, or None if it came to nothing.
+        self.request_id = asyncio.Future[str | None]()
         self.reply: Reply | None = None
         self._request_state: Any = None
         self._next: asyncio.Future[Exchange | None] | None = None
@@ -90,11 +95,36 @@ class ToolRun:
         if isinstance(reply, types.JSONRPCResponse):
             if reply.result.get("isError"):
                 raise ToolErrored(storable_text(_text_of(reply.result)))
+            if task_id := task_id_in(reply):
+                await self._follow(task_id)
             return reply.result
         if isinstance(reply, NotCarriedOut) or reply.error.code in _REFUSED:
             raise ActionFailed(storable_text(reply.error.message))
+        if reply.error.code == types.INVALID_PARAMS:
+            # Some servers also say that of a result, after the tool has run.
+            raise ToolErrored(storable_text(reply.error.message))
         self.reply = None
         raise OutcomeUnknown(reply.error.message)
+
+    async def _follow(self, task_id: str) -> None:
+        """Wait for the end of a call that runs as a task. Raises unless it succeeded."""
+        while True:
+            reply = await self._upstream.ask(
+                "tasks/get", meta_of(self.exchange.params), taskId=task_id
+            )
+            task = reply.result if isinstance(reply, types.JSONRPCResponse) else {}
+            status, result = task.get("status"), task.get("result")
+            if isinstance(result, dict) and result.get("isError"):
+                raise ToolErrored(storable_text(_text_of(result)))
+            if status == "failed":
+                raise ToolErrored(
+                    storable_text(str(task.get("statusMessage") or "Its task failed."))
+                )
+            if status == "completed":
+                return
+            if status not in ("working", "input_required"):
+                raise OutcomeUnknown("Its task was cancelled or lost.")
+            await asyncio.sleep(_TASK_POLL_SECONDS)
 
     async def _call(self, arguments: dict[str, Any], *, goes_on: bool) -> Reply:
         request = self.exchange.with_arguments(arguments, goes_on=goes_on)
@@ -114,7 +144,7 @@ class ToolRun:
         await asyncio.wait([self._next], timeout=_INPUT_SECONDS)
         self.stop_waiting_for_input()
         if (exchange := self._next.result()) is None:
-            raise ActionFailed("The tool asked its client for input, and got none.")
+            raise ToolErrored("The tool asked its client for input, and got none.")
         self.exchange = exchange
 
 

@@ -96,22 +96,25 @@ class Upstream:
         await self.send(request)
         return await reply
 
+    async def ask(self, method: str, meta: dict[str, Any], **params: Any) -> Reply:
+        """Send a request of the gateway's own. `meta` is that of the client's call."""
+        params["_meta"] = {key: value for key, value in meta.items() if key != "progressToken"}
+        return await self.call(
+            types.JSONRPCRequest(jsonrpc="2.0", id=_own_id(), method=method, params=params)
+        )
+
     async def find_tool(self, name: str, meta: dict[str, Any]) -> dict[str, Any] | None:
-        """A tool's definition as it is now. `meta` is that of the client's call."""
-        params: dict[str, Any] = {"_meta": {k: v for k, v in meta.items() if k != "progressToken"}}
+        """A tool's definition as it is now."""
+        page: dict[str, Any] = {}
         for _ in range(_MOST_PAGES):
-            reply = await self.call(
-                types.JSONRPCRequest(
-                    jsonrpc="2.0", id=_own_id(), method="tools/list", params=params
-                )
-            )
+            reply = await self.ask("tools/list", meta, **page)
             if isinstance(reply, types.JSONRPCError):
                 raise ServerRefused(reply.error)
             if tool := _tools_in(reply).get(name):
                 return tool
             if not (cursor := reply.result.get("nextCursor")):
                 break
-            params = {**params, "cursor": cursor}
+            page = {"cursor": cursor}
         return None
 
     async def _take(self, reply: Reply) -> None:
@@ -179,6 +182,13 @@ class Upstream:
 def meta_of(body: dict[str, Any]) -> dict[str, Any]:
     meta = body.get("_meta")
     return meta if isinstance(meta, dict) else {}
+
+
+def task_id_in(reply: Reply | None) -> str | None:
+    """The id of the task that a call has begun, if it runs as one."""
+    result = reply.result if isinstance(reply, types.JSONRPCResponse) else {}
+    task = result.get("task", result)
+    return str(task["taskId"]) if isinstance(task, dict) and task.get("taskId") else None
 
 
 def error_reply(request_id: Any, code: int, message: str) -> types.JSONRPCError:

@@ -114,7 +114,7 @@ export class Rounds {
     const said = typeof result === "string" ? result : stringify(result);
     if (request.tool_error) throw new errors.ToolErrored(said);
     if (status === "succeeded") return result;
-    const failed = `"${this.id}" has run and failed, so it will not run again.`;
+    const failed = `"${this.id}" has failed, so it will not run again.`;
     throw Object.assign(new errors.ActionFailed(`${failed} It said: ${said}`), { result });
   }
 

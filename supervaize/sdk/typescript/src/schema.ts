@@ -808,6 +808,11 @@ export interface components {
             requests: number;
             /** Cases */
             cases: number;
+            /**
+             * Steps
+             * @description Those of runs, which go without their case.
+             */
+            steps: number;
             /** Jobs */
             jobs: number;
             /** Files */
