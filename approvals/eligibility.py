@@ -183,6 +183,9 @@ class Tally:
         people, request = self.people, self.request
         keys = [key for item in request.required for key in item.excluded]
         keys += (
+            key for item in request.required if item.for_managers for key in item.members.values()
+        )
+        keys += (
             key for vote in self.votes for key in (vote.member_id or 0, *map(int, vote.covering))
         )
         own = [*filter(None, map(people.by_id.get, keys))]

@@ -69,13 +69,20 @@ def end(actor: Actor, grants: GrantQuerySet, reason: str) -> None:
         trail.record(actor, "grant.ended", grant.public_id, reason=reason)
 
 
-def end_unfounded(actor: Actor, people: People) -> None:
+def end_unfounded(actor: Actor, current: Rules) -> None:
     """End the grants whose givers could no longer approve the request that they gave it with."""
     grants = actor.workspace.grants
     for grant in grants.in_force().select_related("request"):
-        giver = people.by_id.get(grant.member_id)
-        if giver is None or Tally(grant.request, people, ()).refusal(giver):
+        giver = current.get(read_people).by_id.get(grant.member_id)
+        if giver is None or not _may_still_decide(giver, grant.request, current):
             end(actor, grants.filter(pk=grant.pk), f"{grant.username} may no longer decide this.")
+
+
+def _may_still_decide(giver: Person, request: ApprovalRequest, current: Rules) -> bool:
+    tally = Tally(request, current.get(read_people), ())
+    verdict = routing.judge_again(request, current.get(read_policies), is_edited=True)
+    needs = [routing.requirements_of(match.policy, tally.people) for match in verdict.applied]
+    return not tally.refusal(giver) and all(tally.naming(giver, needed) for needed in needs)
 
 
 def _why_not_covered(request: ApprovalRequest, verdict: Verdict, is_frozen: bool) -> str | None:

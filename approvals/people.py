@@ -42,6 +42,7 @@ class Person:
         if not self.same_as.isdisjoint(requirement.excluded):
             return False
         is_named = requirement.members.get(self.username) == self.id
+        is_named &= self.is_manager or not requirement.for_managers
         return (
             is_named or requirement.is_open or not self.teams.isdisjoint(requirement.current_teams)
         )

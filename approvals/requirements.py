@@ -69,7 +69,7 @@ def name_reviewers(
     path: str,
     pinned: Mapping[str, int] | None = None,
 ) -> None:
-    requirement.members = {}
+    requirement.members, requirement.for_managers = {}, False
     for name in reviewers.users:
         person = people.by_name.get(name.strip().casefold())
         if pinned is not None:

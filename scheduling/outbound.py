@@ -113,6 +113,16 @@ def send(
         raise kind(f"{address.host} did not answer: {type(error).__name__} {error}") from None
 
 
+def is_known_to_be_forbidden(url: str) -> bool:
+    """Whether nothing would be sent to this address, as far as one can tell with no look-up."""
+    host = httpx.URL(url).host
+    try:
+        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        return False
+    return not is_allowed(host, address)
+
+
 def is_allowed(host: str, address: _Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None

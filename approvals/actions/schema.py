@@ -1,6 +1,6 @@
 """What a JSON Schema says of one value, and a schema for values that came with none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -8,11 +8,15 @@ from urllib.parse import unquote
 
 from approvals.actions.money import as_number
 from supervaize.protocol import exact_json
+from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import ORDINARY_NUMBER
 
 Keywords = dict[str, Any]
 # Our own format, for text such as "1042" that may be an amount or an account's number.
 DIGITS = "x-digits"
+# Our own keyword, for a list or an object that could have had another shape.
+ONE_OF_SEVERAL = "x-one-of-several"
+_CONDITIONAL = ("then", "else", "dependentSchemas", "dependencies")
 _COMBINING = ("$ref", "allOf", "anyOf", "oneOf")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies")
 _DEFINITIONS = ("$defs", "definitions")
@@ -83,6 +87,30 @@ class Schema:
             self._merged[key] = (schema, self._flatten(schema, value))
         return self._merged[key][1]
 
+    def possible_for(self, schemas: Iterable[Any], value: Any) -> list[Keywords]:
+        """Every subschema of these that may apply to a value, whichever branch it is in."""
+        found: dict[int, Keywords] = {}
+        left = list(schemas)
+        while left:
+            if isinstance(part := left.pop(), dict) and id(part) not in found:
+                found[id(part)] = part
+                left += [self.resolve(part["$ref"])] if "$ref" in part else []
+                left += subschemas(part, ("allOf", *_CONDITIONAL))
+                branches = subschemas(part, ("anyOf", "oneOf"))
+                left += (one for one in branches if self._may_hold(one, value))
+        return list(found.values())
+
+    @cached_property
+    def money_marks(self) -> list[Any]:
+        """Each different `x-money` in the schema."""
+        return distinct_marks(self._parts)
+
+    @cached_property
+    def may_dispute_money(self) -> bool:
+        """Whether `keywords_for` could miss an `x-money` that applies, or take the wrong one."""
+        unread = (key in part for part in self._parts for key in (*_CONDITIONAL, ANY_MEMBER[0]))
+        return len(self.money_marks) > 1 or (bool(self.money_marks) and any(unread))
+
     def title_of(self, value: Any, keywords: Keywords) -> str | None:
         """The title of a value that is one of the choices in these keywords, if it has one."""
         if "enumNames" not in keywords:
@@ -125,9 +153,16 @@ class Schema:
             chosen = {**numbers[0], "type": "string", "format": "decimal"}
         else:
             chosen = max(real, key=lambda branch: self._fit(branch, value))
+        if len(real) > 1 and isinstance(value, dict | list):
+            chosen = {**chosen, ONE_OF_SEVERAL: True}
         if len(real) < len(branches) and (types := types_in(chosen)):
             return {**chosen, "type": sorted({*types, "null"})}
         return chosen
+
+    def _may_hold(self, branch: Keywords, value: Any) -> bool:
+        keywords = self.keywords_for(branch, value)
+        has_type, has_tags, has_required, *_ = self._fit(keywords, value)
+        return (has_type or not types_in(keywords)) and has_tags and has_required
 
     def _fit(self, branch: Keywords, value: Any) -> tuple[bool, ...]:
         """How well a branch describes a value; of two that do, the wider is better."""
@@ -136,7 +171,7 @@ class Schema:
         tags = {
             name: self.keywords_for(properties[name], member).get("enum", [member])
             for name, member in members.items()
-            if name in properties and isinstance(member, str)
+            if name in properties and not isinstance(member, dict | list)
         }
         return (
             allows(types, value),
@@ -149,13 +184,19 @@ class Schema:
 
     @cached_property
     def _anchors(self) -> dict[str, Keywords]:
-        anchors, left = {}, [self.root]
-        while left:
-            schema = left.pop()
-            if isinstance(name := schema.get("$anchor"), str):
-                anchors[name] = schema
-            left += subschemas(schema, (*APPLICATORS, *_DEFINITIONS))
-        return anchors
+        return {name: one for one in self._parts if isinstance(name := one.get("$anchor"), str)}
+
+    @cached_property
+    def _parts(self) -> list[Keywords]:
+        # The list grows.
+        for part in (parts := [self.root]):
+            parts += subschemas(part, (*APPLICATORS, *_DEFINITIONS))
+        return parts
+
+
+def distinct_marks(parts: Iterable[Keywords]) -> list[Any]:
+    marks = [part[MONEY_KEYWORD] for part in parts if part.get(MONEY_KEYWORD) is not None]
+    return list({exact_json.fingerprint(mark): mark for mark in marks}.values())
 
 
 def subschemas(schema: Keywords, keywords: Sequence[str]) -> Iterator[Keywords]:

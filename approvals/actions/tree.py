@@ -13,7 +13,17 @@ from typing import Any, Final
 
 from approvals.actions import paths
 from approvals.actions.money import Unit, as_number
-from approvals.actions.schema import Keywords, Schema, allows, infer, member_schema, types_in
+from approvals.actions.schema import (
+    ONE_OF_SEVERAL,
+    Keywords,
+    Schema,
+    allows,
+    distinct_marks,
+    infer,
+    member_schema,
+    subschemas,
+    types_in,
+)
 from supervaize.protocol.money import MONEY_KEYWORD
 from supervaize.protocol.values import abridged
 from supervaize.workspaces.masking import masked
@@ -156,7 +166,11 @@ class Node:
     def unit(self) -> Unit | None:
         """The currency and scale of this argument, if it is money."""
         money = self.declared.get(MONEY_KEYWORD)
-        if money is None or self.is_container:
+        if self.is_container:
+            return None
+        if self._is_unit_disputed:
+            return Unit("", is_known=False)
+        if money is None:
             return None
         currency = money.get("currency")
         if place := self.currency_argument:
@@ -164,6 +178,30 @@ class Node:
             if not isinstance(currency, str) or not currency.strip():
                 return Unit("", is_known=False)
         return Unit.of(currency, money)
+
+    @property
+    def _is_unit_disputed(self) -> bool:
+        """Whether a part of the schema that may apply marks this number as other money."""
+        if not self.tree.schema.may_dispute_money or as_number(self.value) is None:
+            return False
+        own = self.declared.get(MONEY_KEYWORD)
+        return any(mark != own for mark in distinct_marks(self._possible))
+
+    @cached_property
+    def _possible(self) -> list[Keywords]:
+        if self.parent is None:
+            return self.tree.schema.possible_for([self.subschema], self.value)
+        holders = self.parent._possible
+        given = [member_schema(part, self.path[-1]) for part in holders]
+        given += (one for part in holders for one in subschemas(part, ["patternProperties"]))
+        return self.tree.schema.possible_for(given, self.value)
+
+    @property
+    def is_in_a_union(self) -> bool:
+        """Whether something that holds this argument could have had another shape."""
+        return bool(
+            self.parent and (ONE_OF_SEVERAL in self.parent.declared or self.parent.is_in_a_union)
+        )
 
     @cached_property
     def currency_argument(self) -> "Node | None":

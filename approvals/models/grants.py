@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from approvals.models.requests import ApprovalRequest
 from cases.models import Job
 from supervaize.protocol import limits
+from supervaize.protocol.statuses import ENDED
 from supervaize.workspaces.access import ScopedQuerySet
 from supervaize.workspaces.models import Workspace
 from supervaize.workspaces.written import WrittenCharField
@@ -32,7 +33,7 @@ class GrantQuerySet(ScopedQuerySet["Grant"]):
             job__finished_at=None,
             job__stopped_at=None,
             count__gt=Coalesce(models.Subquery(used), 0),
-        )
+        ).exclude(job__reported_status__in=sorted(ENDED))
 
 
 class Grant(models.Model):

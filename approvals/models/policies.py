@@ -118,6 +118,8 @@ class BudgetAccount(models.Model):
     currency = models.CharField(max_length=20, blank=True, default="")
     scale = models.PositiveSmallIntegerField(default=0)
     total = ExactDecimalField(default=Decimal(0))
+    # The time of its last entry. Entries are found by their times, which must never go back.
+    last_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = (

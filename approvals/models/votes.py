@@ -76,6 +76,8 @@ class Requirement(models.Model):
     # Each named member's key, by username. None for one who had left by then.
     members = ExactJSONField(default=dict)
     teams = ExactJSONField(default=list)
+    # Its members are named as managers, so each counts only while they are one.
+    for_managers = models.BooleanField(default=False)
     # Managers who reassigned it, and so gain nothing by that.
     excluded = ExactJSONField(default=list)
     reassigned_by = models.TextField(blank=True)

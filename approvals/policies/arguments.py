@@ -84,8 +84,9 @@ def may_vary(node: Node, required: RequiredCurrencies) -> bool:
         return False
     currency, place = node.unit.currency.upper(), node.currency_argument
     if currency and place:
-        return len(place.declared.get("enum", ())) != 1 and required.of(place) != {currency}
-    return not currency
+        is_fixed = len(place.declared.get("enum", ())) == 1 and not place.is_in_a_union
+        return not is_fixed and required.of(place) != {currency}
+    return not currency or (node.is_in_a_union and len(node.tree.schema.money_marks) > 1)
 
 
 def sum_of(found: Found, read: Sequence[Amount | Doubt]) -> Amount | Doubt:

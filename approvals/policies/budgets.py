@@ -77,10 +77,11 @@ class StoredLedger:
 
     def add(self, charge: Charge) -> None:
         account = self._accounts[charge.account]
-        entry = BudgetEntry(account=account, total_before=account.total, at=clock.now())
+        account.last_at = at = max(filter(None, (clock.now(), account.last_at)))
+        entry = BudgetEntry(account=account, total_before=account.total, at=at)
         account.total = EXACT.add(account.total, charge.amount)
         writes.add(entry)
-        writes.save(account, "total")
+        writes.save(account, "total", "last_at")
 
 
 class ReadOnlyLedger:

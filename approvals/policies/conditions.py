@@ -14,6 +14,7 @@ from approvals.policies import texts
 from approvals.policies.arguments import Arguments, Found, RequiredCurrencies
 from approvals.policies.doubts import Cause, Doubt, Outcome
 from supervaize.protocol.policies import ON_TEXT, Condition, Effect, Operator, Over, PolicyRule
+from supervaize.protocol.values import ORDINARY_NUMBER
 
 _ON_NUMBERS = {
     Operator.BELOW: operator.lt,
@@ -107,7 +108,7 @@ class Check:
             return Doubt(Cause.MISSING)
         if reading.may_vary(node, self._required):
             return Doubt(Cause.BARE_NUMBER)
-        result = self.admits(node.value)
+        result = self.admits(_meant_by(node))
         if result == Doubt(Cause.SPELLING) and arguments.is_currency(node) and node.value.isascii():
             return self.in_capitals.admits(node.value.strip().upper())
         return result
@@ -161,6 +162,13 @@ class Check:
 
 def checks_of(rule: PolicyRule) -> list[Check]:
     return [Check(condition, rule) for condition in rule.conditions]
+
+
+def _meant_by(node: Node) -> Any:
+    """An argument's value. A text is read as a number only where its schema says that it is one."""
+    is_decimal = node.unit is not None or node.declared.get("format") == "decimal"
+    is_numeral = isinstance(node.value, str) and ORDINARY_NUMBER.fullmatch(node.value)
+    return texts.Numeral(node.value) if is_decimal and is_numeral else node.value
 
 
 def _is_negative(node: Node | None) -> bool:

@@ -125,7 +125,8 @@ def _store(actor: Actor, policy: Policy, stored: Policy | None) -> None:
     event, before = ("changed", {"before": stored.definition}) if stored else ("created", {})
     details = {**before, "after": policy.definition, "revision": policy.revision}
     trail.record(actor, f"policy.{event}", policy.name, **details)
-    rules.changed(actor.workspace)
+    # A grant ends once its giver is no longer among a policy's reviewers.
+    rules.changed(actor.workspace, who_decides=actor.workspace.grants.in_force().exists())
 
 
 def _delete(actor: Actor, policy: Policy) -> None:

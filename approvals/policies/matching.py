@@ -111,5 +111,5 @@ def _is_for_agent(rule: PolicyRule, proposal: Proposal) -> Outcome:
     is_named = rule.agent == proposal.agent
     if not proposal.possible_agents or (is_named and rule.effect == Effect.REJECT):
         return is_named
-    may_be = rule.effect != Effect.APPROVE and rule.agent in proposal.possible_agents
-    return may_be and Doubt(Cause.UNKNOWN_AGENT)
+    holds_back = rule.effect != Effect.APPROVE or rule.budget is not None
+    return holds_back and rule.agent in proposal.possible_agents and Doubt(Cause.UNKNOWN_AGENT)

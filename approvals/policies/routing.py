@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from approvals import requirements
 from approvals.decisions import asked_fields
-from approvals.models import ApprovalRequest, Policy, Requirement
+from approvals.models import ApprovalRequest, Policy, RequestQuerySet, Requirement
 from approvals.people import People
 from approvals.policies import verdicts
 from approvals.policies.arguments import Arguments
@@ -103,7 +103,9 @@ def requirements_of(policy: Policy, people: People) -> list[Requirement]:
         return requirements.resolve(policy.rule, people, policy=policy.name, pinned=policy.members)
     managers = {one.username: one.id for one in people if one.is_manager and one.may_decide}
     # A requirement that names nobody would be open to everybody.
-    return [Requirement(policy=policy.name, members=managers or {"managers": None})]
+    return [
+        Requirement(policy=policy.name, members=managers or {"managers": None}, for_managers=True)
+    ]
 
 
 def was_applied(policy: Policy, request: ApprovalRequest) -> bool:
@@ -154,14 +156,24 @@ def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | Non
         return _("it is for an end user")
     if any(spec.required or spec.must_be_true for spec in asked_fields(request)):
         return _("its form has required fields")
-    if request.round > 1 and request.earlier_rounds().refused().exists():
+    if (restored_at := request.workspace.restored_at) and request.job.created_at < restored_at:
+        return _("its job began before a backup was restored, so it may have been done already")
+    return (
+        _why_earlier_rounds_need_a_person(request.earlier_rounds()) if request.round > 1 else None
+    )
+
+
+def _why_earlier_rounds_need_a_person(rounds: RequestQuerySet) -> str | None:
+    if rounds.refused().exists():
         return _("an earlier round was rejected, sent back or revoked")
-    if request.round > 1 and request.earlier_rounds().filter(withdrawn=True).exists():
+    if rounds.filter(withdrawn=True).exists():
         return _("a manager withdrew the approval of an earlier round")
-    if request.round > 1 and request.earlier_rounds().filter(
-        redemption__given_up=True, redemption__outcome_at=None
-    ):
+    if rounds.filter(redemption__given_up=True, redemption__outcome_at=None).exists():
         return _("an earlier run was given this approval, and never reported")
+    # Or asking again would undo a person's edit or cancellation, or wait out a freeze.
+    for applied in rounds.filter(grant_id="").values_list("policies", flat=True):
+        if not any(policy["effect"] == Effect.APPROVE for policy in applied):
+            return _("an earlier round went to a person")
     return None
 
 

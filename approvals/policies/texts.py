@@ -27,6 +27,10 @@ _PARENT = re.compile(r"(?:^|[/:])\.\.(?:[/?#;]|$)")
 _ROOT = re.compile(r"(/)|(~)|([a-z]:|[a-z][a-z0-9+.]*:/)|")
 
 
+class Numeral(str):
+    """A text that stands for a number, so that "1.10" is "1.1". A version's name is not one."""
+
+
 class Values:
     """The values of an `is` or an `is one of`, indexed so that their number adds no work."""
 
@@ -48,8 +52,10 @@ class Values:
         if not isinstance(value, str):
             return Doubt(Cause.WRONG_TYPE)
         is_numeral = ORDINARY_NUMBER.fullmatch(value)
-        if value in self._texts or (is_numeral and Decimal(value) in self._numbers):
+        if value in self._texts:
             return True
+        if is_numeral and Decimal(value) in self._numbers:
+            return isinstance(value, Numeral) or Doubt(Cause.SPELLING)
         alike = self._word_meanings if is_numeral else self._meanings
         is_alike = value.lstrip("-") in self._unsigned or not alike.isdisjoint(_meanings(value))
         return is_alike and Doubt(Cause.SPELLING)

@@ -23,6 +23,7 @@ from supervaize.protocol.policies import Effect, PolicyTrial
 from supervaize.protocol.statuses import RequestKind
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.masking import Mask
 
 _TRIED = 100
 _OUTCOMES = {Effect.APPROVE: "approved", Effect.REJECT: "rejected", Effect.REVIEW: "pending"}
@@ -73,7 +74,7 @@ def try_on_recent(draft: Policy) -> tuple[int, list[Result]]:
     policies = Policies([draft, *workspace.policies.exclude(name=draft.name)])
     results, ledger = [], ReplayLedger(timezone.now())
     for stored in reversed(recent):
-        request, ledger.now = _as_if_new(stored), stored.created_at
+        request, ledger.now = _as_if_new(stored, workspace.mask), stored.created_at
         result = _result_for(request, policies, people, ledger)
         if _matches(alone, request):
             results.append(result)
@@ -111,9 +112,11 @@ def _matches(alone: Policies, request: ApprovalRequest) -> bool:
     return False
 
 
-def _as_if_new(stored: ApprovalRequest) -> ApprovalRequest:
+def _as_if_new(stored: ApprovalRequest, mask: Mask) -> ApprovalRequest:
     request = copy.copy(stored)
-    request.arguments, request.created_at = stored.proposed_arguments, timezone.now()
+    # Or trying "starts with" again and again would spell a secret out.
+    request.action_name, request.arguments = mask([stored.action_name, stored.proposed_arguments])
+    request.created_at = timezone.now()
     request.policies, request.barred, request.policy_notes = [], [], []
     return request
 

@@ -16,9 +16,6 @@ from approvals.policies.matching import Match, Proposal
 from supervaize.protocol.approvals import DEFAULT_REDEEM_HOURS
 from supervaize.protocol.policies import Effect
 
-# These show that a request is not a policy's business. With any other doubt, its budget applies.
-_ELSEWHERE = (Cause.MISSING, Cause.UNLISTED_CURRENCY)
-
 
 @dataclass(frozen=True)
 class Note:
@@ -129,8 +126,7 @@ def _fits_budgets(
     """Whether a proposal fits each budget that it counts against. Notes go on the verdict."""
     charges, notes = [], []
     for match in approving:
-        counts = not (match.failed or any(doubt.cause in _ELSEWHERE for doubt in match.doubts))
-        if not (counts and (budget := match.rule.budget)):
+        if not ((budget := match.rule.budget) and _may_be_its_business(match)):
             continue
         charge = budgets.charge_of(match.policy, budget, proposal.arguments)
         if isinstance(charge, Doubt):
@@ -150,6 +146,14 @@ def _fits_budgets(
         notes.append(Note(match, _("it makes %(used)s of %(budget)s") % said, match.holds))
     verdict.charges, verdict.notes = charges, notes
     return True
+
+
+def _may_be_its_business(match: Match) -> bool:
+    """Whether a policy's budget counts a request. A doubt is as a rule no way out of it."""
+    causes = {doubt.cause for doubt in match.doubts}
+    is_another_action = Cause.MISSING in causes and not match.rule.action_names
+    # Each currency may have a policy of its own.
+    return not (match.failed or is_another_action or Cause.UNLISTED_CURRENCY in causes)
 
 
 def _approved(verdict: Verdict, holding: Sequence[Match]) -> Verdict:

@@ -13,6 +13,7 @@ from approvals.policies.doubts import Doubt
 from approvals.policies.drafts import undeclared_arguments
 from approvals.policies.matching import Policies
 from approvals.policies.recent import Recent
+from scheduling import outbound
 from supervaize.protocol.policies import ON_TEXT, Effect, PolicyRule
 from supervaize.workspaces.models import Workspace
 
@@ -47,7 +48,7 @@ class Warnings:
             yield _("A request that it matches is refused unless a member requested it.")
             able, quorum = trouble.head_count(policy, self._people)
             if able == quorum:
-                yield _("It needs all of its people, so what they request is refused.")
+                yield _("All of its people must approve, so a request from one of them is refused.")
 
     def _about_the_others(self, policy: Policy) -> Iterator[str]:
         rule, said, others = policy.rule, "", []
@@ -99,6 +100,8 @@ def about_declaration(declared: Declaration) -> list[str]:
         said.append(_("It has no secret header. One is never carried over to another host."))
     if declared.run and not declared.run.idempotency_header:
         said.append(_("With no idempotency header, a lost reply leaves its outcome unknown."))
+    if declared.run and outbound.is_known_to_be_forbidden(declared.origin):
+        said.append(_("Its address is private, and is not in SUPERVAIZE_OUTBOUND_ALLOW."))
     return said
 
 

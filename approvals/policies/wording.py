@@ -104,7 +104,7 @@ def amount_in_words(budget: Budget, amount: Amount) -> str:
 
 def _fine_print(rule: PolicyRule, checks: list[Check]) -> Iterator[str]:
     if any(check.ignores_sign and max(check.thresholds.values()) >= 0 for check in checks):
-        yield _("That also holds as far below zero.")
+        yield _("It also applies to a negative number of that size.")
     if any(check.refuses_negatives for check in checks) or (rule.budget and rule.budget.argument):
         yield _("It approves nothing negative.")
     if any(condition.amounts for condition in rule.conditions) and rule.effect != Effect.APPROVE:

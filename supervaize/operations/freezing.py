@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from approvals import grants
 from approvals.models import ApprovalRequest, RequestQuerySet
@@ -33,6 +34,8 @@ class Checklist:
     unspent: RequestQuerySet
     # Approvals with no action, which cannot be withdrawn. Their agent is about to hear of them.
     going_ahead: RequestQuerySet
+    # Actions that the server may or may not have sent. It will not send them again.
+    in_doubt: RequestQuerySet
     members: QuerySet[Membership]
     keys: QuerySet[ApiKey]
 
@@ -69,6 +72,7 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
         stored,
         _unspent(own, stored) if stored else own.none(),
         own.filter(is_unheard, status=RequestStatus.APPROVED, redeem_by=None),
+        own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
     )
@@ -114,6 +118,8 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
         stored = freeze(actor, None, "It was restored from a backup.")
         stored.restored_to = known_until
         stored.save(update_fields=["restored_to"])
+        workspace.restored_at = timezone.now()
+        workspace.save(update_fields=["restored_at"])
         rules.changed(workspace)
     return known_until
 

@@ -97,6 +97,11 @@ class Actor:
         if not self.is_manager and agent_slug not in self.agent_slugs:
             raise Forbidden(f"Only a manager or the agent itself can {doing}.")
 
+    def require_leave_to_start(self, agent_slug: str, doing: str) -> None:
+        """As `require_control`, for what sets an agent to work. A leaver's key can only stop it."""
+        self.require_control(agent_slug, doing)
+        self.require_recent_sign_on(doing)
+
     def own_agent_slug(self, named: str | None) -> str:
         if named is None:
             if len(self.agent_slugs) > 1:

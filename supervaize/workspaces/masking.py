@@ -157,7 +157,20 @@ class Mask:
         return value if _FACTS.fullmatch(key) or is_our_word(key, value) else self(value)
 
 
-NOTHING = Mask({})
+class _Everything(Mask):
+    """Hides all that was written, for when the secrets cannot be read."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.markers = ["[hidden]"]
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self(item) for key, item in value.items()}
+        return self.markers[0] if value and isinstance(value, str | list) else value
+
+
+NOTHING, EVERYTHING = Mask({}), _Everything()
 _applied: ContextVar[Mask] = ContextVar("mask")
 
 

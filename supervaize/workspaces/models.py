@@ -26,10 +26,14 @@ class Workspace(models.Model):
     decides_in_slack = models.BooleanField(default=False)
     # Each value that was ever a secret parameter or a secret header here, with its name.
     encrypted_secrets = models.TextField(blank=True, default="")
+    # When it was last restored from a backup that may have missed something.
+    restored_at = models.DateTimeField(null=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     # Not a column: the audit head's, if it was read along with this row.
     rules_version: str | None = None
+    # Not a column: what masks in place of secrets that cannot be read.
+    stand_in_mask: masking.Mask | None = None
 
     class Meta:
         ordering = ("slug",)
@@ -39,7 +43,7 @@ class Workspace(models.Model):
 
     @property
     def mask(self) -> masking.Mask:
-        return masking.mask_of(self.encrypted_secrets)
+        return self.stand_in_mask or masking.mask_of(self.encrypted_secrets)
 
     def mask_from_now_on(self, names_by_secret: Mapping[str, str]) -> None:
         """Add to the secrets that are masked. The caller holds the workspace's lock."""

@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.dispatch import receiver
 from django.utils import timezone
 
+from approvals import grants
 from approvals.building import check_horizon
 from approvals.models import Vote
 from approvals.notifications import notifying
@@ -25,7 +26,6 @@ from supervaize.workspaces.models import Cover, Membership
 def set_cover(actor: Actor, username: str, new: NewCover) -> Cover:
     """Add a cover, in place of those that it overlaps. A later one never ends the running one."""
     member = _locked_member(actor, username)
-    actor.require_recent_sign_on("arrange cover")
     try:
         by = members.find_member(actor.workspace, new.by.strip())
     except NotFound as error:
@@ -78,13 +78,16 @@ def _end(actor: Actor, cover: Cover) -> None:
 
 
 @receiver(sign_on.shut_out)
-def _withdraw_cover_and_votes(actor: Actor, member: Membership, **_: Any) -> None:
-    """End a leaving member's cover, and stop counting votes by or for them."""
+def _end_their_say(actor: Actor, member: Membership, **_: Any) -> None:
+    """End a leaving member's cover and grants, and stop counting votes by or for them."""
     # In the order in which a decision locks: the settings, its job, then the audit head.
     actor.workspace.lock_settings()
-    for job in sorted({vote.request.job_id for vote in _pending_votes_for(member)}):
+    given = actor.workspace.grants.filter(member_id=member.pk)
+    jobs = {vote.request.job_id for vote in _pending_votes_for(member)}
+    for job in sorted(jobs.union(given.in_force().values_list("job", flat=True))):
         lookup.lock_job(job)
     actor.workspace.lock_audit_head()
+    grants.end(actor, given, f"{member} was shut out.")
     for cover in Cover.objects.filter(Q(member=member) | Q(by=member)):
         _end(actor, cover)
     for vote in _pending_votes_for(member):
@@ -115,4 +118,5 @@ def _locked_member(actor: Actor, username: str) -> Membership:
     member = members.find_member(actor.workspace, username)
     if member != actor.membership:
         actor.require_manager("arrange another member's cover")
+    actor.require_recent_sign_on("arrange cover")
     return member

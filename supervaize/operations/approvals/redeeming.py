@@ -80,6 +80,8 @@ def _claim_refusal(
         acting = lookup.find_job(actor, claim.job_id)
         if acting.stopped_at:
             return JobStopped(f"Job {acting.job_id!r} was stopped: {acting.stop_reason}")
+        if acting.is_open and acting.is_overdue:
+            return JobStopped(f"Job {acting.job_id!r} is past its max_duration.")
     return gate.refusal(request)
 
 

@@ -27,7 +27,7 @@ def call_method(
 ) -> Work:
     """Queue a call of `job_poll`, `job_status` or a custom method."""
     job = deadlines.lock_job(actor, job_id)
-    actor.require_control(job.agent.slug, "call a job's method")
+    actor.require_leave_to_start(job.agent.slug, "call a job's method")
     method = find_method(job.agent, role, name)
     if role == MethodRole.JOB_POLL:
         lookup.require_open(job)

@@ -47,7 +47,7 @@ def save_recurrence(
     With `seen_version`, which is empty for a new one, somebody else's change is not overwritten.
     """
     agent = agents.find_agent(actor, slug)
-    actor.require_control(slug, "change a recurring job")
+    actor.require_leave_to_start(slug, "change a recurring job")
     check_slug(name, "name")
     definition = _definition_of(agent, rule)
     started_by = str(actor.membership or "")

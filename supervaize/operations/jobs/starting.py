@@ -41,7 +41,7 @@ def start_job(
 ) -> tuple[Job, bool]:
     """Create a job, and queue the call of its agent's `job_start`."""
     agent = agents.find_agent(actor, slug)
-    actor.require_control(slug, "start a job")
+    actor.require_leave_to_start(slug, "start a job")
     fields = methods.read_fields(methods.find_method(agent, MethodRole.JOB_START), start.fields)
     started_by = str(actor.membership or on_behalf_of)
     job, created = _store(

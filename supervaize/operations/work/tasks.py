@@ -10,7 +10,6 @@ from django.utils.module_loading import import_string
 
 from approvals import figures, grants, records
 from approvals.models import ApprovalRequest
-from approvals.people import people_of
 from cases import agents, lookup
 from cases.models import Transport
 from scheduling import heartbeats, outbound, queue, webhooks
@@ -25,6 +24,7 @@ from supervaize.operations.work import actions, attempts
 from supervaize.protocol.agents import CallResult
 from supervaize.protocol.errors import Conflict, SupervaizeError
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def _perform(work: Work) -> None:
                 subtotals.plan(work.workspace_id)
             attempts.complete(work)
         elif work.kind == WorkKind.RECOUNT:
-            grants.end_unfounded(Actor.system(work.workspace), people_of(work.workspace))
+            grants.end_unfounded(Actor.system(work.workspace), rules.current(work.workspace))
             if last := standing.recount_batch(
                 work.workspace, work.arguments["after"], may_end=True
             ):

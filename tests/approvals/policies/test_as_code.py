@@ -99,7 +99,11 @@ def test_the_command_shows_the_difference(tenant, tmp_path):
     ]
     assert "Nothing was saved. It would be: 0 added, 1 changed, 0 removed, 1 unchanged." in printed
     assert tenant.workspace.policy_versions.count() == 2
-    for content, cause in (('{"policy": {}}', "Unknown key"), ("", "Not valid JSON")):
+    for content, cause in (
+        ('{"policy": {}}', "Unknown key"),
+        ("{", "Not valid JSON"),
+        ("", "is empty"),
+    ):
         file.write_text(content)
         with pytest.raises(CommandError, match=cause):
             command("policy", "apply", "acme", file, "--remove-others")

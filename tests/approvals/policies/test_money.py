@@ -214,7 +214,7 @@ def test_what_a_policy_could_not_check_needs_attention(tenant, bot, open_page, t
         (refund_of(50, "EURO", tier="gold"), "pending"),
         (refund_of(50, "USD", tier="gold"), "approved"),
         (refund_of(50, "ISK", CENTS, tier="gold"), "approved"),
-        (call_of(tier="gold"), "approved"),
+        (call_of(tier="gold"), "pending"),
     ],
 )
 def test_an_amount_that_cannot_be_read_does_not_get_round_a_budget(tenant, bot, keys, status):

@@ -1,9 +1,11 @@
 """Reviewers who are away or gone: stranded requests, reassigning and cover."""
 
+from datetime import timedelta
 from itertools import permutations
 
 import pytest
 from django.test import Client
+from django.utils import timezone
 
 from approvals import inboxes
 from approvals.people import people_of
@@ -373,3 +375,17 @@ def test_a_vote_names_the_covered_member_only_if_it_needed_them(bot, ana, ben, r
         request = bot.ask(**keys)
         assert ("You cover for ana" in review(request, ben)) == bool(covered)
         assert ben.decide(request, "approved")["votes"][0]["on_behalf_of"] == covered
+
+
+def test_a_leavers_key_ends_no_cover_and_sets_no_agent_to_work(tenant, puller, manager, reviewer):
+    tenant.member("ben")
+    assert manager.put("/v1/members/reviewer/cover", {"by": "ben", "until": later(days=3)}).ok
+    lapsed = {"is_mapped": True, "confirmed_at": timezone.now() - timedelta(days=20)}
+    tenant.workspace.memberships.filter(pk=manager.membership.pk).update(**lapsed)
+    for method, path, body in [
+        ("DELETE", "/v1/members/reviewer/cover", None),
+        ("POST", "/v1/agents/bot/jobs", {}),
+        ("PUT", "/v1/agents/bot/recurrences/daily", {"cron": "0 6 * * *", "time_zone": "UTC"}),
+    ]:
+        assert manager.request(method, path, body).refusal == (403, "sign_on_needed")
+    assert manager.post("/v1/freeze", {"reason": "It can still stop things."}).ok

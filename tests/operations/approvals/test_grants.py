@@ -4,9 +4,11 @@ from functools import partial
 
 import pytest
 
-from tests.support.clients import CENTS, form_of
+from supervaize.workspaces.models import Identity
+from tests.support.clients import CENTS, form_of, job_of
 from tests.support.live import all_at_once
 from tests.support.pages import url
+from tests.support.tenant import command
 
 RULE = {"effect": "review", "action": "write", "allow_grants": True}
 RUN = {"job_id": "run", "job_name": "Desk with Files"}
@@ -180,3 +182,25 @@ def test_the_count_is_exact_under_concurrent_asks(live):
     asked = all_at_once(*[partial(write, live.bot)] * 16)
     assert [*map(live.bot.status, asked)].count("approved") == 7
     assert live.manager.account.list_grants_sync("run") == []
+
+
+def test_it_ends_for_good_once_the_policy_drops_its_giver(tenant, bot, granted):
+    tenant.policy("Writes", **RULE, reviewers={"users": ["ben"]})
+    tenant.run_due_work("recount")
+    tenant.policy("Writes", **RULE, reviewers={"users": ["reviewer", "ben"]})
+    assert (bot.get("/v1/grants")["results"], bot.status(write(bot))) == ([], "pending")
+
+
+def test_it_ends_when_its_giver_is_shut_out(bot, reviewer, granted):
+    Identity.objects.create(user=reviewer.membership.user, issuer="provider", subject="impostor")
+    command("sso", "unlink", "reviewer")
+    assert bot.status(write(bot)) == "pending"
+
+
+def test_it_ends_when_its_agent_reports_the_jobs_end(tenant, bot, reviewer):
+    tenant.policy("Writes", **RULE)
+    case, action = bot.new_case(), {"name": "write", "arguments": {}}
+    assert reviewer.decide(bot.ask(case, action=action), "approved", grant=GRANT).ok
+    bot.ask(case, action={"name": "other", "arguments": {}})
+    assert bot.post(f"{job_of(case)}/respond", {"status": "failed"}).ok
+    assert bot.status(bot.ask(case, action=action)) == "pending"

@@ -97,3 +97,12 @@ def test_a_stopped_job_cannot_use_another_jobs_approval(bot, reviewer, manager):
         "job_stopped",
     )
     assert bot.post(f"{request}/redeem", {**claim, "job_id": "first"})["first"]
+
+
+def test_a_job_past_its_max_duration_redeems_no_other_jobs_approval(tenant, bot, travel):
+    tenant.policy("All", effect="approve")
+    action = {"name": "pay", "arguments": {}}
+    request, job = bot.ask(action=action), bot.new_job(job_instructions={"max_duration": 60})
+    travel(seconds=120)
+    claim = {"attempt": "1", "action": action, "job_id": job.rpartition("/")[2]}
+    assert bot.post(f"{request}/redeem", claim).refusal == (409, "job_stopped")
