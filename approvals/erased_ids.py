@@ -2,6 +2,8 @@
 
 import hmac
 import secrets
+from collections.abc import Callable
+from functools import partial
 
 from approvals.models import ErasedIdKey
 from supervaize.db import encryption, transactions
@@ -14,7 +16,7 @@ from supervaize.workspaces.rules import Rules
 def digest_of(current: Rules, request_id: str) -> str:
     """An id's keyed hash; empty in a workspace that has never erased anything."""
     key = current.get(_read_key)
-    return hmac.new(key, request_id.encode(), "sha256").hexdigest() if key else ""
+    return _digest(key, request_id) if key else ""
 
 
 def require_not_erased(workspace: Workspace, digest: str) -> None:
@@ -25,11 +27,14 @@ def require_not_erased(workspace: Workspace, digest: str) -> None:
 
 
 @transactions.atomic()
-def ensure_key(workspace: Workspace) -> None:
+def hasher(workspace: Workspace) -> Callable[[str], str]:
+    """What gives an id's keyed hash, by the stored key and never a cached one. It makes the key."""
     workspace.lock()
     fresh = {"encrypted_key": encryption.encrypt(secrets.token_hex(32))}
-    if ErasedIdKey.objects.get_or_create(workspace=workspace, defaults=fresh)[1]:
+    stored, is_new = ErasedIdKey.objects.get_or_create(workspace=workspace, defaults=fresh)
+    if is_new:
         rules.changed(workspace)
+    return partial(_digest, _key_in(stored))
 
 
 @transactions.atomic()
@@ -47,4 +52,12 @@ def drop_unreadable_key(workspace: Workspace) -> bool:
 
 def _read_key(workspace: int) -> bytes | None:
     stored = ErasedIdKey.objects.filter(workspace=workspace).first()
-    return bytes.fromhex(encryption.decrypt(stored.encrypted_key)) if stored else None
+    return _key_in(stored) if stored else None
+
+
+def _key_in(stored: ErasedIdKey) -> bytes:
+    return bytes.fromhex(encryption.decrypt(stored.encrypted_key))
+
+
+def _digest(key: bytes, request_id: str) -> str:
+    return hmac.new(key, request_id.encode(), "sha256").hexdigest()

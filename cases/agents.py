@@ -18,6 +18,7 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 from supervaize.workspaces.members import check_slug
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.secret_parts import with_parts
 
 _SEEN_GRANULARITY = timedelta(seconds=10)
 
@@ -158,8 +159,9 @@ def forget_parameters(actor: Actor) -> None:
 def _mask_from_now_on(workspace: Workspace, agent: Agent) -> None:
     """Add the agent's secrets to those that are masked. The caller holds the workspace's lock."""
     stored, names = _stored_parameters(agent), secret_parameter_names(agent)
-    secret = {stored[name]["value"].strip(): name for name in names & stored.keys()}
-    workspace.mask_from_now_on(secret)
+    values = {stored[name]["value"].strip(): name for name in sorted(names & stored.keys())}
+    parts = {part: name for value, name in values.items() for part in with_parts(value)}
+    workspace.mask_from_now_on(parts | values)
 
 
 def _stored_parameters(agent: Agent) -> dict[str, dict[str, str]]:

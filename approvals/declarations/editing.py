@@ -57,7 +57,9 @@ def delete(actor: Actor, name: str) -> Declaration:
     actor.workspace.lock()
     stored = find_declaration(actor, name)
     _add_revision(actor, Declaration(workspace=actor.workspace, name=name, is_current=False))
-    trail.record(actor, "action.deleted", name, before=record_of(stored), revision=stored.revision)
+    trail.record(
+        actor, "action.deleted", name, before=_as_audited(stored), revision=stored.revision
+    )
     return stored
 
 
@@ -67,10 +69,22 @@ def store(actor: Actor, draft: Declaration, stored: Declaration | None) -> None:
     has_new_secrets = draft.encrypted_secret_headers != (stored and stored.encrypted_secret_headers)
     if has_new_secrets:
         actor.workspace.mask_from_now_on(credentials.secrets_of(draft.secret_headers()))
-    details: dict[str, Any] = {"after": record_of(draft), "revision": draft.revision}
+    details: dict[str, Any] = {"after": _as_audited(draft), "revision": draft.revision}
     if stored:
-        details |= {"before": record_of(stored), "secrets_changed": has_new_secrets}
+        details |= {"before": _as_audited(stored), "secrets_changed": has_new_secrets}
     trail.record(actor, "action.changed" if stored else "action.declared", draft.name, **details)
+
+
+def _as_audited(declared: Declaration) -> dict[str, Any]:
+    """What every member may read. A path, a query or a header's value could hold a credential."""
+    record = record_of(declared)
+    if run := record["run"]:
+        shown = {key: value for key, value in run.items() if key not in ("url", "headers")}
+        record["run"] = shown | {
+            "origin": declared.origin,
+            "header_names": sorted(run.get("headers") or ()),
+        }
+    return record
 
 
 def _add_revision(actor: Actor, revision: Declaration) -> None:

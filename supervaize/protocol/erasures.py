@@ -35,6 +35,7 @@ class ErasureRecord(Document):
     dry_run: bool
     requests: int
     cases: int
+    steps: int = Field(description="Those of runs, which go without their case.")
     jobs: int
     files: int
     events: int

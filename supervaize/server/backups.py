@@ -28,6 +28,7 @@ from cases.models import Job
 from supervaize.db import encryption, transactions
 from supervaize.operations import freezing
 from supervaize.protocol.errors import Conflict, Invalid
+from supervaize.workspaces import masking
 from supervaize.workspaces.commands import UNFINISHED_RESTORE, prepare_database
 from supervaize.workspaces.models import AuditEvent, Workspace
 
@@ -188,7 +189,13 @@ def _drop_mark() -> None:
 
 
 def _note_restore(freezes: bool) -> dict[str, datetime]:
-    restored = Workspace.objects.order_by("pk")
+    restored = list(Workspace.objects.order_by("pk"))
+    for workspace in restored:
+        try:
+            masking.secrets_in(workspace.encrypted_secrets)
+        except encryption.Undecryptable:
+            # The data is worth having without its key. `require_its_secret_key` then says so.
+            workspace.stand_in_mask = masking.EVERYTHING
     return {one.slug: freezing.note_restore(one, freezes=freezes) for one in restored}
 
 

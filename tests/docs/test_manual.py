@@ -223,7 +223,8 @@ def test_a_declared_refund(live, run, receiver):
         "STRIPE_KEY": "sk_test_12345",
     }
     assert live.bot
-    assert live.site.spawn("-c", PROGRAMS["declare_refund.py"], variables=variables).wait() == 0
+    program = PROGRAMS["declare_refund.py"].replace("my-agent", "bot")
+    assert live.site.spawn("-c", program, variables=variables).wait() == 0
     script = run("ask_for_refund.py", "ch_1")
     assert live.manager.decide(live.pending()[0], "approved").ok
     assert output_of(script) == "Refunded 2500\n"
@@ -241,7 +242,8 @@ def test_the_policies(live, run, tmp_path):
         live.member(name, teams=[team])
     (tmp_path / "policies.json").write_text(json.dumps({"policies": policies_in_the_manual()}))
     agent, key = live.bot, live.manager.variables
-    script = live.site.spawn("apply_policies.py", variables=key, cwd=tmp_path, stdout=-1)
+    program = PROGRAMS["apply_policies.py"].replace("my-agent", "bot")
+    script = live.site.spawn("-c", program, variables=key, cwd=tmp_path, stdout=-1)
     assert output_of(script).startswith(f"{[*policies_in_the_manual()]} [] []")
     for amount, quorum in (("50000.00", 2), ("-60000", 2), ("501", 1)):
         keys = refund_of(amount, customer_id="c")

@@ -13,7 +13,9 @@ from django.db.models.functions import Concat
 from django.template import Context, Template
 from django.test import Client
 
+from approvals.models import Policy
 from approvals.notifications import channels
+from approvals.policies import trial
 from cases import agents
 from supervaize.db.encryption import Undecryptable
 from supervaize.protocol.values import abridged
@@ -371,3 +373,33 @@ def test_a_search_cannot_read_a_short_secret_in_json(bot, reviewer, set_secret):
 def test_a_refusal_outside_the_pages_needs_no_mask(db):
     browser = Client(enforce_csrf_checks=True)
     assert [browser.post(path).status_code for path in ("/", "/healthz")] == [403, 200]
+
+
+KEY = "sk_Zq8wXy77abcdefgh"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"Bearer {KEY}",
+        f"postgres://service_account:{KEY}@db/payments",
+        json.dumps({"type": "service_account", "private_key": f"BEGIN\n{KEY}\nEND"}),
+        f"-----BEGIN KEY-----\n{KEY}\n{KEY[::-1]}\n-----END KEY-----",
+    ],
+)
+def test_a_credential_inside_a_secret_is_masked_alone_too(bot, reviewer, set_secret, value):
+    set_secret(value)
+    job = bot.new_job(name=f"The service_account key {KEY} was refused")
+    assert reviewer.get(job)["name"] == "The service_account key [TOKEN 2] was refused"
+
+
+def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
+    set_secret(KEY)
+    bot.ask(action={"name": "pay", "arguments": {"token": KEY, "to": "Ada"}})
+
+    def matches(argument, start):
+        begins = {"argument": argument, "operator": "starts_with", "value": start}
+        tenant.policy("Probe", effect="review", action="pay", conditions=[begins])
+        return len(trial.try_on_recent(Policy.objects.get())[1])
+
+    assert [matches("token", "sk_Z"), matches("token", "sk_Y"), matches("to", "A")] == [0, 0, 1]

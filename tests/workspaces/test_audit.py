@@ -69,7 +69,7 @@ def test_an_export_verifies_however_it_was_saved(trail, verify, saving):
         (lambda t: t[:-2] + t[-1:], "the end is cut off"),
         (lambda t: [*t[:-1], t[-1][:40]], "changed or cut off"),
         (lambda t: [*t, t[0]], "added after the signature"),
-        (lambda t: [], "cut off"),
+        (lambda t: [], "is empty"),
     ],
 )
 def test_tampering_is_named(trail, verify, tamper, message):

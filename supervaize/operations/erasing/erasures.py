@@ -25,6 +25,7 @@ from supervaize.workspaces.audit import facts, trail
 _LISTED = 1000
 # What a session holds for its next page.
 _PASSING = ("draft", "_messages")
+_WENT_ON = "It went on during the erasure, so some of what was counted stays. Erase it again later."
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,10 @@ class Erasure:
 
     @property
     def fingerprint(self) -> str:
-        """It differs if other requests, cases, jobs or files would go."""
+        """It differs if other requests, cases, steps, jobs or files would go."""
         plan = self.plan
         return exact_json.fingerprint(
-            [[*plan.requests], plan.cases, plan.jobs, plan.blanked_jobs, plan.files]
+            [[*plan.requests], plan.cases, plan.jobs, plan.blanked_jobs, plan.files, plan.steps]
         )
 
 
@@ -88,7 +89,8 @@ def carry_out(actor: Actor, erasure: Erasure) -> None:
         _clear_sessions(actor, Texts(order.matching))
     plans = dict(unfinished.order_by("pk").values_list("pk", "plan"))
     for pk, plan in plans.items():
-        removing.carry_out(actor, Plan(**plan))
+        gone_on = sorted(removing.carry_out(actor, Plan(**plan)))
+        erasure.left.extend(LeftAlone(kind="job", id=one, reason=_WENT_ON) for one in gone_on)
         # It names what was erased. Its row stays until the files are clear of that too.
         unfinished.filter(pk=pk).update(plan={"made_at": plan["made_at"]})
     if plans:

@@ -11,7 +11,7 @@ from django.db.models import Model
 
 from approvals.models import ApprovalRequest, File, Policy, Summary
 from cases.models import Case, Job, Step, StepType, StepVersion
-from scheduling.models import Occurrence, Work
+from scheduling.models import Occurrence, Work, WorkKind
 from supervaize.operations.erasing import rows
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
@@ -51,6 +51,8 @@ class Found:
     # Of those, the ones that are about nothing else, since their id or their name holds it.
     named_jobs: set[int] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)
+    # Of those, the ones that go by themselves, each with its job. A run serves many customers.
+    steps_of_runs: dict[int, int] = field(default_factory=dict)
     files: set[int] = field(default_factory=set)
     events: set[int] = field(default_factory=set)
     receipts: set[int] = field(default_factory=set)
@@ -59,8 +61,8 @@ class Found:
     occurrences: set[int] = field(default_factory=set)
     # The policies whose note of their last refusal holds it.
     refusals: set[int] = field(default_factory=set)
-    # What a manager has set, and has to change: its kind, and its name.
-    settings: set[tuple[str, str]] = field(default_factory=set)
+    # What a manager has set: its kind, its name, and the fields that hold the text.
+    settings: set[tuple[type[Model], str, str]] = field(default_factory=set)
 
 
 def written_columns(model: type[Model]) -> list[str]:
@@ -89,8 +91,8 @@ def by_text(workspace: Workspace, texts: Texts) -> Found:
         if texts.are_in([receipt["job_id"], _answer_in(receipt["packed"])]):
             found.receipts.add(receipt["pk"])
     for event in whole_events(workspace):
-        written = facts.written_in(event["details"])
-        if texts.are_in([event["subject"], written, _end_user(event["actor"])]):
+        written = facts.written_in(event["event"], event["actor"], event["details"])
+        if texts.are_in([event["subject"], written]):
             _add_event(found, event)
     _resolve_steps(found)
     return found
@@ -144,8 +146,17 @@ def _answer_in(packed: bytes | memoryview | None) -> Any:
 
 def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) -> None:
     columns, owners = written_columns(model), owners_of(model)
-    for row in rows.scan(workspace, model, *columns, *owners.keys() - {"pk", *columns}):
+    more = {*owners, *(["kind"] if model is Work else ())} - {"pk", *columns}
+    for row in rows.scan(workspace, model, *columns, *more):
+        if model is ApprovalRequest:
+            # These name members, or quote policies that may list other customers.
+            row["policies"] = row["policy_notes"] = None
+            row["as_asked"] |= {"reviewers": None, "stages": None}
         holding = {name for name in columns if texts.are_in(row[name])}
+        if holding and model is Work and row["kind"] == WorkKind.NOTIFY:
+            # It holds whom it was sent to. That says nothing of what its request is about.
+            found.messages.add(row["pk"])
+            continue
         if model is Policy and "refusal" in holding:
             found.refusals.add(row["pk"])
             holding.remove("refusal")
@@ -154,7 +165,8 @@ def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) 
         if holding and (owner := next((name for name in owners if row[name]), None)):
             getattr(found, owners[owner]).add(row[owner])
         elif holding and not owners:
-            found.settings.add((str(model._meta.verbose_name), str(row.get("name") or row["pk"])))
+            fields = ", ".join(sorted(holding)).replace("_", " ")
+            found.settings.add((model, str(row.get("name") or row["pk"]), fields))
 
 
 def _add_event(found: Found, event: dict[str, Any]) -> None:
@@ -166,14 +178,16 @@ def _add_event(found: Found, event: dict[str, Any]) -> None:
 
 
 def _resolve_steps(found: Found) -> None:
-    """Put each step down to its request, or else to its case."""
-    steps = Step.objects.values_list("case", f"request__{_ID}", "step_type", "payload")
-    for case, asked, kind, payload in rows.where_in(steps, "pk", found.steps):
+    """Put each step down to its request, or else to its case, unless that is a run's."""
+    places = ("pk", "case", "case__job", "case__job__is_run", f"request__{_ID}")
+    steps = Step.objects.values_list(*places, "step_type", "payload")
+    for pk, case, job, is_run, asked, kind, payload in rows.where_in(steps, "pk", found.steps):
+        if kind == StepType.DECISION:
+            # It repeats its request, and adds only who decided.
+            continue
         if request_id := asked or (kind in OF_A_REQUEST and (payload or {}).get(_ID)):
             found.requests.add(request_id)
+        elif is_run:
+            found.steps_of_runs[pk] = job
         else:
             found.cases.add(case)
-
-
-def _end_user(actor: str) -> str:
-    return "" if facts.kept_name(actor) == actor else actor.partition(":")[2]

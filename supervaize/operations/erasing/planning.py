@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
-from approvals.models import ApprovalRequest, File
+from approvals.models import ApprovalRequest, File, PolicyVersion
 from cases.models import Case, Job, Step
 from scheduling.models import Occurrence, Work
 from supervaize.operations.erasing import finding, rows
@@ -34,6 +34,8 @@ class Plan:
     # The ids of pruned requests that go, where a later request has the id too.
     reused_ids: list[str] = field(default_factory=list)
     cases: list[int] = field(default_factory=list)
+    # Those of runs, which go without their case.
+    steps: list[int] = field(default_factory=list)
     # The jobs that go whole, and those that keep other cases and lose only their own text.
     jobs: list[int] = field(default_factory=list)
     blanked_jobs: list[int] = field(default_factory=list)
@@ -51,6 +53,7 @@ class Plan:
         return {
             "requests": len(self.requests) + len(self.reused_ids),
             "cases": len(self.cases),
+            "steps": len(self.steps),
             "jobs": len(self.jobs) + len(self.blanked_jobs),
             "files": len(self.files),
             "events": len(self.events),
@@ -87,12 +90,16 @@ class Planner:
         events = [one for one in read if one.kind != "request" or one.subject in sought]
         self._plan_requests(self._last_uses([one for one in events if one.kind == "request"]))
         self._plan_jobs(self._plan_cases())
+        self._plan_steps()
         self._plan_files()
         self._plan_events([one for one in events if one.kind != "request"])
         self._plan_receipts()
         self._plan_notes()
-        for kind, name in sorted(self._found.settings):
-            self._stays.leave("setting", name, f"A manager set this {kind}, and has to change it.")
+        causes = {
+            (name, _why_it_stays(model, fields)) for model, name, fields in self._found.settings
+        }
+        for name, cause in sorted(causes):
+            self._stays.leave("setting", name, cause)
         return self._plan
 
     def _widen(self) -> None:
@@ -178,6 +185,18 @@ class Planner:
             cause = "Its own text goes. Its other cases do not hold the text, and stay."
             stays.leave("job", stays.job_ids[job], cause)
 
+    def _plan_steps(self) -> None:
+        stays, steps = self._stays, self._found.steps_of_runs
+        stays.look_at(runs := set(steps.values()) - set(self._plan.jobs))
+        losing = {
+            job for job in sorted(runs) if stays.allow("job", stays.job_ids[job], stays.of_job[job])
+        }
+        self._plan.steps = sorted(pk for pk, job in steps.items() if job in losing)
+        self._touched_jobs |= losing
+        for job in sorted(losing):
+            cause = "It is a run. What holds the text goes, and its other calls stay."
+            stays.leave("job", stays.job_ids[job], cause)
+
     def _plan_files(self) -> None:
         """A file that was found or attached goes, unless a request that stays has it too."""
         plan, own = self._plan, _values(self._workspace.files, "pk")
@@ -259,6 +278,13 @@ class Planner:
         live = dict(rows.where_in(named, "job_id", job_ids))
         self._stays.look_at(live.values())
         return {job_id: self._stays.of_job[pk] for job_id, pk in live.items()}
+
+
+def _why_it_stays(model: type[Model], fields: str) -> str:
+    kind = model._meta.verbose_name
+    if model is PolicyVersion:
+        return "Each revision of a policy is kept for the auditor, and cannot be erased."
+    return f"It is in the {fields} of this {kind}, which a manager has to change."
 
 
 def _values(source: Any, column: str) -> QuerySet[Any]:

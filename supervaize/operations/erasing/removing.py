@@ -1,5 +1,6 @@
 """Carrying out a plan, in short transactions. Each part does nothing if it is done already."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.db.models import Model, QuerySet
 from approvals import erased_ids
 from approvals.models import ErasedId, File
 from approvals.summaries import Removal
-from cases.models import Case, Job, JobQuerySet, Step
+from cases.models import Case, Job, Step
 from scheduling.models import Occurrence, Work
 from supervaize.db import availability, transactions
 from supervaize.operations.erasing import finding, rows
@@ -20,7 +21,6 @@ from supervaize.operations.jobs.starting import new_id
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import RequestStatus
 from supervaize.protocol.values import read_time
-from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import erasing, facts
 from supervaize.workspaces.models import AuditEvent, Workspace
@@ -29,20 +29,41 @@ _EVENTS_AT_ONCE, _REQUESTS_AT_ONCE, _JOBS_AT_ONCE = 100, 25, 100
 _WITH_AMOUNTS = {f"request.{status}" for status in RequestStatus}
 
 
-def carry_out(actor: Actor, plan: Plan) -> None:
+class _Settled:
+    """Tells the jobs that are as they were at a plan's time from those that have gone on."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._jobs = settled_jobs(read_time(plan.made_at))
+        self.gone_on: set[str] = set()
+
+    def lock(self, jobs: QuerySet[Any]) -> set[int]:
+        """Lock these jobs, and return those that no one has set going again."""
+        locked = Job.objects.filter(pk__in=jobs).order_by("pk").select_for_update(no_key=True)
+        ids = dict(locked.values_list("pk", "job_id"))
+        settled = set(self._jobs.filter(pk__in=ids).values_list("pk", flat=True))
+        self.gone_on |= {job_id for pk, job_id in ids.items() if pk not in settled}
+        return settled
+
+
+def carry_out(actor: Actor, plan: Plan) -> set[str]:
+    """Returns the ids of the jobs that went on after the plan was made, and so were left."""
     workspace = actor.workspace
-    erased_ids.ensure_key(workspace)
+    digest_of = erased_ids.hasher(workspace)
     # First, since an older event gets its amounts from its request.
     for keys in rows.batches(plan.events, _EVENTS_AT_ONCE):
         with availability.giving_way():
-            erasing.erase(actor, keys, partial(_recall, workspace))
-    settled = settled_jobs(read_time(plan.made_at))
+            erasing.erase(actor, keys, partial(_recall, workspace, digest_of))
+    settled = _Settled(plan)
     for ids in rows.batches(plan.requests, _REQUESTS_AT_ONCE):
         with availability.giving_way():
-            _remove_requests(workspace, {one: plan.requests[one] for one in ids}, settled)
+            _remove_requests(
+                workspace, {one: plan.requests[one] for one in ids}, settled, digest_of
+            )
     unspent = workspace.redemptions.filter(spends_id=False, request=None)
     for ids in rows.batches(plan.reused_ids):
         deleting.delete_rows(unspent.filter(approval_request_id__in=ids))
+    for keys in rows.batches(plan.steps, _JOBS_AT_ONCE):
+        _remove_steps(keys, settled)
     for keys in rows.batches(plan.cases, _JOBS_AT_ONCE):
         _remove_cases(keys, settled)
     for keys in rows.batches(plan.jobs, _JOBS_AT_ONCE):
@@ -59,9 +80,12 @@ def carry_out(actor: Actor, plan: Plan) -> None:
         for keys in rows.batches(some):
             deleting.delete_rows(model._base_manager.filter(pk__in=keys))
     workspace.policies.filter(pk__in=plan.refusals).update(refusal="", refused_at=None)
+    return settled.gone_on
 
 
-def _recall(workspace: Workspace, link: AuditEvent) -> tuple[str, dict[str, Any]]:
+def _recall(
+    workspace: Workspace, digest_of: Callable[[str], str], link: AuditEvent
+) -> tuple[str, dict[str, Any]]:
     """For an event from before 0.3.0, the subject and the amounts that a later one would keep."""
     if not link.event.startswith(facts.ABOUT_A_REQUEST):
         return facts.kept_subject(link.event, link.subject), {}
@@ -72,25 +96,20 @@ def _recall(workspace: Workspace, link: AuditEvent) -> tuple[str, dict[str, Any]
     # A pruned request's id may have been used again.
     request = workspace.requests.filter(**named, created_at__lte=link.at).order_by("round").last()
     if request is None:
-        digest = erased_ids.digest_of(rules.current(workspace), link.subject)
-        return f"pruned request {digest[:12]}", {}
+        return f"pruned request {digest_of(link.subject)[:12]}", {}
     has_amounts = link.event in _WITH_AMOUNTS and request.totals
     return request.subject.kept, {"amounts": request.totals} if has_amounts else {}
 
 
-def _lock_settled(jobs: QuerySet[Any], settled: JobQuerySet) -> set[int]:
-    """Lock these jobs, and return those that no one has set going again since the plan."""
-    locked = Job.objects.filter(pk__in=jobs).order_by("pk").select_for_update(no_key=True)
-    keys = list(locked.values_list("pk", flat=True))
-    return set(settled.filter(pk__in=keys).values_list("pk", flat=True))
-
-
 @transactions.atomic()
 def _remove_requests(
-    workspace: Workspace, steps_by_id: dict[str, list[int]], settled: JobQuerySet
+    workspace: Workspace,
+    steps_by_id: dict[str, list[int]],
+    settled: _Settled,
+    digest_of: Callable[[str], str],
 ) -> None:
     rounds = workspace.requests.filter(approval_request_id__in=steps_by_id)
-    locked = _lock_settled(rounds.values("job"), settled)
+    locked = settled.lock(rounds.values("job"))
     # Whoever asks the next round, in any job, takes the last one's lock first.
     list(rounds.order_by("pk").select_for_update(no_key=True).values_list("pk"))
     read = list(rounds.values_list("approval_request_id", "job", "pk", "step"))
@@ -102,7 +121,6 @@ def _remove_requests(
         for kind in (True, False)
         for pk, one in named.filter(spends_id=kind).values_list("pk", "approval_request_id")
     }
-    digest_of = partial(erased_ids.digest_of, rules.current(workspace))
     taken = (
         ErasedId(workspace=workspace, digest=digest_of(one), was_redeemed=one in spent.values())
         for one in sorted(ids)
@@ -117,13 +135,17 @@ def _remove_requests(
     Step.objects.filter(pk__in=steps).only("pk").delete()
 
 
-def _remove_cases(keys: list[int], settled: JobQuerySet) -> None:
+def _remove_steps(keys: list[int], settled: _Settled) -> None:
+    with availability.giving_way(), transactions.atomic():
+        steps = Step.objects.filter(pk__in=keys)
+        steps.filter(case__job__in=settled.lock(steps.values("case__job"))).only("pk").delete()
+
+
+def _remove_cases(keys: list[int], settled: _Settled) -> None:
     with availability.giving_way(), transactions.atomic():
         cases = Case.objects.filter(pk__in=keys)
         going = list(
-            cases.filter(job__in=_lock_settled(cases.values("job"), settled), requests=None).only(
-                "pk"
-            )
+            cases.filter(job__in=settled.lock(cases.values("job")), requests=None).only("pk")
         )
         # Its id is free at once, so that no late report lands in a case that is half gone.
         for case in going:
@@ -133,9 +155,9 @@ def _remove_cases(keys: list[int], settled: JobQuerySet) -> None:
     deleting.delete_rows(Case.objects.filter(pk__in=[case.pk for case in going]))
 
 
-def _remove_jobs(keys: list[int], settled: JobQuerySet) -> None:
+def _remove_jobs(keys: list[int], settled: _Settled) -> None:
     with availability.giving_way(), transactions.atomic():
-        locked = _lock_settled(Job.objects.filter(pk__in=keys).values("pk"), settled)
+        locked = settled.lock(Job.objects.filter(pk__in=keys).values("pk"))
         going = list(Job.objects.filter(pk__in=locked, cases=None).only("pk"))
         for job in going:
             deleting.begin(job)
@@ -143,11 +165,11 @@ def _remove_jobs(keys: list[int], settled: JobQuerySet) -> None:
     deleting.delete_rows(Job.objects.filter(pk__in=[job.pk for job in going]))
 
 
-def _blank_job(pk: int, settled: JobQuerySet, *, renames: bool) -> None:
+def _blank_job(pk: int, settled: _Settled, *, renames: bool) -> None:
     """Remove a job's own text, with its calls. Its cases are about somebody else."""
     with availability.giving_way(), transactions.atomic():
         job = Job.objects.filter(pk=pk)
-        if not _lock_settled(job.values("pk"), settled):
+        if not settled.lock(job.values("pk")):
             return
         job.update(
             **_blanks(Job, but="job_id"), **({"job_id": new_id("erased")} if renames else {})

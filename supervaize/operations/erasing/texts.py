@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from approvals.policies.spelling import folded
 from supervaize.protocol import exact_json
@@ -16,9 +16,13 @@ from supervaize.protocol.forms import FieldSpec, FormSpec
 from supervaize.protocol.jobs import CaseRecord, JobRecord
 from supervaize.protocol.steps import Step
 
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
+# A text with this many digits is an account's or a telephone's number, however it is grouped.
+_DIGITS_OF_A_NUMBER = 9
+_GROUPING = re.compile(r"[ ()-]")
+_APOSTROPHES = str.maketrans("\u2018\u2019\u02bc", "'''")
 # Neither is anybody's text, so a customer called Case is not found in each `case_id`.
-_OUR_ID = re.compile(r"[a-z]{1,10}[_-][0-9a-f]{32,40}")
+_OUR_ID = re.compile(r"[a-z]{1,10}[_-]([0-9a-f]{32,40})")
 _OUR_KEYS = {"record", "echoed", "properties", "type", "items", "attempt", "note", "failed"}
 _OUR_RECORDS = (RequestRecord, JobRecord, CaseRecord, Step, FormSpec, FieldSpec)
 # These scripts put no space between words.
@@ -30,6 +34,7 @@ class Texts:
         self._sought = [_fold(text) for text in texts]
         if not all(any(map(str.isalnum, text)) for text in self._sought):
             raise Invalid.at("matching", "Each text needs a letter or a digit.")
+        self._patterns = [*map(_pattern_of, self._sought)]
 
     def are_in(self, value: Any) -> bool:
         """Whether one of the texts is in a text, a number, or any key or value of some JSON."""
@@ -39,10 +44,10 @@ class Texts:
             return any(map(self.are_in, value))
         if not (value and isinstance(value, str)) and not exact_json.is_number(value):
             return False
-        if _OUR_ID.fullmatch(str(value)):
-            return value in self._sought
+        if ours := _OUR_ID.fullmatch(str(value)):
+            return value in self._sought or ours[1] in self._sought
         readings = map(_fold, _readings(str(value)))
-        return any(_holds(text, sought) for text in readings for sought in self._sought)
+        return any(_holds(text, sought) for text in readings for sought in self._patterns)
 
 
 @cache
@@ -57,25 +62,36 @@ def _readings(text: str) -> Iterator[str]:
     """A text as it is, and with the escapes of an address, a page or a program undone."""
     yield text
     if "%" in text or "+" in text:
-        yield unquote_plus(text)
+        yield (once := unquote_plus(text))
+        if "%" in once:
+            yield unquote_plus(once)
     if "&" in text:
         yield html.unescape(text)
     if "\\" in text:
-        yield _ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
+        yield _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or "20", 16)), text)
+    if "\\x" in text:
+        yield unquote(text.replace("\\x", "%"))
 
 
 def _fold(text: str) -> str:
-    words = text.lower().split()
+    words = text.lower().translate(_APOSTROPHES).split()
     is_plain = (word.isascii() and word.isprintable() for word in words)
     return " ".join(w if plain else folded(w) for w, plain in zip(words, is_plain, strict=True))
 
 
-def _holds(text: str, sought: str) -> bool:
+def _pattern_of(sought: str) -> re.Pattern[str]:
+    if sum(map(str.isdigit, sought)) < _DIGITS_OF_A_NUMBER:
+        return re.compile(re.escape(sought))
+    return re.compile(f"{_GROUPING.pattern}{{0,2}}".join(map(re.escape, _GROUPING.sub("", sought))))
+
+
+def _holds(text: str, sought: re.Pattern[str]) -> bool:
     at = -1
-    while (at := text.find(sought, at + 1)) >= 0:
-        end = at + len(sought)
+    while found := sought.search(text, at + 1):
+        at, end = found.span()
         if not (
-            _joins(text[max(at - 1, 0) : at], sought[0]) or _joins(sought[-1], text[end : end + 1])
+            _joins(text[max(at - 1, 0) : at], text[at])
+            or _joins(text[end - 1], text[end : end + 1])
         ):
             return True
     return False

@@ -80,7 +80,10 @@ class EventPeriodFilter(periods.PeriodFilter):
 
 @admin.register(AuditEvent)
 class AuditAdmin(ScopedAdmin):
-    intro = _("Every entry is chained to the one before it, and none can be changed or removed.")
+    intro = _(
+        "Every entry is chained to the one before it, and none can be changed or removed. "
+        "Erasing takes out only its text."
+    )
     list_display = ("event", "about", "who", "when", "sequence")
     ordering = ("-sequence",)
     search_fields = ("event", "subject", "actor", "details")
@@ -97,7 +100,7 @@ class AuditAdmin(ScopedAdmin):
     }
 
     when = column(_("When"), lambda event: moment(event.at))
-    who = column(_("Who"), lambda event: excerpt(event.actor, 40))
+    who = column(_("Who"), lambda event: excerpt(event.actor, 24))
     about = column(_("Subject"), lambda event: excerpt(event.subject, 24))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

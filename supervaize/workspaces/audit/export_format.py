@@ -135,6 +135,8 @@ def verify(lines: Iterable[str], public_key: str | None = None) -> Verified:
         if row.get("previous_hash") != last_hash:
             raise Invalid(f"Line {max(number - 1, 1)}: changed; the next line does not follow it.")
         wanted, last_hash = wanted + 1, row["hash"]
+    if not number:
+        raise Invalid("The file is empty.")
     raise Invalid(f"The end is cut off: no signature follows line {number}.")
 
 
@@ -175,6 +177,8 @@ def _compact(line: dict[str, Any], *, without: str) -> bytes:
 
 
 def _read(number: int, line: str) -> dict[str, Any]:
+    if number == 1 and not line.lstrip().startswith("{"):
+        raise Invalid("Line 1: changed, or this is no signed export. A CSV cannot be verified.")
     try:
         row = exact_json.parse(line, depth=None)
     except Invalid as error:

@@ -20,6 +20,8 @@ _KEPT = {
     *("policy", "grant_id", "count", "run", "declaration_revision", "tool_error", "size"),
     *("expires_at", "due_at", "finished_at", "was", "to"),
 }
+_OF_MEMBERS_AND_POLICIES = {"voter", "decided_by", "policies", "policy_notes"}
+_REASSIGNED = ("before", "after")
 _OF_A_POLICY = ("name", "effect", "revision")
 
 
@@ -48,9 +50,12 @@ def kept_policies(policies: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{key: one[key] for key in _OF_A_POLICY if key in one} for one in policies]
 
 
-def written_in(details: dict[str, Any]) -> list[Any]:
-    """The details that may hold what somebody wrote."""
-    return [value for key, value in details.items() if key not in _KEPT]
+def written_in(event: str, actor: str, details: dict[str, Any]) -> list[Any]:
+    """What an event says of its subject, apart from what members are called and policies say."""
+    names = (actor, details.get("voter", ""), *details.get("decided_by", ()))
+    end_users = [name.partition(":")[2] for name in names if kept_name(name) != name]
+    ours = _KEPT | _OF_MEMBERS_AND_POLICIES | set(_REASSIGNED * (event == "request.reassigned"))
+    return [*end_users, *(value for key, value in details.items() if key not in ours)]
 
 
 def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:
@@ -65,5 +70,5 @@ def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:
     if "decided_by" in details:
         kept["decided_by"] = [*map(kept_name, details["decided_by"])]
     if event == "request.reassigned":
-        kept |= {key: details[key] for key in ("before", "after") if key in details}
+        kept |= {key: details[key] for key in _REASSIGNED if key in details}
     return kept

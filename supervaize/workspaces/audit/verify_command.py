@@ -57,7 +57,9 @@ def _read_key(given: str) -> str:
         with _open(Path(given)) as file:
             given = file.read(200)
     if not _KEY.fullmatch(given):
-        raise Invalid("--public-key takes 64 hexadecimal digits, or a file that holds them.")
+        raise Invalid(
+            "--public-key takes 64 hexadecimal digits, or an existing file that holds them."
+        )
     return given
 
 

@@ -198,3 +198,27 @@ def test_a_secret_stays_with_its_origin_and_is_never_returned(tenant, bot, manag
     stored = [*tenant.workspace.declarations.values(), *tenant.workspace.audit_events.values()]
     assert KEY not in str([shown, stored])
     assert tenant.workspace.declarations.exclude(encrypted_secret_headers="").count() == 1
+
+
+def test_the_audit_trail_holds_no_part_of_an_address_that_could_be_a_credential(
+    tenant, bot, manager
+):
+    run = {
+        "agents": ["bot"],
+        "url": "https://bank.example/TOKEN?key=TOKEN",
+        "headers": {"X-Key": "TOKEN"},
+    }
+    for title in "ab":
+        assert manager.put("/v1/actions/refund", {**SHAPE, "title": title, "run": run}).ok
+    assert manager.request("DELETE", "/v1/actions/refund").ok
+    said = [str(event.details) for event in tenant.events("action.")]
+    assert [("https://bank.example" in one, "TOKEN" in one) for one in said] == [(True, False)] * 3
+
+
+def test_an_address_that_nothing_would_be_sent_to_gets_a_warning(bot, manager):
+    def warnings(url):
+        run = {"agents": ["bot"], "url": url}
+        return str(manager.put("/v1/actions/refund", {**SHAPE, "run": run})["warnings"])
+
+    assert "SUPERVAIZE_OUTBOUND_ALLOW" in warnings("https://10.0.0.5/refunds")
+    assert "SUPERVAIZE_OUTBOUND_ALLOW" not in warnings("https://bank.example/refunds")

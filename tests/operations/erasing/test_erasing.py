@@ -7,7 +7,8 @@ import zlib
 import pytest
 from django.apps import apps
 
-from supervaize.operations.erasing import removing
+from cases.models import Step
+from supervaize.operations.erasing import erasures, finding, removing
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
 from tests.support.clients import APPROVED, form_step
@@ -73,6 +74,16 @@ def test_no_table_holds_a_trace(tenant, bot, mailbox, travel, how):
         ("ann@x.com", '{"note": "Hi,\\nann@x.com"}', True),
         ("José Müller", "JOSE\u0301  MU\u0308LLER\n", True),
         ("José", '"Jos\\u00e9"', True),
+        ("José Ruiz", "b'Jos\\xc3\\xa9 Ruiz'", True),
+        ("José Ruiz", "'Jos\\xe9 Ruiz'", True),
+        ("ann@x.com", "?next=%2F%3Fto%3Dann%2540x.com", True),
+        ("O'Neil", "Siobhán O\N{RIGHT SINGLE QUOTATION MARK}Neil", True),
+        ("DE89 3704 0044 0532 0130 00", "DE89370400440532013000", True),
+        ("DE89370400440532013000", "To de89 3704 0044 0532 0130 00.", True),
+        ("+12025550100", "+1 (202) 555-0100", True),
+        ("2025550100", "202 555 01009", False),
+        ("20261231", "2026-12-31", False),
+        ("3f2a" * 8, "cus_" + "3f2a" * 8, True),
         ("Jose", "José", False),
         ("strasse 1", "Straße\N{NO-BREAK SPACE}1", True),
         ("O'Neil", "O&#x27;Neil", True),
@@ -157,7 +168,7 @@ def test_open_and_recent_work_is_listed_and_left_alone(tenant, bot, manager, tra
         conditions=[{"argument": "to", "operator": "eq", "value": ANN}],
     )
     left = dict.fromkeys(("unknown", "in an open job", "pending"), "It is in")
-    left |= {"recent": "It ended", "Blocked": "A manage"}
+    left |= {"recent": "It ended", "Blocked": "It is in"}
     assert erased(dry_run=True) == erased() == (1, left)
     assert [bot.get(f"/v1/approvals/{one}").status for one in ("old", "recent", "unknown")] == [
         404,
@@ -331,3 +342,63 @@ def test_the_page_shows_what_will_go_before_it_goes(tenant, bot, open_page, trav
     assert ("has changed, so nothing was erased" in page, f"Ask {ANN}" in page) == (True, True)
     assert "Erased: 2 request(s)" in page.press("Erase these for good")
     assert (traces(ANN), tenant.events("erasure")[0].actor) == (set(), "user:manager")
+
+
+def test_of_two_first_erasures_each_keeps_its_ids(tenant, bot, manager, travel, monkeypatch):
+    for text in (ANN, BEN):
+        paid(tenant, text, approval_request_id=f"order-{len(text)}")
+    travel(days=31)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(finding, "by_text", by_text)
+        erase("--matching", BEN)
+        return by_text(*arguments)
+
+    by_text = finding.by_text
+    monkeypatch.setattr(finding, "by_text", overtaken)
+    assert manager.post("/v1/erasures", {"matching": [ANN], "reason": "Ticket 7"})["requests"] == 1
+    for text in (ANN, BEN):
+        again = bot.try_to_ask(approval_request_id=f"order-{len(text)}", **payment_for(text))
+        assert again.refusal == (409, "already_redeemed")
+
+
+def test_nobody_elses_request_goes_for_its_reviewer_or_its_policy(tenant, bot, mailbox):
+    listed = {"argument": "to", "operator": "in", "values": [ANN, "eve@x.example"]}
+    tenant.policy("Known", effect="approve", action="refund", conditions=[listed])
+    ann = tenant.member("ann.smith")
+    assert ann.decide(
+        bot.ask(**payment_for(BEN), reviewers={"users": ["ann.smith"]}), "rejected"
+    ).ok
+    tenant.run_due_work("notify")
+    said = erase("--matching", ANN, "ann.smith")
+    assert "Erased 0 request(s), 0 case(s), 0 job(s), 0 file(s), 0 event(s)" in said
+    assert "Known. It is in the definition of this policy" in said
+    assert "Known. Each revision of a policy is kept" in said
+
+
+@pytest.fixture
+def run(tenant, bot, travel):
+    """A conversation, now over, that looked up and paid two customers."""
+    for text in (ANN, BEN):
+        step = {"job_name": "Desk", "name": "find_customer", "payload": {"email": text}}
+        assert bot.post("/v1/runs/desk/steps", step, headers={"Idempotency-Key": str(len(text))}).ok
+        paid(tenant, text, job_id="desk", job_name="Desk")
+    travel(hours=2)
+    tenant.run_due_work("clear_up", "notify", "expire")
+
+
+def test_a_run_loses_only_the_customers_calls(run, tenant):
+    said = erase("--matching", ANN)
+    assert ("Erased 1 request(s), 0 case(s)" in said, "1 step(s)" in said) == (True, True)
+    assert ("Left alone: job desk. It is a run." in said, traces(ANN)) == (True, set())
+    assert [step.payload for step in Step.objects.filter(name="find_customer")] == [{"email": BEN}]
+
+
+def test_a_run_that_goes_on_meanwhile_is_listed(run, bot, monkeypatch):
+    def late(*arguments):
+        assert bot.post("/v1/runs/desk/steps", {"job_name": "Desk", "name": "hello"}).ok
+        carry_out(*arguments)
+
+    carry_out = erasures.carry_out
+    monkeypatch.setattr(erasures, "carry_out", late)
+    assert "Left alone: job desk. It went on during the erasure" in erase("--matching", ANN)

@@ -19,6 +19,8 @@ from supervaize.operations import freezing
 from supervaize.operations.approvals import decision_csv, sending
 from supervaize.operations.work import attempts, tasks
 from supervaize.protocol import exact_json
+from supervaize.server import backups
+from supervaize.workspaces import masking
 from tests.support.bank import (
     KEY,
     KEY_HEADER,
@@ -438,6 +440,8 @@ def test_a_restore_never_sends_what_may_have_been_sent(tenant, bot, manager, ban
     tries()
     requests.append(approved(tenant))
     freezing.note_restore(tenant.workspace, freezes=freezes)
+    listed = command("agent", "unfreeze", "acme", "--dry-run")
+    assert listed.count("Outcome unknown, and not sent again") == (2 if freezes else 0)
     assert manager.post("/v1/unfreeze").ok
     tries(2)
     assert {ending(bot.get(one)) for one in requests} == {"unknown" if freezes else "succeeded"}
@@ -474,3 +478,13 @@ def test_the_overview_and_the_csv_say_who_carried_it_out(
     assert said == [("server", "1"), ("server", "1"), ("agent", "")]
     page = open_page("overview")
     assert ("Run by the server 2" in page, "Reported by agents 1" in page) == (True, True)
+
+
+def test_a_restore_under_another_secret_key_freezes_and_shows_no_secret(tenant, bank, settings):
+    assert declare(tenant, bank.url).ok
+    approved(tenant, order=KEY)
+    settings.SECRET_KEY = "another key"
+    masking.mask_of.cache_clear()
+    assert list(backups._note_restore(freezes=True)) == ["acme"]
+    (made,) = tenant.events("redemption.made")
+    assert (KEY in str(made.details), tenant.workspace.freezes.count()) == (False, 1)

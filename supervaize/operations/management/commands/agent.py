@@ -59,6 +59,8 @@ class Command(CommandGroup):
         for request in listed.unspent.select_related("workspace"):
             title = request.workspace.mask(request.title)
             self.stdout.write(one_line(f"Unspent approval: {request.approval_request_id}, {title}"))
+        for request_id in listed.in_doubt.values_list("approval_request_id", flat=True):
+            self.stdout.write(one_line(f"Outcome unknown, and not sent again: {request_id}"))
         for job_id in listed.going_ahead.values_list("job__job_id", flat=True):
             said = f"Approved with no action, so it goes ahead unless job {job_id} is stopped."
             self.stdout.write(one_line(said))

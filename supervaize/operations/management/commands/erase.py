@@ -8,7 +8,7 @@ from supervaize.workspaces.access import Actor
 from supervaize.workspaces.commands import SupervaizeCommand, one_line
 from supervaize.workspaces.members import find_workspace
 
-_COUNTED = ("requests", "cases", "jobs", "files", "events")
+_COUNTED = ("requests", "cases", "jobs", "files", "events", "steps")
 
 
 class Command(SupervaizeCommand):

@@ -54,6 +54,8 @@ class Command(CommandGroup):
 
 def _read(file: str) -> PolicySet:
     content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    if not content.strip():
+        raise CommandError(f"{one_line(file)} is empty.")
     try:
         return PolicySet.read(exact_json.parse(content.decode()))
     except UnicodeDecodeError:

@@ -60,14 +60,15 @@ def show(request: HttpRequest) -> HttpResponse:
 
     def go_on() -> HttpResponse:
         erasure = erasures.prepare(actor, form.order())
+        # The button carries what its page showed, so it erases nothing else.
+        if is_confirmed := request.POST.get("confirmed") == erasure.fingerprint:
+            erasures.carry_out(actor, erasure)
         context: dict[str, Any] = {
             "title": title,
             "counts": erasure.record,
             "left": erasure.left[:_SHOWN],
         }
-        # The button carries what its page showed, so it erases nothing else.
-        if request.POST.get("confirmed") == erasure.fingerprint:
-            erasures.carry_out(actor, erasure)
+        if is_confirmed:
             return page(request, "erase", form=EraseForm(), is_done=True, **context)
         if "confirmed" in request.POST:
             messages.warning(request, _("What would go has changed, so nothing was erased."))

@@ -67,6 +67,7 @@ def unfreeze(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         listed=listed,
         unspent=list(listed.unspent.select_related("agent")[:_SHOWN]),
         going_ahead=list(listed.going_ahead[:_SHOWN]),
+        in_doubt=list(listed.in_doubt[:_SHOWN]),
         unspent_count=listed.unspent.count(),
     )
 

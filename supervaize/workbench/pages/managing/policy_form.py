@@ -20,6 +20,7 @@ from supervaize.protocol.values import PLAIN_NUMBER
 from supervaize.workbench.inputs import NumberField, offer, suggesting, ticks
 from supervaize.workbench.pages.managing import policy_rows
 from supervaize.workbench.pages.managing.policy_rows import COUNT, PLAIN, ConditionForm
+from supervaize.workspaces.masking import masked
 from supervaize.workspaces.models import Workspace
 
 _EFFECTS = {
@@ -259,6 +260,9 @@ def _initial_of(policy: Policy) -> dict[str, Any]:
     if rule.escalate:
         initial |= {"after_hours": rule.escalate.after_hours, "escalate_to": rule.escalate.teams}
     initial |= {f"budget_{key}": value for key, value in rule.budget or ()}
+    initial |= {
+        key: masked(initial.get(key)) for key in ("action", "budget_argument", "budget_per")
+    }
     return {
         key: policy_rows.number_shown(value) if isinstance(value, float) else value
         for key, value in initial.items()
