@@ -41,7 +41,7 @@ def covering(
     request: ApprovalRequest, verdict: Verdict, people: People, *, is_frozen: bool
 ) -> Grant | None:
     """The oldest grant that approves a new request. The caller holds the job's lock."""
-    if request.job.implicit or _why_not_covered(request, verdict, is_frozen):
+    if request.job.implicit or not verdict.applied or _why_not_covered(request, verdict, is_frozen):
         return None
     tally = Tally(request, people, ())
     for grant in _unspent(request.job_id, request.action_name):

@@ -156,11 +156,18 @@ def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | Non
         return _("it is for an end user")
     if any(spec.required or spec.must_be_true for spec in asked_fields(request)):
         return _("its form has required fields")
-    if (restored_at := request.workspace.restored_at) and request.job.created_at < restored_at:
-        return _("its job began before a backup was restored, so it may have been done already")
+    if _began_before_a_restore(request):
+        return _("it began before a backup was restored, so it may have been done already")
     return (
         _why_earlier_rounds_need_a_person(request.earlier_rounds()) if request.round > 1 else None
     )
+
+
+def _began_before_a_restore(request: ApprovalRequest) -> bool:
+    if (restored_at := request.workspace.restored_at) is None:
+        return False
+    earlier = request.earlier_rounds().filter(created_at__lt=restored_at)
+    return request.job.created_at < restored_at or (request.round > 1 and earlier.exists())
 
 
 def _why_earlier_rounds_need_a_person(rounds: RequestQuerySet) -> str | None:

@@ -1,10 +1,13 @@
 """Living with a database that is slow, away or read-only."""
 
 import logging
+import os
 import select
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
@@ -21,6 +24,8 @@ _TIMEOUTS = (
 # A server that has become read-only, and a session that outstayed the last of those timeouts.
 _PASSING_STATES = ("25006", "25P03")
 _RETRY_SECONDS = 0.5
+_turn = cache(threading.RLock)
+os.register_at_fork(after_in_child=_turn.cache_clear)
 
 _Result = TypeVar("_Result")
 
@@ -54,6 +59,24 @@ def until_stored(write: Callable[[], _Result]) -> _Result:
                 raise
             reconnect_after(error)
         time.sleep(_RETRY_SECONDS)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Wrap a transaction. On SQLite, the next of this process's threads begins as soon as it ends.
+
+    Left to SQLite they would poll, ever more slowly, and could miss their turn again and again.
+    """
+    link = connections[DEFAULT_DB_ALIAS]
+    if link.vendor != "sqlite" or link.in_atomic_block:
+        yield
+        return
+    if not (turn := _turn()).acquire(timeout=link.settings_dict["OPTIONS"]["timeout"]):
+        raise OperationalError("database is locked")
+    try:
+        yield
+    finally:
+        turn.release()
 
 
 @contextmanager

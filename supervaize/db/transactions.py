@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db import IntegrityError, transaction
 
-from supervaize.db import writes
+from supervaize.db import availability, writes
 from supervaize.protocol.errors import Conflict
 
 _TRIES = 5
@@ -58,7 +58,7 @@ def atomic(*, savepoint: bool = False) -> Iterator[None]:
         return
     token = _deferred.set(deferred := [])
     try:
-        with transaction.atomic(), writes.held_back():
+        with availability.taking_turns(), transaction.atomic(), writes.held_back():
             if lock := _first_lock.get():
                 lock()
             yield

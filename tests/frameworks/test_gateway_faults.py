@@ -233,3 +233,15 @@ def test_a_tasks_outcome_is_how_it_ended(office, connect, held, ending, outcome)
     (request,) = requests_of(office)
     assert (request["outcome"] or {}).get("status") == outcome
     assert request["tool_error"] == (ending == "failed")
+
+
+def test_another_terminal_gets_no_policys_approval_of_what_was_just_rejected(office, connect):
+    first = connect("--wait", 0, TERM_SESSION_ID="1")
+    first.refund(1)
+    first.text(1)
+    assert office.manager.decide(office.pending()[0], "rejected").ok
+    assert office.manager.put("/v1/policies/All", {"effect": "approve"}).ok
+    second = connect("--wait", 0, TERM_SESSION_ID="2")
+    second.refund(2)
+    assert ("waits for a person" in second.text(2), bank.paid()) == (True, [])
+    assert "is rejected" in requests_of(office)[-1]["needs_person"]

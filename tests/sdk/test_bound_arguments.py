@@ -1,5 +1,7 @@
 """All that a guarded function gets is shown, and is still so when it begins."""
 
+from dataclasses import dataclass
+
 import httpx
 import pytest
 from pydantic import BaseModel
@@ -15,8 +17,19 @@ class BankPayee(Payee):
     iban: str
 
 
+@dataclass
+class PlainPayee:
+    name: str
+
+
+@dataclass
+class PlainBankPayee(PlainPayee):
+    iban: str
+
+
 class Payment(BaseModel):
-    payee: Payee
+    payee: Payee | None = None
+    others: list[PlainPayee] = []
 
 
 def test_a_change_during_the_redemption_does_not_run(connected, reviewer, monkeypatch):
@@ -37,16 +50,24 @@ def test_a_change_during_the_redemption_does_not_run(connected, reviewer, monkey
     assert (pay(order), order) == (5, {"amount": 5000})
 
 
-def test_the_fields_of_a_subclass_are_shown_and_bound(connected, reviewer):
+@pytest.mark.parametrize(
+    "paying",
+    [
+        lambda iban: Payment(payee=BankPayee(name="Ada", iban=iban)),
+        lambda iban: Payment(others=[PlainBankPayee("Ada", iban)]),
+    ],
+)
+def test_the_fields_of_a_subclass_are_shown_and_bound(connected, reviewer, paying):
     @requires_approval(id="pay", timeout=0)
     def pay(payment: Payment):
-        return payment.payee.iban
+        return (payment.payee or payment.others[0]).iban
 
-    to_ada, to_another = (Payment(payee=BankPayee(name="Ada", iban=one)) for one in ("DE1", "XX9"))
+    to_ada, to_another = paying("DE1"), paying("XX9")
     with pytest.raises(ApprovalPending):
         pay(to_ada)
     approved = reviewer.decide("/v1/approvals/pay", "approved")["action"]["arguments"]
-    assert approved == {"payment": {"payee": {"name": "Ada", "iban": "DE1"}}}
+    shown = approved["payment"]["payee"] or approved["payment"]["others"][0]
+    assert shown == {"name": "Ada", "iban": "DE1"}
     with pytest.raises(Conflict):
         pay(to_another)
     assert pay(to_ada) == "DE1"

@@ -23,6 +23,7 @@ from supervaize.server import serving
 from supervaize.workspaces import masking
 from supervaize.workspaces.masking import Mask
 from supervaize.workspaces.models import Workspace
+from supervaize.workspaces.secret_parts import with_parts
 from supervaize.workspaces.written import Written, WrittenCharField, WrittenTextField
 from tests.support.clients import form_of, job_of, payment, scheduled
 from tests.support.pages import LISTS, populate, url
@@ -403,3 +404,20 @@ def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
         return len(trial.try_on_recent(Policy.objects.get())[1])
 
     assert [matches("token", "sk_Z"), matches("token", "sk_Y"), matches("to", "A")] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("secret", "parts"),
+    [
+        ('{"user": "ann", "password": "Tr0ub4dor!3x"}', ["Tr0ub4dor!3x"]),
+        ("DB_USER=ann DB_PASSWORD=Tr0ub4dor&3x", ["Tr0ub4dor&3x"]),
+        ("https://bank.example/pay?api_key=k%2B3y&mode=live", ["k+3y"]),
+        ("redis://:p%40ss1@cache", ["p@ss1"]),
+        (f"BEGIN\n{'MIIE+v/Q' * 8}\nEND", ["MIIE+v/Q" * 8]),
+        ('{"project_id": "acme-payments-prod-01", "client_id": "1234567890123456789"}', []),
+        ("https://k3y@api.x.com/v1/payment_intents", []),
+        ("amqp://payments:payments@mq/", []),
+    ],
+)
+def test_only_a_credential_is_taken_for_a_secrets_part(secret, parts):
+    assert [*with_parts(secret)] == [secret, *parts]

@@ -17,9 +17,11 @@ from supervaize.protocol.jobs import CaseRecord, JobRecord
 from supervaize.protocol.steps import Step
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
-# A text with this many digits is an account's or a telephone's number, however it is grouped.
-_DIGITS_OF_A_NUMBER = 9
-_GROUPING = re.compile(r"[ ()-]")
+# An IBAN, or an international telephone number, is the same however it is grouped.
+_FREELY_GROUPED = re.compile(r"[a-z]{2}\d\d[a-z\d]{11,30}|\+\d{8,15}")
+# In another long number, the places of the gaps may tell two customers apart.
+_LONG_NUMBER = re.compile(r"\d{9,}")
+_GAP = "[ ()-]"
 _APOSTROPHES = str.maketrans("\u2018\u2019\u02bc", "'''")
 # Neither is anybody's text, so a customer called Case is not found in each `case_id`.
 _OUR_ID = re.compile(r"[a-z]{1,10}[_-]([0-9a-f]{32,40})")
@@ -80,9 +82,12 @@ def _fold(text: str) -> str:
 
 
 def _pattern_of(sought: str) -> re.Pattern[str]:
-    if sum(map(str.isdigit, sought)) < _DIGITS_OF_A_NUMBER:
-        return re.compile(re.escape(sought))
-    return re.compile(f"{_GROUPING.pattern}{{0,2}}".join(map(re.escape, _GROUPING.sub("", sought))))
+    groups = [*filter(None, re.split(_GAP, sought))]
+    if _FREELY_GROUPED.fullmatch(compact := "".join(groups)):
+        groups = [*compact]
+    elif not _LONG_NUMBER.fullmatch(compact):
+        groups = [sought]
+    return re.compile(f"{_GAP}{{0,2}}".join(map(re.escape, groups)))
 
 
 def _holds(text: str, sought: re.Pattern[str]) -> bool:

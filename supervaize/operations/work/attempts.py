@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.utils import timezone
 
 from cases import freezes, lookup
@@ -26,6 +26,7 @@ from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, Reques
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.models import AuditHead
 
 _UNDER_WAY = (EntityStatus.QUEUED, EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
 
@@ -46,6 +47,8 @@ def lock_row(pk: int) -> WorkQuerySet:
 @Prepared
 def _claimed(pk: int, attempt: int) -> WorkQuerySet:
     claimed = Work.objects.filter(pk=pk, attempts=attempt, status=WorkStatus.EXECUTING)
+    version = AuditHead.objects.filter(workspace=OuterRef("workspace")).values("rules_version")
+    claimed = claimed.annotate(rules_version=Subquery(version))
     return claimed.select_related("job__agent", "job__workspace")
 
 
@@ -68,10 +71,13 @@ def begin(pk: int, attempt: int) -> Work | None:
     if work is None or work.job is None or work.kind == WorkKind.ACTION:
         return work
     job = work.job
+    job.workspace.rules_version = vars(work).pop("rules_version")
     # A freeze may have been answered between the claim and now.
     is_held = work.waits_out_a_freeze and freezes.holding(
         rules.current(job.workspace), job.agent.slug
     )
+    # What follows must read it afresh.
+    job.workspace.rules_version = None
     is_queued = job.status == EntityStatus.QUEUED
     if not (is_held or _reason_not_to_run(work) or job.is_overdue or is_queued):
         return work

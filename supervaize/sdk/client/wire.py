@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, get_origin
 
 from pydantic import BaseModel
+from pydantic.dataclasses import is_pydantic_dataclass
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from supervaize.protocol import exact_json, limits
@@ -77,7 +78,8 @@ def simpler(value: Any, *, whole: bool = False) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True, polymorphic_serialization=whole or None)
+        dumped = value.model_dump(by_alias=True, polymorphic_serialization=whole or None)
+        return _with_subclass_fields(value, dumped) if whole else dumped
     try:
         return to_jsonable_python(value)
     except (PydanticSerializationError, ValueError):
@@ -87,6 +89,25 @@ def simpler(value: Any, *, whole: bool = False) -> Any:
 def storable_text(text: str, length: int = 10_000) -> str:
     """The start of a text, with an escape for each character that the server would refuse."""
     return exact_json.escape_unstorable(abridged(text, length))
+
+
+def _with_subclass_fields(value: Any, dumped: Any) -> Any:
+    """A dump, with the fields that pydantic drops from a plain dataclass's subclass."""
+    if isinstance(value, list | tuple) and isinstance(dumped, list | tuple):
+        is_alike = len(value) == len(dumped)
+        return [*map(_with_subclass_fields, value, dumped)] if is_alike else dumped
+    if not isinstance(dumped, dict):
+        return dumped
+    members = value if isinstance(value, Mapping) else {}
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        members = {
+            field.serialization_alias or name: getattr(value, name) for name, field in fields
+        }
+    elif dataclasses.is_dataclass(value):
+        members = simpler(value)
+        dumped = dumped if is_pydantic_dataclass(type(value)) else members | dumped
+    return {key: _with_subclass_fields(members.get(key), item) for key, item in dumped.items()}
 
 
 def _fraction(text: str) -> float | Decimal:

@@ -41,11 +41,16 @@ async def join_or_ask(
     setting = exact_json.fingerprint(ascii([options.headers, sorted(options.environment.items())]))
     # However soon such a call ends, this one is a repeat of it.
     repeated = [await asyncio.shield(twin) for twin in run.twins]
-    latest = await _latest(account, keys["conversation_id"], ending := setting[:8])
+    latest, rival = await _latest(account, keys["conversation_id"], ending := setting[:8])
     is_repeat = latest and latest.outcome and latest.approval_request_id in repeated
     if latest and not latest.withdrawn and (is_repeat or _answers_identical_calls(latest)):
         return call_under(latest.approval_request_id), latest
     keys["needs_person"] = await suspicion.after_an_error(account, keys["action"])
+    if rival and not keys["needs_person"]:
+        keys["needs_person"] = (
+            "An identical call, under other headers or another environment, is "
+            f"{rival.redemption or rival.status}: {rival.review_url}"
+        )
     if latest and latest.withdrawn:
         return await _ask(call_under, latest.approval_request_id, keys)
     request_id = latest.approval_request_id if latest else ""
@@ -64,11 +69,16 @@ async def join_or_ask(
     raise taken
 
 
-async def _latest(account: Account, conversation: str, ending: str) -> RequestRecord | None:
-    """The last request whose id ends so. Raises while any other may have taken effect unseen."""
+async def _latest(
+    account: Account, conversation: str, ending: str
+) -> tuple[RequestRecord | None, RequestRecord | None]:
+    """The last request whose id ends so, and the last other one that is open or was just refused.
+
+    Raises while any other may have taken effect unseen.
+    """
     query = {"conversation_id": conversation, "newest_first": True, "limit": _MOST_READ}
     found = (await account.link.call("GET", "/v1/approvals", query=query))["results"]
-    own = []
+    own, rivals = [], []
     for request in map(RequestRecord.model_validate, found):
         if request.approval_request_id.endswith(ending):
             own.append(request)
@@ -77,7 +87,9 @@ async def _latest(account: Account, conversation: str, ending: str) -> RequestRe
                 "An identical call began under other headers or another environment, and has no "
                 f"outcome yet. A manager can settle it at {request.review_url}"
             )
-    return next(iter(own), None)
+        elif _answers_identical_calls(request):
+            rivals.append(request)
+    return next(iter(own), None), next(iter(rivals), None)
 
 
 async def _ask(

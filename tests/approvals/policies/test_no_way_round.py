@@ -46,13 +46,16 @@ def test_a_policys_own_lapsed_approval_is_given_again(tenant, bot, travel):
     assert bot.try_to_ask(**refund(5), approval_request_id="r", round=2)["status"] == "approved"
 
 
-def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager):
+def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager, travel):
     tenant.policy("All", effect="approve")
     case = bot.new_case()
+    bot.ask(**refund(5), approval_request_id="r")
     freezing.note_restore(tenant.workspace, freezes=True)
     assert manager.post("/v1/unfreeze", {}).ok
     asked = [bot.ask(case, **refund(5)), bot.ask(**refund(5))]
     assert [*map(bot.status, asked)] == ["pending", "approved"]
+    travel(hours=25)
+    assert bot.try_to_ask(**refund(5), approval_request_id="r", round=2)["status"] == "pending"
 
 
 def test_what_goes_to_the_managers_is_closed_to_a_former_one(tenant, bot, manager):
