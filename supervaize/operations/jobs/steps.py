@@ -1,5 +1,6 @@
 """Recording an agent's steps: plain, patched, scheduled and asking."""
 
+import gc
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,6 +33,7 @@ from supervaize.workspaces.access import Actor
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
 _PAUSE_SECONDS = 0.000_01
+_LARGE_BATCH = 250
 _FORM = f"payload.{FORM_KEY}"
 # By the identity of each update. Each is used once, so a transaction that is retried builds anew.
 Built = dict[int, tuple[Ask, ApprovalRequest]]
@@ -39,8 +41,11 @@ Built = dict[int, tuple[Ask, ApprovalRequest]]
 
 def build_ahead(updates: Sequence[CaseNodeUpdate]) -> Built:
     """Check a batch's questions before taking a lock, which on SQLite holds every writer up."""
-    built = {}
-    for update in (update for update in updates if update.asks):
+    built, questions = {}, [update for update in updates if update.asks]
+    if len(questions) >= _LARGE_BATCH:
+        # Earlier batches' rows refer to each other. Left to pile up, they are freed under the lock.
+        gc.collect()
+    for update in questions:
         # A fault is raised in its turn, since a repeat needs no check.
         with suppress(Invalid, TooLarge):
             # An action is held to its declaration as that stands under the lock.
@@ -174,7 +179,7 @@ class _Writer:
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
             return stored.step
         declared = current.get(read_declarations).of(asked)
-        if request is None or declared:
+        if request is None:
             request = building.build_request(asked, declared, form_path=_FORM)
         request.created_at, request.answer_by_call = timezone.now(), True
         transport = settings.SUPERVAIZE_TRANSPORTS[self.job.agent.transport]
