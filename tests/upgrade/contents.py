@@ -15,7 +15,7 @@ from supervaize.workspaces import invitations
 from supervaize.workspaces.access import Actor
 from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.tenant import ALL_METHODS, Tenant, command
-from tests.upgrade import RECEIVER, surface, treasury
+from tests.upgrade import RECEIVER, payouts, surface, treasury
 
 
 def populate():
@@ -83,7 +83,8 @@ def populate():
 
 def freeze(name):
     folder, facts = Path(name), populate()
-    facts |= {"treasury": treasury.populate(), "frozen_at": timezone.now().isoformat()}
+    facts |= {"treasury": treasury.populate(), "payouts": payouts.populate()}
+    facts["frozen_at"] = timezone.now().isoformat()
     empty = [model.__name__ for model in copied_models() if not model._base_manager.exists()]
     assert not empty, f"Give `populate` a row of {empty}."
     (folder / "facts.json").write_text(exact_json.dumps(facts) + "\n")

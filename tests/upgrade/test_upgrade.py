@@ -1,5 +1,7 @@
 """What each release stored opens and finishes here, and what it offered is still offered."""
 
+import csv
+import io
 import json
 import sqlite3
 import zlib
@@ -16,6 +18,7 @@ from standardwebhooks import Webhook
 from approvals import building, inboxes
 from approvals.models import ApprovalRequest
 from approvals.people import people_of
+from scheduling import outbound
 from scheduling.models import Work, WorkKind
 from supervaize.operations.approvals import redeeming
 from supervaize.operations.models import Receipt
@@ -26,12 +29,14 @@ from supervaize.protocol.values import format_time
 from supervaize.workspaces import keys, sign_on
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import export_format, trail
+from supervaize.workspaces.models import Preferences
+from tests.support import bank
 from tests.support.clients import Api, refund
 from tests.support.live import PASSWORD
 from tests.support.pages import Page
 from tests.support.second_factors import ASKING, code_of
 from tests.support.tenant import Browser, Tenant, command, in_process
-from tests.upgrade import RECEIVER, RELEASES, surface, treasury
+from tests.upgrade import RECEIVER, RELEASES, payouts, surface, treasury
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RELEASES.iterdir()), ids=lambda at: at.name
@@ -100,8 +105,8 @@ def test_what_it_stored_can_be_repeated_even_with_a_new_key(facts):
     assert [step["record"]["index"] for step in steps] == [1, 2, 3]
 
 
-@each_release
-def test_its_events_are_erased_and_its_exports_still_verify(facts, tmp_path, travel):
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir())[:2], ids=lambda at: at.name)
+def test_its_unsalted_events_are_erased_and_its_exports_still_verify(facts, tmp_path, travel):
     def exported(name, *flags):
         (tmp_path / name).write_text(command("audit", "export", workspace.slug, *flags))
         return tmp_path / name
@@ -163,7 +168,8 @@ def test_its_events_are_erased_and_its_exports_still_verify(facts, tmp_path, tra
 def test_its_data_opens_whole_and_its_work_is_finished(release, facts, travel, receiver, mailbox):
     # Migrations queue these, in `restore`'s other process, whose clock is not ours.
     queued = Work.objects.filter(kind="recount", due_at__gt=facts["frozen_at"])
-    assert queued.filter(created_at__gt=facts["frozen_at"]).update(due_at=facts["frozen_at"])
+    moved = queued.filter(created_at__gt=facts["frozen_at"]).update(due_at=facts["frozen_at"])
+    assert moved or "payouts" in facts
     tenant = Tenant("acme")
     bot, manager, ben, node = (Api(in_process, key) for key in facts["keys"].values())
     tenant.bot = bot
@@ -274,6 +280,46 @@ def test_its_rules_and_logins_still_hold(facts, travel):
     assert expiring.get("/v1/jobs").status == 401
     assert tenant.run_due_work("recur") == 1
     assert bot.post("/v1/calls/claim")["call"]["method"] == "job_start"
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir())[2:], ids=lambda at: at.name)
+def test_its_controls_and_erasures_still_hold(facts, receiver, tmp_path, monkeypatch):
+    def to_receiver(method, url, send=outbound.send, **how):
+        return send(method, url.replace(payouts.BANK, receiver.url), **how)
+
+    monkeypatch.setattr(outbound, "send", to_receiver)
+    stored, tenant = facts["payouts"], Tenant("payouts")
+    bot, manager, ida, rogue = (Api(in_process, key) for key in stored["keys"])
+    for path, answer in stored["answers"].items():
+        assert_keeps(manager.get(f"/v1/{path}").ok, answer, path)
+    assert_keeps(
+        *map(rows_in, (command("audit", "export", "payouts", "--csv"), stored["decisions"]))
+    )
+    assert Preferences.objects.get(user__username="ida").time_zone == "Asia/Tokyo"
+    assert [*map(str, Tenant("treasury").workspace.removals.all())] == ["gone"]
+
+    asked = [bot.get(bot.ask(**payouts.payout(amount))) for amount in (5001, 5000)]
+    assert [one["status"] for one in asked] == ["pending", "approved"]
+    assert asked[0]["reviewers"]["teams"] == ["finance"]
+    assert ida.decide("/v1/approvals/for-managers", "approved")["status"] == "pending"
+    assert [bot.status(bot.ask(**payouts.WRITE)) for _ in "12"] == ["approved", "pending"]
+    assert rogue.redeem("/v1/approvals/held", payouts.WRITE["action"]).refusal == (409, "frozen")
+    assert tenant.run_due_work("action") == 1
+    assert receiver.received[0].headers["Authorization"] == f"Bearer {bank.KEY}"
+    assert bot.get("/v1/approvals/unsent")["outcome"]["status"] == "succeeded"
+
+    command("erase", "payouts", "--request", "order-1", "--reason", "To finish the other")
+    for erased in ("order-1", "order-2"):
+        assert bot.try_to_ask(approval_request_id=erased).refusal == (409, "already_redeemed")
+    then, now = tmp_path / "then", tmp_path / "now"
+    then.write_text(stored["export"])
+    now.write_text(command("audit", "export", "payouts"))
+    assert [payouts.HALF_ERASED in file.read_text() for file in (then, now)] == [True, False]
+    assert "It continues" in command("audit", "verify", now, "--after", then)
+
+
+def rows_in(text):
+    return list(csv.DictReader(io.StringIO(text)))
 
 
 @each_release
