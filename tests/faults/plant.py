@@ -141,7 +141,9 @@ class Plant:
     def q2_processes(self, cluster):
         """django-q2's sentinel starts its workers, then its monitor, then its pusher."""
         (sentinel,) = cluster.children()
-        *workers, monitor, pusher = sorted(sentinel.children(), key=lambda child: child.pid)
+        # Not by pid alone, since pids wrap round in a long run.
+        in_order = sorted(sentinel.children(), key=lambda child: (child.create_time(), child.pid))
+        *workers, monitor, pusher = in_order
         return {"sentinel": sentinel, "workers": workers, "monitor": monitor, "pusher": pusher}
 
     def restart_one_by_one(self):
