@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from approvals.files import VIEWABLE
+from supervaize.operations.erasing import texts
 from supervaize.workbench import search
 from supervaize.workspaces.masking import Mask
 from tests.support.backtracking import grows_faster_than_its_input
@@ -19,6 +20,7 @@ FUNCTIONS = ("compile", "match", "fullmatch", "search", "sub", "split", "findall
 MADE_FROM_DATA = {
     "approvals.files": b"|".join(VIEWABLE.values()),
     "approvals.policies.texts": r"[/\\]",
+    "supervaize.operations.erasing.texts": texts._pattern_of("+1 111 111 1111").pattern,
     "supervaize.workbench.search": search._pattern("Société"),
     "supervaize.workspaces.masking": Mask({"a b/c": "A", "long \\ secret": "B"})._pattern.pattern,
 }

@@ -1,8 +1,12 @@
 """Clearing deleted rows out of SQLite's own files."""
 
+import time
+
 from django.db import connection
 
 from supervaize.protocol.errors import Unavailable
+
+_PATIENCE_SECONDS = 30
 
 
 def scrub() -> None:
@@ -11,9 +15,12 @@ def scrub() -> None:
         return
     with connection.cursor() as cursor:
         cursor.execute("VACUUM")
-        is_busy = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-    if is_busy:
-        raise Unavailable(
-            "It is erased, but a long read, such as a backup, keeps it in SQLite's log. "
-            "Erase it again once that has ended."
-        )
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        # It waits for readers and writers by itself, but not for another's checkpoint.
+        while cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    "It is erased, but a long read, such as a backup, keeps it in SQLite's log. "
+                    "Erase it again once that has ended."
+                )
+            time.sleep(0.05)

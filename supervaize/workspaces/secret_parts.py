@@ -10,11 +10,14 @@ from urllib.parse import unquote
 _NAMED = r"(?:password|pwd|secret|token|key)"
 _PASSWORD = re.compile(
     # In an address, in its query, in JSON, and as a setting.
-    rf'://[^/@\s:]*:([^/\s]+)@|[?&]\w{{0,30}}{_NAMED}=([^\s&]+)|{_NAMED}"\s*:\s*"([^"\\]+)"'
-    rf"|{_NAMED}=([^\s;]+)",
+    r"://[^/@\s:]{0,100}:([^/\s]{1,200})@"
+    rf"|[?&]\w{{0,30}}{_NAMED}=([^\s&]{{1,200}})"
+    rf'|{_NAMED}" ?: ?"([^"\\]{{1,200}})"'
+    rf"|{_NAMED}=([^\s;]{{1,200}})",
     re.IGNORECASE,
 )
-_LINE_OF_A_KEY = re.compile(r"^\s*([A-Za-z\d+/]{40,}=*)\s*$", re.MULTILINE)
+_BASE64 = re.compile(r"[A-Za-z\d+/=]+")
+_SHORTEST_LINE_OF_A_KEY = 40
 _TOKEN = re.compile(r"[\w~-]{16,}", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{12,}")
 _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
@@ -27,9 +30,11 @@ def with_parts(secret: str) -> Iterator[str]:
         password = unquote(in_address + in_query) + "".join(as_written)
         if not _WORD.fullmatch(password):
             yield password
-    lines = re.sub(r"\\[nr]", "\n", secret)
-    yield from _LINE_OF_A_KEY.findall(lines)
-    yield from filter(_looks_random, _TOKEN.findall(_LINE_OF_A_KEY.sub("", lines)))
+    for word in re.sub(r"\\[nr]", " ", secret).split():
+        if len(word) >= _SHORTEST_LINE_OF_A_KEY and _BASE64.fullmatch(word):
+            yield word
+        else:
+            yield from filter(_looks_random, _TOKEN.findall(word))
 
 
 def _looks_random(token: str) -> bool:

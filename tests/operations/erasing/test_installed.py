@@ -1,6 +1,9 @@
 """Erasing in a running installation: its files, its backups, a real crash, and a race."""
 
+import sqlite3
 import subprocess
+import threading
+from contextlib import closing
 
 import pytest
 
@@ -70,3 +73,25 @@ def test_an_id_is_never_free_while_it_is_erased(site, live, turn):
     )
     assert set().union(*statuses) <= {200, 409}
     assert live.bot.try_to_ask(approval_request_id="r").refusal == (409, "already_redeemed")
+
+
+def test_another_connections_checkpoint_does_not_fail_an_erasure(own_site):
+    site, tenant = own_site, own_site.workspace()
+    site.serve("--no-workers")
+    paid(tenant, ANN)
+    has_ended = threading.Event()
+
+    def erase():
+        try:
+            return site.run("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
+        finally:
+            has_ended.set()
+
+    def checkpoint():
+        for file in site.home.glob("supervaize.sqlite3"):
+            with closing(sqlite3.connect(file)) as link:
+                while not has_ended.wait(0.001):
+                    link.execute("PRAGMA wal_checkpoint(FULL)")
+
+    (printed, status), _ = all_at_once(erase, checkpoint)
+    assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
