@@ -27,6 +27,7 @@ MEASURES = {
     "waiters": 1,
     "questions": 1,
     "neighbours": 1,
+    "erasing": 1,
     "pages": 2,
     "backlog": 2,
     "reviews": 2,

@@ -4,14 +4,15 @@ import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from statistics import quantiles
+from tempfile import TemporaryDirectory
 
 from tests.benchmarks.measures import line_to, timed
 from tests.benchmarks.rounds import once_each
 from tests.support.clients import APPROVED, form_step, job_of, unique
-from tests.support.live import signed_in
+from tests.support.live import Installation, signed_in
 
 QUESTIONS = 20_000
 _CALLS = ("ask", "decide", "healthz")
@@ -68,6 +69,27 @@ def neighbours(quiet):
         f"beside_{load.__name__}": _slowdown(idle, _while(quiet, load))
         for load in (stop, download, prune)
     }
+
+
+def erasing(tenant):
+    """One customer is erased from an installation of its own, which holds 100 MB of steps."""
+    with TemporaryDirectory() as home, closing(Installation(home, tenant.postgres)) as site:
+        site.command("migrate")
+        site.serve()
+        quiet, loud = site.workspace(), site.workspace()
+        for _ in range(50):
+            assert loud.bot.post(
+                f"{loud.bot.new_case()}/steps", [{"message": "word " * 400}] * 1000
+            ).ok
+        assert loud.manager.decide(loud.bot.ask(title="Refund ann@x.example?"), "rejected").ok
+
+        def erase():
+            printed, _ = site.run(
+                "erase", loud.slug, "--matching", "ann@x.example", "--reason", "1"
+            )
+            assert "Erased 1 request(s)" in printed, printed
+
+        return {"beside_erase": _while(quiet, erase)["longest"]}
 
 
 def _while(tenant, load):

@@ -47,6 +47,7 @@ ROWS = [
     Row("case_growth", "Case page, against a tenth of the data", "≤", 1.5),
     Row("appending", "Appending at 10,000 steps, against an empty case", "≤", 1.2),
     Row("held_up", "A neighbour's longest wait beside 1,000 questions at a time (ms)", "≤", 1000),
+    Row("beside_erase", "The same, beside an erasure from 100 MB (ms)", "≤", 1000),
     Row("beside_ask", "A neighbour's p99 against idle: 1,000 questions at a time", "≤", 5),
     Row("beside_stop", "The same: stopping a job with 20,000 requests", "≤", 5),
     Row("beside_download", "The same: six downloads that nobody reads", "≤", 5),
