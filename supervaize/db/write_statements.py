@@ -65,7 +65,6 @@ def _column(field: Any) -> _Column:
     return field.attname, plain, lambda value: field.get_db_prep_save(value, connection)
 
 
-@lru_cache(maxsize=16)
 def _in_utc(moment: datetime) -> str:
     """A time as Django keeps it in SQLite."""
     return str(moment.astimezone(UTC).replace(tzinfo=None))

@@ -2,7 +2,9 @@
 
 import random
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.db import IntegrityError, models
@@ -110,3 +112,12 @@ def test_a_write_that_it_would_get_wrong_is_refused(options):
     for write in (writes.add, lambda row: writes.save(row, "at")):
         with pytest.raises(TypeError, match="cannot fill in"):
             write(row)
+
+
+def test_both_readings_of_a_repeated_hour_keep_their_own_time(tenant):
+    first = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Paris"))
+    for moment in (first, first.replace(fold=1)):
+        tenant.workspace.restored_at = moment
+        writes.save(tenant.workspace, "restored_at")
+        tenant.workspace.refresh_from_db()
+        assert tenant.workspace.restored_at.timestamp() == moment.timestamp()
