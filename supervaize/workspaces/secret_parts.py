@@ -1,6 +1,6 @@
 """The credentials inside a secret parameter, since a program may print only one of those.
 
-A part that could be an ordinary word or a name is left, or reviewers could not read about it.
+A name, such as a user's or a project's, is left, or reviewers could not read about it.
 """
 
 import re
@@ -26,9 +26,13 @@ _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
 def with_parts(secret: str) -> Iterator[str]:
     """A secret, and then each password, token and line of a key that it holds."""
     yield secret
-    for in_address, in_query, *as_written in _PASSWORD.findall(secret):
-        password = unquote(in_address + in_query) + "".join(as_written)
-        if not _WORD.fullmatch(password):
+    passwords = [
+        unquote(in_address + in_query) + "".join(as_written)
+        for in_address, in_query, *as_written in _PASSWORD.findall(secret)
+    ]
+    for password in passwords:
+        is_also_a_name = secret.count(password) > passwords.count(password)
+        if not (is_also_a_name and _WORD.fullmatch(password)):
             yield password
     for word in re.sub(r"\\[nr]", " ", secret).split():
         if len(word) >= _SHORTEST_LINE_OF_A_KEY and _BASE64.fullmatch(word):

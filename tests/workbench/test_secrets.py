@@ -417,6 +417,7 @@ def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
         ('{"project_id": "acme-payments-prod-01", "client_id": "1234567890123456789"}', []),
         ("https://k3y@api.x.com/v1/payment_intents", []),
         ("amqp://payments:payments@mq/", []),
+        ("amqp://payments:horsebattery@mq/", ["horsebattery"]),
     ],
 )
 def test_only_a_credential_is_taken_for_a_secrets_part(secret, parts):
