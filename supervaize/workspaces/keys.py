@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import DatabaseError
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -18,9 +18,10 @@ from supervaize.db.prepared import Prepared
 from supervaize.protocol import limits
 from supervaize.protocol.errors import Forbidden, Invalid, Unauthorized
 from supervaize.protocol.values import format_optional_time, format_time
+from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
-from supervaize.workspaces.models import DAYS_FROM_SIGN_ON, ApiKey, AuditHead, Membership
+from supervaize.workspaces.models import DAYS_FROM_SIGN_ON, ApiKey, Membership
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +80,9 @@ def agent_keys_made_by(membership: Membership) -> QuerySet[ApiKey]:
 @Prepared
 def _live_key(hashed: str) -> QuerySet[ApiKey]:
     keys = ApiKey.objects.select_related("workspace", "membership__user")
-    version = AuditHead.objects.filter(workspace=OuterRef("workspace")).values("rules_version")
-    return keys.filter(digest=hashed, revoked_at=None).annotate(rules_version=Subquery(version))
+    return keys.filter(digest=hashed, revoked_at=None).annotate(
+        rules_version=rules.version_of_its_workspace()
+    )
 
 
 def authenticate(token: str) -> Actor:

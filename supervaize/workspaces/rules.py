@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.signals import post_save
 from django.dispatch import Signal, receiver
 
@@ -44,6 +44,12 @@ def current(workspace: Workspace) -> Rules:
     # The version that was read with an API key serves once, so that a retry reads it again.
     version, workspace.rules_version = workspace.rules_version, None
     return _rules(workspace.pk, version or _head(workspace.pk)[0].rules_version)
+
+
+def version_of_its_workspace() -> Subquery:
+    """The rules' version, to read along with a row and so spare `current` its query."""
+    heads = AuditHead.objects.filter(workspace=OuterRef("workspace"))
+    return Subquery(heads.values("rules_version"))
 
 
 def relied_on(workspace: Workspace) -> Rules:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from cases import freezes, lookup
@@ -26,7 +26,6 @@ from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, Reques
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.models import AuditHead
 
 _UNDER_WAY = (EntityStatus.QUEUED, EntityStatus.IN_PROGRESS, EntityStatus.AWAITING)
 
@@ -47,8 +46,7 @@ def lock_row(pk: int) -> WorkQuerySet:
 @Prepared
 def _claimed(pk: int, attempt: int) -> WorkQuerySet:
     claimed = Work.objects.filter(pk=pk, attempts=attempt, status=WorkStatus.EXECUTING)
-    version = AuditHead.objects.filter(workspace=OuterRef("workspace")).values("rules_version")
-    claimed = claimed.annotate(rules_version=Subquery(version))
+    claimed = claimed.annotate(rules_version=rules.version_of_its_workspace())
     return claimed.select_related("job__agent", "job__workspace")
 
 

@@ -54,7 +54,9 @@ def written_in(event: str, actor: str, details: dict[str, Any]) -> list[Any]:
     """What an event says of its subject, apart from what members are called and policies say."""
     names = (actor, details.get("voter", ""), *details.get("decided_by", ()))
     end_users = [name.partition(":")[2] for name in names if kept_name(name) != name]
-    ours = _KEPT | _OF_MEMBERS_AND_POLICIES | set(_REASSIGNED * (event == "request.reassigned"))
+    ours = _KEPT | _OF_MEMBERS_AND_POLICIES
+    if event == "request.reassigned":
+        ours = ours.union(_REASSIGNED)
     return [*end_users, *(value for key, value in details.items() if key not in ours)]
 
 
