@@ -162,6 +162,16 @@ def test_a_new_run_inherits_only_the_same_questions_decision(tenant, node, trave
     assert node.approval(execution)["status"] == status
 
 
+def test_a_new_run_asks_afresh_if_the_reviewer_was_given_a_link(tenant, node):
+    execution, link = node.execute(), {"approval_request_url": "https://shop.example/refunds/7"}
+    assert node.pause(execution, **link).ok
+    node.comes_back(resolved=False)
+    assert tenant.reviewer.decide("/v1/approvals/r", "approved").ok
+    node.dispatch_again(execution)
+    assert node.pause(execution, **link).ok
+    assert node.approval(execution)["status"] == "pending"
+
+
 def test_a_new_run_asks_afresh_if_another_has_used_its_id(tenant, node):
     first = node.execute()
     assert node.pause(first).ok

@@ -183,13 +183,15 @@ def _awaits_delivery(actor: Actor, request_id: str, execution_id: str) -> bool:
 def _earlier_run(actor: Actor, execution: Execution, their_id: str, asked: Ask) -> Pause | None:
     """Find the pause that an earlier dispatch made at this place, to reuse its request.
 
-    An approval that the earlier run was given is spent, so that is asked again.
+    An approval that the earlier run was given is spent, so that is asked again. So is a pause with
+    a link, since the page behind it may now show something else.
     """
     job, later = execution.job, execution.pauses.filter(ordinal__gte=execution.pauses_made)
     pause = later.filter(ordinal=execution.pauses_made, their_id=their_id).first()
     is_inherited = (
         pause
         and not pause.request.redemption_or_none
+        and not (pause.request.as_asked.get("approval_request_url") or asked.approval_request_url)
         and _is_same(pause.request, asked)
         and _has_same_notes(execution, pause)
     )
