@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import grants
-from approvals.models import ApprovalRequest, RequestQuerySet
+from approvals.models import ApprovalRequest, Policy, RequestQuerySet
 from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Agent, Freeze
@@ -17,6 +17,7 @@ from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind
 from supervaize.db import availability, transactions
 from supervaize.operations.approvals import ending, requests, sending
 from supervaize.protocol.errors import Invalid
+from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
@@ -27,7 +28,7 @@ from supervaize.workspaces.models import ApiKey, Membership, Workspace
 
 @dataclass(frozen=True)
 class Checklist:
-    """What to look at before unfreezing. Members and keys are listed only after a restore."""
+    """What to look at before unfreezing. The last three are listed only after a restore."""
 
     freeze: Freeze | None
     # With those that lapsed during the freeze, or a policy could approve their next round.
@@ -38,6 +39,8 @@ class Checklist:
     in_doubt: RequestQuerySet
     members: QuerySet[Membership]
     keys: QuerySet[ApiKey]
+    # They would approve again an id that was first asked after the backup.
+    approving: list[Policy]
 
 
 @transactions.atomic()
@@ -75,6 +78,7 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
         own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
+        [*filter(_approves, workspace.policies.all())] if is_restored else [],
     )
 
 
@@ -122,6 +126,10 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
         workspace.save(update_fields=["restored_at"])
         rules.changed(workspace)
     return known_until
+
+
+def _approves(policy: Policy) -> bool:
+    return policy.rule.enabled and policy.rule.effect == Effect.APPROVE
 
 
 def _end_resending(request: ApprovalRequest) -> None:

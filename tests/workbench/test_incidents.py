@@ -74,6 +74,8 @@ def test_the_agents_page_says_what_it_did(tenant, bot, reviewer, agent_page, tra
 
 def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, reviewer, open_page):
     assert reviewer.decide(bot.ask(approval_request_id="r", action=refund()), "approved").ok
+    tenant.policy("Petty cash", effect="approve")
+    tenant.policy("Dormant", effect="approve", enabled=False)
     freezing.note_restore(tenant.workspace, freezes=True)
     assert bot.redeem("/v1/approvals/r", refund()).refusal == (409, "frozen")
     page, printed = open_page("unfreeze"), command("agent", "unfreeze", "acme", "--dry-run")
@@ -81,6 +83,9 @@ def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, revi
         assert said in page
     for said in ("Member: reviewer", f"Key: {bot.key[:14]}", "Unspent approval: r", "still frozen"):
         assert said in printed
+    assert [("Petty cash" in one, "Dormant" in one) for one in (page, printed)] == [
+        (True, False)
+    ] * 2
     assert len(tenant.events("workspace.restored")) == 1
 
 

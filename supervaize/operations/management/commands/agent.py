@@ -56,6 +56,9 @@ class Command(CommandGroup):
         for key in listed.keys:
             holder = key.membership or ", ".join(key.agent_slugs)
             self.stdout.write(f"Key: {key.prefix}, for {one_line(holder)}")
+        for policy in listed.approving:
+            said = "Policy that would approve again what was paid since"
+            self.stdout.write(f"{said}: {one_line(policy)}")
         for request in listed.unspent.select_related("workspace"):
             title = request.workspace.mask(request.title)
             self.stdout.write(one_line(f"Unspent approval: {request.approval_request_id}, {title}"))
