@@ -1,4 +1,7 @@
-"""Keyed hashes of erased requests' ids, under which nothing is asked again."""
+"""Keyed hashes of erased requests' ids, under which nothing is asked again.
+
+The same key hides the values that budgets count by.
+"""
 
 import hmac
 import secrets

@@ -15,6 +15,11 @@ class Migration(migrations.Migration):
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
+            model_name="budgetaccount",
+            name="is_keyed",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
             model_name="requirement",
             name="for_managers",
             field=models.BooleanField(default=False),

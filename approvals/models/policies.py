@@ -114,6 +114,8 @@ class BudgetAccount(models.Model):
     # Digests: of the policy's name with its budget's argument and `per`, and of the value.
     measure = models.CharField(max_length=64)
     holder = models.CharField(max_length=64)
+    # Once a workspace has erased something, `holder` is a keyed hash of that digest.
+    is_keyed = models.BooleanField(default=False)
     # Empty if what is added up is not money. `scale` is 2 where the totals are in cents.
     currency = models.CharField(max_length=20, blank=True, default="")
     scale = models.PositiveSmallIntegerField(default=0)

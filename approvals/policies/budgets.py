@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
+from approvals import erased_ids
 from approvals.actions.money import EXACT, Amount, as_number, total_of
 from approvals.actions.tree import Node
 from approvals.models import BudgetAccount, BudgetEntry, Policy
@@ -18,6 +19,7 @@ from approvals.policies.spelling import loosely
 from supervaize.db import clock, writes
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import Budget
+from supervaize.workspaces.rules import Rules
 
 
 class Account(NamedTuple):
@@ -67,13 +69,17 @@ def charge_of(policy: Policy, budget: Budget, arguments: Arguments) -> Charge | 
 class StoredLedger:
     """The real accounts. Reading one locks it until the transaction ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, current: Rules) -> None:
+        self._current = current
         self._accounts: dict[Account, BudgetAccount] = {}
 
     def used(self, charge: Charge) -> Decimal:
         accounts = BudgetAccount.objects.select_for_update(no_key=True)
-        self._accounts[charge.account], _ = accounts.get_or_create(**charge.account._asdict())
-        return ReadOnlyLedger().used(charge)
+        keyed = erased_ids.digest_of(self._current, charge.account.holder)
+        fresh = {"holder": keyed or charge.account.holder, "is_keyed": bool(keyed)}
+        named = _filter_for(charge.account, self._current)
+        self._accounts[charge.account], _ = accounts.get_or_create(**named, defaults=fresh)
+        return ReadOnlyLedger(self._current).used(charge)
 
     def add(self, charge: Charge) -> None:
         account = self._accounts[charge.account]
@@ -87,8 +93,11 @@ class StoredLedger:
 class ReadOnlyLedger:
     """The real accounts as they stand, for a trial. It locks none and opens none."""
 
+    def __init__(self, current: Rules) -> None:
+        self._current = current
+
     def used(self, charge: Charge) -> Decimal:
-        named = charge.account._asdict()
+        named = _filter_for(charge.account, self._current)
         if is_money := bool(charge.limit.currency):
             del named["scale"]
         used = _used(BudgetAccount.objects.filter(**named), charge.span, is_money=is_money)
@@ -123,6 +132,13 @@ def most_used(policy: Policy, budget: Budget) -> dict[str, Decimal]:
         key = currency if is_money else ""
         most[key] = max(most[key], amount)
     return most
+
+
+def _filter_for(account: Account, current: Rules) -> dict[str, Any]:
+    """What finds an account, both before and after an erasure has hashed its holder."""
+    named = account._asdict()
+    holder = named.pop("holder")
+    return named | {"holder__in": {holder, erased_ids.digest_of(current, holder) or holder}}
 
 
 def _total_of(found: reading.Found, policy: Policy, budget: Budget) -> Amount | Doubt:

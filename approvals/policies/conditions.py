@@ -38,6 +38,7 @@ class Check:
         # What it compares where the argument is a list.
         self.over = condition.over or (Over.ALL if self._approving else Over.ANY)
         self.is_on_list = bool(condition.over) or paths.EACH in condition.argument.split(".")
+        self.is_threshold = condition.operator in (*_UPPER_BOUNDS, *_LOWER_BOUNDS)
 
     def outcome(self, arguments: Arguments) -> Outcome:
         found = self._values_in(arguments)

@@ -55,7 +55,7 @@ def try_action(actor: Actor, trial: PolicyTrial) -> Verdict:
     declared = declarations.of(asked.model_copy(update={"run": bool(alike and alike.run)}))
     tree = building.build_request(asked, declared).argument_tree()
     proposal = Proposal(trial.agent, trial.action.name, Arguments(tree))
-    return verdicts.judge(proposal, policies.matches(proposal), ReadOnlyLedger())
+    return verdicts.judge(proposal, policies.matches(proposal), ReadOnlyLedger(current))
 
 
 def try_on_recent(draft: Policy) -> tuple[int, list[Result]]:

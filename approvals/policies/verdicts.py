@@ -115,9 +115,12 @@ def _doubts_of(matches: Sequence[Match]) -> list[tuple[Match, Doubt]]:
 
 
 def _why_it_misses(match: Match) -> str:
-    if match.failed:
+    if not match.failed:
+        return str(match.doubts[0])
+    if match.failed.is_threshold:
         return _("it needs: %s") % wording.condition_in_words(match.failed)
-    return str(match.doubts[0])
+    # Its values may be other customers, and a note outlasts their erasure.
+    return _("its condition on %s does not hold") % match.failed.condition.argument
 
 
 def _fits_budgets(

@@ -180,7 +180,7 @@ def create_request(
         _require_runnable(request, current, [job.agent.slug, *possible_agents])
     is_frozen = freezes.holding(current, job.agent.slug, *possible_agents) is not None
     verdict = routing.apply(
-        request, policies, people, StoredLedger(), possible_agents, is_frozen=is_frozen
+        request, policies, people, StoredLedger(current), possible_agents, is_frozen=is_frozen
     )
     if grant := grants.covering(request, verdict, people, is_frozen=is_frozen):
         request.grant_id = grant.public_id

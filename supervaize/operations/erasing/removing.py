@@ -8,7 +8,7 @@ from django.apps import apps
 from django.db.models import Model, QuerySet
 
 from approvals import erased_ids
-from approvals.models import ErasedId, File
+from approvals.models import BudgetAccount, ErasedId, File
 from approvals.summaries import Removal
 from cases.models import Case, Job, Step
 from scheduling.models import Occurrence, Work
@@ -19,14 +19,12 @@ from supervaize.operations.erasing.planning import Plan
 from supervaize.operations.jobs import deleting
 from supervaize.operations.jobs.starting import new_id
 from supervaize.operations.models import Receipt
-from supervaize.protocol.statuses import RequestStatus
 from supervaize.protocol.values import read_time
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import erasing, facts
 from supervaize.workspaces.models import AuditEvent, Workspace
 
 _EVENTS_AT_ONCE, _REQUESTS_AT_ONCE, _JOBS_AT_ONCE = 100, 25, 100
-_WITH_AMOUNTS = {f"request.{status}" for status in RequestStatus}
 
 
 class _Settled:
@@ -80,7 +78,21 @@ def carry_out(actor: Actor, plan: Plan) -> set[str]:
         for keys in rows.batches(some):
             deleting.delete_rows(model._base_manager.filter(pk__in=keys))
     workspace.policies.filter(pk__in=plan.refusals).update(refusal="", refused_at=None)
+    _key_budget_accounts(workspace, digest_of)
     return settled.gone_on
+
+
+def _key_budget_accounts(workspace: Workspace, digest_of: Callable[[str], str]) -> None:
+    """Replace each holder's plain digest, by which a guess at an erased value could be checked."""
+    plain = BudgetAccount.objects.filter(workspace=workspace, is_keyed=False)
+    while left := list(plain.values_list("pk", flat=True)):
+        for keys in rows.batches(left, _JOBS_AT_ONCE):
+            with availability.giving_way(), transactions.atomic():
+                # An ask locks several accounts, so waiting for one here could deadlock.
+                accounts = list(plain.filter(pk__in=keys).select_for_update(skip_locked=True))
+                for account in accounts:
+                    account.holder, account.is_keyed = digest_of(account.holder), True
+                BudgetAccount.objects.bulk_update(accounts, ["holder", "is_keyed"])
 
 
 def _recall(
@@ -97,7 +109,7 @@ def _recall(
     request = workspace.requests.filter(**named, created_at__lte=link.at).order_by("round").last()
     if request is None:
         return f"pruned request {digest_of(link.subject)[:12]}", {}
-    has_amounts = link.event in _WITH_AMOUNTS and request.totals
+    has_amounts = facts.may_gain_amounts(link.event) and request.totals
     return request.subject.kept, {"amounts": request.totals} if has_amounts else {}
 
 

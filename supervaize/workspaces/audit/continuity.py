@@ -11,8 +11,11 @@ from supervaize.workspaces.audit.hashing import Line
 
 def require_continues(
     earlier: Verified, earlier_lines: Iterable[str], later: Verified, later_lines: Iterable[str]
-) -> None:
-    """Raise Invalid unless the later one repeats the earlier one's events, or follows its last."""
+) -> list[int]:
+    """Raise Invalid unless the later one repeats the earlier one's events, or follows its last.
+
+    Returns the events to which erasing has added amounts, whose units the earlier one lacks.
+    """
     if (earlier.workspace, earlier.public_key) != (later.workspace, later.public_key):
         raise Invalid("The earlier export is of another workspace, or signed with another key.")
     if later.last_sequence < earlier.last_sequence:
@@ -26,9 +29,13 @@ def require_continues(
     if follows and later.previous_hash != earlier.last_hash:
         raise Invalid(f"Event {later.first_sequence} does not follow the earlier export's last.")
     start = max(earlier.first_sequence, later.first_sequence)
+    with_new_amounts = []
     for then, now in zip(_from(start, earlier_lines), _from(start, later_lines), strict=False):
         if not _is_same_event(then, now):
             raise Invalid(f"Event {now['sequence']} is not as the earlier export has it.")
+        if "amounts" in now["details"] and "amounts" not in then["details"]:
+            with_new_amounts.append(now["sequence"])
+    return with_new_amounts
 
 
 def _from(sequence: int, lines: Iterable[str]) -> Iterator[Line]:
@@ -42,8 +49,10 @@ def _is_same_event(then: Line, now: Line) -> bool:
         return True
     # Nothing can be worked out from this hash any more, but the earlier export has the event.
     kept = facts.kept_details(then["event"], then["details"])
-    added = {key: value for key, value in now["details"].items() if key not in then["details"]}
+    may_gain = "erased" not in then and facts.may_gain_amounts(then["event"])
+    if may_gain and "amounts" in now["details"]:
+        kept["amounts"] = now["details"]["amounts"]
     return exact_json.same(
-        [then["at"], then["event"], facts.kept_name(then["actor"]), kept | added],
+        [then["at"], then["event"], facts.kept_name(then["actor"]), kept],
         [now["at"], now["event"], now["actor"], now["details"]],
-    ) and added.keys() <= {"amounts"}
+    )

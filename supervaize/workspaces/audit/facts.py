@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from supervaize.protocol.statuses import RequestStatus
+
 ERASED = "(erased)"
 END_USER = "end-user"
 ABOUT_A_REQUEST = ("request.", "redemption.")
@@ -12,6 +14,7 @@ ERASABLE = (
     *("schedule.run_now", "schedule.rescheduled", "schedule.cancelled"),
     *("agent.frozen", "workspace.frozen", "policy.refused_request"),
 )
+_ENDINGS = {f"request.{status}" for status in RequestStatus}
 _NAMED_BY_US = ("grant.", "work.", "agent.", "workspace.", "policy.")
 # A key that is not listed goes, so a new one is safe until somebody has thought about it.
 _KEPT = {
@@ -34,6 +37,11 @@ class Subject(NamedTuple):
 
 def is_erasable(event: str) -> bool:
     return event.startswith(ERASABLE)
+
+
+def may_gain_amounts(event: str) -> bool:
+    """Whether an event from before 0.3.0 is given its request's amounts as it is erased."""
+    return event in _ENDINGS
 
 
 def kept_subject(event: str, subject: str) -> str:

@@ -25,8 +25,7 @@ def verify_file(name: str, public_key: str | None, after: str | None) -> str:
         key = None if public_key is None else _read_key(public_key)
         with _open(Path(name)) as lines:
             verified = export_format.verify(lines, key)
-        if after:
-            _require_continues(Path(after), Path(name), verified)
+        unchecked = _require_continues(Path(after), Path(name), verified) if after else []
     except OSError as error:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}.") from None
     summary = (
@@ -39,17 +38,22 @@ def verify_file(name: str, public_key: str | None, after: str | None) -> str:
     if verified.erased:
         summary += f" The text of {verified.erased} of its events was erased."
     summary += " It continues the earlier export." if after else ""
+    if unchecked:
+        summary += (
+            f" Erasing added amounts to {len(unchecked)} of those events, the first at event "
+            f"{unchecked[0]}. They are not checked: compare them with the earlier arguments."
+        )
     return summary if public_key else f"{summary} Pass --public-key to check whose key that is."
 
 
-def _require_continues(earlier: Path, later: Path, verified: export_format.Verified) -> None:
+def _require_continues(earlier: Path, later: Path, verified: export_format.Verified) -> list[int]:
     with _open(earlier) as lines:
         try:
             first = export_format.verify(lines)
         except Invalid as error:
             raise Invalid(f"The earlier export does not verify. {error}") from None
     with _open(earlier) as earlier_lines, _open(later) as later_lines:
-        continuity.require_continues(first, earlier_lines, verified, later_lines)
+        return continuity.require_continues(first, earlier_lines, verified, later_lines)
 
 
 def _read_key(given: str) -> str:

@@ -7,10 +7,13 @@ import zlib
 import pytest
 from django.apps import apps
 
+from approvals import erased_ids
+from approvals.models import BudgetAccount
 from cases.models import Step
 from supervaize.operations.erasing import erasures, finding, removing
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
+from supervaize.protocol import exact_json
 from tests.support.clients import APPROVED, form_step
 from tests.support.customers import end, paid, payment_for, write_everywhere
 from tests.support.pages import Page
@@ -305,8 +308,30 @@ def test_budgets_keep_their_counts(tenant, bot):
     tenant.policy("One", effect="approve", budget={"limit": 1, "hours": 24, "per": "to"})
     request = bot.ask(**payment_for(ANN))
     assert (bot.status(request), bot.post(f"{request}/cancel").status) == ("approved", 200)
+    guess = BudgetAccount.objects.get().holder
     assert "Erased 1" in erase("--matching", ANN)
+    assert traces(guess) == set()
+    asked = [bot.try_to_ask(**payment_for(one))["status"] for one in (ANN, BEN, BEN)]
+    assert asked == ["pending", "approved", "pending"]
+    assert traces(exact_json.fingerprint(BEN)) == set()
+    assert guess == exact_json.fingerprint(ANN)
+
+
+def test_a_budget_holds_while_an_erasure_is_under_way(tenant, bot):
+    tenant.policy("One", effect="approve", budget={"limit": 1, "hours": 24, "per": "to"})
+    assert bot.try_to_ask(**payment_for(ANN))["status"] == "approved"
+    erased_ids.hasher(tenant.workspace)
     assert bot.try_to_ask(**payment_for(ANN))["status"] == "pending"
+
+
+@pytest.mark.parametrize(
+    "test", [{"operator": "in", "values": [ANN]}, {"operator": "eq", "value": ANN}]
+)
+def test_a_customer_whom_a_policy_names_is_not_copied_to_other_requests(tenant, bot, test):
+    tenant.policy("Known", effect="approve", conditions=[{"argument": "to", **test}])
+    (note,) = bot.try_to_ask(**payment_for(BEN))["policy_notes"]
+    assert note["reason"] == "its condition on to does not hold"
+    assert ANN not in str(tenant.events("request.asked")[0].details).replace(BEN, "")
 
 
 @pytest.mark.parametrize(("removal", "id_stays"), [("pruned", True), ("erased", False)])

@@ -137,6 +137,32 @@ def test_an_export_must_continue_the_earlier_one(tenant, exports, verify, travel
         verify(next_period, forged)
 
 
+def test_amounts_that_erasing_adds_to_an_old_event_are_not_passed_as_checked(db, verify):
+    def signed(*events):
+        said = {"workspace": "acme", "events": len(events), "last_hash": events[-1]["hash"]}
+        if erased := [one for one in events if "erased" in one]:
+            said["erased_sha256"] = hashing.digest([1])
+            said["vouched_later"] = hashing.digest([*map(hashing.digest, erased)])
+        return [*events, export_format.seal(trail.signing_key(), exported_at="now", **said)]
+
+    def erased(event, amount):
+        amounts = [{"argument": "amount", "amount": amount, "currency": "EUR"}]
+        return event | {"subject": "request 1", "details": {"amounts": amounts}, "erased": True}
+
+    def old(name):
+        event = {"sequence": 1, "workspace": "acme", "at": "then", "actor": "user:ana"}
+        event |= {"event": name, "subject": "r", "details": {}, "previous_hash": "0" * 64}
+        return event | {"hash": hashing.event_hash(event)}
+
+    approved, voted = old("request.approved"), old("request.voted")
+    first = signed(erased(approved, "50.00"))
+    assert "the first at event 1. They are not checked" in verify(first, signed(approved))
+    assert "not checked" not in verify(first, first)
+    for later, earlier in [(erased(approved, "5.00"), first), (erased(voted, "5"), signed(voted))]:
+        with pytest.raises(CommandError, match="Event 1 is not as the earlier export has it"):
+            verify(signed(later), earlier)
+
+
 def test_the_database_refuses_every_other_change(tenant, exports):
     events = tenant.workspace.audit_events
     whole, erased = (
