@@ -28,7 +28,7 @@ test-compat: .venv/installed-dev .cache/supervaizer/$(SUPERVAIZER_VERSION) .cach
 	$(BIN)/pytest -q -m compat --database=postgresql tests/compat
 
 test-faults: .venv/installed-dev
-	$(BIN)/pytest -q -m faults --database=postgresql tests/faults
+	$(BIN)/pytest -q -m faults -o faulthandler_timeout=1500 --database=postgresql tests/faults
 
 test-faults-long: .venv/installed-dev
 	$(BIN)/python -m tests.faults 1000

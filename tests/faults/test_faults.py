@@ -6,7 +6,7 @@ from tests.faults import faults, served
 from tests.faults.plant import Plant
 from tests.faults.run import run
 
-pytestmark = [pytest.mark.faults, pytest.mark.timeout(1500)]
+pytestmark = pytest.mark.faults
 
 IN_ORDER = (
     faults.terminate_workers_and_agents,
