@@ -3,7 +3,9 @@
 import base64
 import html
 import json
+import random
 import re
+import string
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -418,7 +420,21 @@ def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
         ("https://k3y@api.x.com/v1/payment_intents", []),
         ("amqp://payments:payments@mq/", []),
         ("amqp://payments:horsebattery@mq/", ["horsebattery"]),
+        ("postgres://app:payments@db/payments_prod", ["payments"]),
+        ('{"password":\n  "Tr0ub4dor&3"}', ["Tr0ub4dor&3"]),
+        ('{"sort_key": "amount", "partition_key": "customer_id", "api_key": "sesame"}', ["sesame"]),
+        ("Server=db;Password=sesame;Database=PaymentsProductionLedger", ["sesame"]),
+        ("Bearer key-abcd-efgh", ["key-abcd-efgh"]),
+        ("ann AbCdEfGhIjKlMnOpQrStUvWx", ["AbCdEfGhIjKlMnOpQrStUvWx"]),
+        ("ann:3f9a1c2e-7b4d-8e60-a1b2-123456789012", ["3f9a1c2e-7b4d-8e60-a1b2-123456789012"]),
     ],
 )
 def test_only_a_credential_is_taken_for_a_secrets_part(secret, parts):
     assert [*with_parts(secret)] == [secret, *parts]
+
+
+@pytest.mark.parametrize(("alphabet", "length"), [("+/", 40), ("", 24), ("-_", 43)])
+def test_a_random_token_inside_a_secret_is_found_whole(alphabet, length):
+    dice, letters = random.Random(7), string.ascii_letters + string.digits + alphabet
+    tokens = ["".join(dice.choices(letters, k=length)) for _ in range(500)]
+    assert [one for one in tokens if one not in with_parts(f"ann:{one}")] == []
