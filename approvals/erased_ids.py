@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable
 from functools import partial
 
-from approvals.models import ErasedIdKey
+from approvals.models import BudgetAccount, ErasedIdKey
 from supervaize.db import encryption, transactions
 from supervaize.protocol.errors import Conflict
 from supervaize.workspaces import rules
@@ -48,6 +48,7 @@ def drop_unreadable_key(workspace: Workspace) -> bool:
     except encryption.Undecryptable:
         ErasedIdKey.objects.filter(workspace=workspace).delete()
         workspace.erased_ids.all().delete()
+        BudgetAccount.objects.filter(workspace=workspace, is_keyed=True).delete()
         rules.changed(workspace)
         return True
     return False

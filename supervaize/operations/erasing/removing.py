@@ -1,5 +1,6 @@
 """Carrying out a plan, in short transactions. Each part does nothing if it is done already."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -93,6 +94,8 @@ def _key_budget_accounts(workspace: Workspace, digest_of: Callable[[str], str]) 
                 for account in accounts:
                     account.holder, account.is_keyed = digest_of(account.holder), True
                 BudgetAccount.objects.bulk_update(accounts, ["holder", "is_keyed"])
+            if len(accounts) < len(keys):
+                time.sleep(0.05)
 
 
 def _recall(

@@ -52,7 +52,12 @@ def _is_same_event(then: Line, now: Line) -> bool:
     may_gain = "erased" not in then and facts.may_gain_amounts(then["event"])
     if may_gain and "amounts" in now["details"]:
         kept["amounts"] = now["details"]["amounts"]
+    subject = then["subject"]
+    if "erased" not in then:
+        # The name that a request gets as it is erased is a number of ours.
+        is_renamed = then["event"].startswith(facts.ABOUT_A_REQUEST)
+        subject = now["subject"] if is_renamed else facts.kept_subject(then["event"], subject)
     return exact_json.same(
-        [then["at"], then["event"], facts.kept_name(then["actor"]), kept],
-        [now["at"], now["event"], now["actor"], now["details"]],
+        [then["at"], then["event"], facts.kept_name(then["actor"]), subject, kept],
+        [now["at"], now["event"], now["actor"], now["subject"], now["details"]],
     )

@@ -158,7 +158,11 @@ def test_amounts_that_erasing_adds_to_an_old_event_are_not_passed_as_checked(db,
     first = signed(erased(approved, "50.00"))
     assert "the first at event 1. They are not checked" in verify(first, signed(approved))
     assert "not checked" not in verify(first, first)
-    for later, earlier in [(erased(approved, "5.00"), first), (erased(voted, "5"), signed(voted))]:
+    for later, earlier in [
+        (erased(approved, "5.00"), first),
+        (first[0] | {"subject": "request 2"}, first),
+        (erased(voted, "5.00"), signed(voted)),
+    ]:
         with pytest.raises(CommandError, match="Event 1 is not as the earlier export has it"):
             verify(signed(later), earlier)
 

@@ -26,6 +26,7 @@ class Command(CommandGroup):
         agents.forget_parameters(actor)
         if erased_ids.drop_unreadable_key(actor.workspace):
             self.stdout.write("The ids of its erased requests can be asked under again.")
+            self.stdout.write("Its budgets start again from nothing.")
         self.stdout.write(f"The agents of {slug} have no parameters, and none is masked.")
 
     def freeze(self, slug: str, agent: str | None, reason: str, **_: Any) -> None:
