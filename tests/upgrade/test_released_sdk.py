@@ -34,10 +34,11 @@ def run(request, live):
 def approve_an_edit(live):
     ana, ben = (live.member(name, teams=["finance"]) for name in ("ana", "ben"))
 
-    def approve():
+    def approve(revision=1):
         (request,) = live.pending()
-        assert ana.decide(request, "approved", arguments={"amount": "60.50"})["status"] == "pending"
-        assert ben.decide(request, "approved", revision=2)["status"] == "approved"
+        edit = {"arguments": {"amount": "60.50"}, "revision": revision}
+        assert ana.decide(request, "approved", **edit)["status"] == "pending"
+        assert ben.decide(request, "approved", revision=revision + 1)["status"] == "approved"
 
     return approve
 
@@ -70,6 +71,18 @@ def test_an_agent_that_is_upgraded_while_it_waits_finds_its_request(live, run, a
     assert upgraded.stdout.read() == "paid Decimal('60.50')\nreturned Decimal('60.50')\n"
 
 
+@pytest.mark.parametrize("run", SDKS[2:], indirect=True, ids=lambda path: path.stem)
+def test_it_waits_out_a_freeze_and_asks_again_after_a_withdrawal(live, run, approve_an_edit):
+    assert live.manager.post("/v1/freeze", {"reason": "Incident"}).ok
+    frozen = run("guarded")
+    approve_an_edit()
+    assert live.manager.post("/v1/unfreeze", {"revoke": True}).ok
+    assert live.manager.get(live.pending()[0])["round"] == 2
+    approve_an_edit(revision=3)
+    assert frozen.stdout.read() == "paid Decimal('60.50')\nreturned Decimal('60.50')\n"
+
+
+@pytest.mark.parametrize("run", SDKS[:2], indirect=True, ids=lambda path: path.stem)
 def test_it_runs_nothing_while_frozen_and_asks_again_after_a_withdrawal(live, run, approve_an_edit):
     assert live.manager.post("/v1/freeze", {"reason": "Incident"}).ok
     frozen = run("guarded")
