@@ -3,21 +3,38 @@
 A name, such as a user's or a project's, is left, or reviewers could not read about it.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from urllib.parse import unquote
 
-_NAME = r"(\w{0,30}(?:password|pwd|secret|token|key))"
-_IN_ADDRESS = re.compile(r"://[^/@\s:]{0,100}:([^/\s]{1,200})@")
-_AFTER_SCHEME = re.compile(r"\b(?:Bearer|Basic) ([\w.~+/=-]{8,})", re.IGNORECASE)
-_IN_QUERY = re.compile(rf"[?&]{_NAME}=([^\s&]{{1,200}})", re.IGNORECASE)
-_IN_JSON = re.compile(rf'{_NAME}"\s{{0,40}}:\s{{0,40}}"([^"\\]{{1,200}})"', re.IGNORECASE)
-_AS_SETTING = re.compile(rf"(?<![?&\w]){_NAME}=([^\s;]{{1,200}})", re.IGNORECASE)
-# As in `sort_key`, whose value may be no credential.
-_ANY_KEY = re.compile(r"(?<!api)(?<!api_)(?<!secret_)(?<!access_)key$", re.IGNORECASE)
+# One grammar for a setting in JSON, YAML, a .env file, a connection string or a query.
+_SETTING = re.compile(
+    r"""
+    (?i: (?P<is_no_credential> (?:sort|partition|routing|cache|foreign) [_-]? key )
+       | password | passwd | passphrase | pwd | (?<![a-z]) (?:pass|sig)
+       | secret | token | key (?:_base)? )
+    (?: ["'] \s{0,40} : \s{0,40} | : [ ]{1,40} | [ ]{0,40} = [ ]{0,40} )
+    (?: (?P<json> " (?: [^"\\] | \\["\\/bfnrt] | \\u(?![dD])[\da-fA-F]{4} ){1,200} " )
+      | " (?P<double> [^"]{1,200} ) "
+      | ' (?P<single> [^']{1,200} ) '
+      | \{ (?P<braced> [^{}"]{1,200} ) \}
+      # Up to the next setting, or the end of its line or of the text that it is in.
+      | (?P<bare> [^\s"'{;] .{0,200}? )
+        (?= ; | [&\s] [\w.-]{1,100} = | " \s{0,40} [,}] | [ ]\# | \r | $ ) )
+    """,
+    re.VERBOSE | re.MULTILINE | re.ASCII,
+)
+_FLAG = re.compile(r"(?:true|false|null|none)(?:[\s,}]|$)", re.IGNORECASE)
+_IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
+_IN_HEADER = re.compile(
+    r"(?:\bBearer|(?:^|Authorization\W{1,5})(?:Basic|Token)) ([\w.~+/=-]{8,})", re.IGNORECASE
+)
 _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
 _BASE64 = re.compile(r"[A-Za-z\d+/]{40,}={0,2}")
+_END_OF_BASE64 = re.compile(r"[A-Za-z\d+/]{16,39}={0,2}")
 _TOKEN = re.compile(r"[\w~-]{16,}", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{4,}")
 
@@ -26,22 +43,28 @@ def with_parts(secret: str) -> list[str]:
     """A secret, and then each password, token and line of a key that it holds."""
     placed, words = Counter(_known_by_place(secret)), Counter(re.findall(r"[\w-]+", secret))
     names = {one for one in placed if _WORD.fullmatch(one) and words[one] > placed[one]}
-    parts = (*(one for one in placed if one not in names), *_known_by_look(secret))
+    parts = (*_known_by_look(secret), *(one for one in placed if one not in names))
     return list(dict.fromkeys([secret, *parts]))
 
 
 def _known_by_place(secret: str) -> Iterator[str]:
     yield from map(unquote, _IN_ADDRESS.findall(secret))
-    yield from _AFTER_SCHEME.findall(secret)
-    named = [(name, unquote(value)) for name, value in _IN_QUERY.findall(secret)]
-    for name, value in (*named, *_IN_JSON.findall(secret), *_AS_SETTING.findall(secret)):
-        if not (_ANY_KEY.search(name) and _WORD.fullmatch(value)):
-            yield value
+    yield from _IN_HEADER.findall(secret)
+    for found in _SETTING.finditer(secret):
+        if found["is_no_credential"]:
+            continue
+        if not (bare := found["bare"]):
+            quoted = found["double"] or found["single"] or found["braced"]
+            yield quoted or json.loads(found["json"], strict=False)
+        elif (words := bare.split()) and not _FLAG.match(bare):
+            # It may be part of an address, or be followed by other words.
+            yield from dict.fromkeys([bare.strip(), unquote(bare.strip()), words[0]])
 
 
 def _known_by_look(secret: str) -> Iterator[str]:
-    for word in re.sub(r"\\[nr]", " ", secret).split():
-        if _BASE64.fullmatch(word):
+    for before, word in pairwise(["", *re.sub(r"\\[nr]", " ", secret).split()]):
+        is_last_line = _BASE64.fullmatch(before) and _END_OF_BASE64.fullmatch(word)
+        if is_last_line or _BASE64.fullmatch(word):
             yield word
         else:
             yield from filter(_looks_random, (*_BASE64.findall(word), *_TOKEN.findall(word)))
@@ -54,7 +77,7 @@ def _looks_random(token: str) -> bool:
 
 
 def _is_jumbled(run: str) -> bool:
-    if run.isalpha():
-        # Words that are joined by their capitals have fewer.
-        return not run.isupper() and sum(map(str.isupper, run[1:])) * 4 >= len(run)
-    return not run.isdigit()
+    """Whether it is neither a number nor words, which may be joined by capitals and numbered."""
+    if (letters := run.rstrip("0123456789")).isalpha():
+        return not letters.isupper() and sum(map(str.isupper, letters[1:])) * 4 >= len(letters)
+    return bool(letters)

@@ -413,7 +413,7 @@ def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
     [
         ('{"user": "ann", "password": "Tr0ub4dor!3x"}', ["Tr0ub4dor!3x"]),
         ("DB_USER=ann DB_PASSWORD=Tr0ub4dor&3x", ["Tr0ub4dor&3x"]),
-        ("https://bank.example/pay?api_key=k%2B3y&mode=live", ["k+3y"]),
+        ("https://bank.example/pay?api_key=k%2B3y&mode=live", ["k%2B3y", "k+3y"]),
         ("redis://:p%40ss1@cache", ["p@ss1"]),
         (f"BEGIN\n{'MIIE+v/Q' * 8}\nEND", ["MIIE+v/Q" * 8]),
         ('{"project_id": "acme-payments-prod-01", "client_id": "1234567890123456789"}', []),
@@ -424,6 +424,14 @@ def test_trying_a_policy_spells_no_secret_out(tenant, bot, set_secret):
         ('{"password":\n  "Tr0ub4dor&3"}', ["Tr0ub4dor&3"]),
         ('{"sort_key": "amount", "partition_key": "customer_id", "api_key": "sesame"}', ["sesame"]),
         ("Server=db;Password=sesame;Database=PaymentsProductionLedger", ["sesame"]),
+        (r'{"password": "caf\u00e9\"x"}', ['café"x']),
+        ("Password=Winter 2024!;", ["Winter 2024!", "Winter"]),
+        ('USE_TOKEN=true\n# Basic settings\nPARTITION_KEY=customerId\n{"token":null,"a":1}', []),
+        ("Server=payments-prod01-euwest1-replica2;Database=ContosoPayments2024", []),
+        (
+            f"{'MIIE+v/Q' * 8}\nQw3/rT9+zXk2LmP0aB7/cD1e",
+            ["MIIE+v/Q" * 8, "Qw3/rT9+zXk2LmP0aB7/cD1e"],
+        ),
         ("Bearer key-abcd-efgh", ["key-abcd-efgh"]),
         ("ann AbCdEfGhIjKlMnOpQrStUvWx", ["AbCdEfGhIjKlMnOpQrStUvWx"]),
         ("ann:3f9a1c2e-7b4d-8e60-a1b2-123456789012", ["3f9a1c2e-7b4d-8e60-a1b2-123456789012"]),
@@ -438,3 +446,27 @@ def test_a_random_token_inside_a_secret_is_found_whole(alphabet, length):
     dice, letters = random.Random(7), string.ascii_letters + string.digits + alphabet
     tokens = ["".join(dice.choices(letters, k=length)) for _ in range(500)]
     assert [one for one in tokens if one not in with_parts(f"ann:{one}")] == []
+
+
+@pytest.mark.parametrize("password", ["sunshine", "Winter2024"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        'DB_USER="ann"\r\nDB_PASSWORD="%s"\r\n',
+        "DB_PASS=%s # rotated yearly\nDB_HOST=db",
+        "SPRING_DATASOURCE_HIKARI_PRIMARY_PASSWORD=%s\r\nPORT=1",
+        "host=db password='%s' dbname=shop",
+        "Driver={ODBC Driver 18};Pwd={%s};",
+        "Server = db; Password = %s;",
+        '{"dsn":"host=db password=%s","user":"ann"}',
+        '{"secretKey":"%s"}',
+        "{'api-key': '%s'}",
+        "database:\n  passphrase: %s\n  port: 5432",
+        "client_secret=%s&grant_type=client_credentials",
+        "https://files.example/a?sv=1&sig=%s",
+        "postgres://ann@server:%s@db/shop",
+        "Authorization: Token %s",
+    ],
+)
+def test_a_password_is_found_however_its_setting_is_written(saved, password):
+    assert with_parts(saved % password)[1:] == [password]
