@@ -1,5 +1,6 @@
 """Checking that one verified audit export continues another. Needs no Django."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from supervaize.protocol import exact_json
@@ -7,6 +8,9 @@ from supervaize.protocol.errors import Invalid
 from supervaize.workspaces.audit import facts, hashing
 from supervaize.workspaces.audit.export_format import Verified, read_lines
 from supervaize.workspaces.audit.hashing import Line
+
+# What erasing calls a request, in place of its id.
+_ERASED_REQUEST = re.compile(r"request \d+|pruned request [\da-f]{12}")
 
 
 def require_continues(
@@ -54,8 +58,8 @@ def _is_same_event(then: Line, now: Line) -> bool:
         kept["amounts"] = now["details"]["amounts"]
     subject = then["subject"]
     if "erased" not in then:
-        # The name that a request gets as it is erased is a number of ours.
-        is_renamed = then["event"].startswith(facts.ABOUT_A_REQUEST)
+        is_of_a_request = then["event"].startswith(facts.ABOUT_A_REQUEST)
+        is_renamed = is_of_a_request and _ERASED_REQUEST.fullmatch(str(now["subject"]))
         subject = now["subject"] if is_renamed else facts.kept_subject(then["event"], subject)
     return exact_json.same(
         [then["at"], then["event"], facts.kept_name(then["actor"]), subject, kept],

@@ -161,6 +161,7 @@ def test_amounts_that_erasing_adds_to_an_old_event_are_not_passed_as_checked(db,
     for later, earlier in [
         (erased(approved, "5.00"), first),
         (first[0] | {"subject": "request 2"}, first),
+        (first[0] | {"subject": "invoice-2"}, signed(approved)),
         (erased(voted, "5.00"), signed(voted)),
     ]:
         with pytest.raises(CommandError, match="Event 1 is not as the earlier export has it"):
