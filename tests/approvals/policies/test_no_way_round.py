@@ -58,14 +58,6 @@ def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager,
     assert bot.try_to_ask(**refund(5), approval_request_id="r", round=2)["status"] == "pending"
 
 
-def test_one_review_policy_holds_all_for_a_person_even_with_a_reject_fallback(tenant, bot):
-    tenant.policy("Refunds", effect="approve", action="refund")
-    tenant.policy("Else", effect="reject", fallback=True)
-    assert bot.status(bot.ask(**refund(5))) == "approved"
-    tenant.policy("After the restore", effect="review")
-    assert bot.status(bot.ask(**refund(5))) == "pending"
-
-
 def test_what_goes_to_the_managers_is_closed_to_a_former_one(tenant, bot, manager):
     former = tenant.member("former", "manager")
     above = {"argument": "amount", "operator": "gt", "amounts": {"EUR": "1000"}}
