@@ -304,7 +304,7 @@ def test_an_event_is_as_old_as_what_it_is_about(tenant, bot, manager, travel):
     assert (traces(ANN), tenant.events("file.uploaded")[0].is_erased) == (set(), False)
 
 
-def test_budgets_keep_their_counts(tenant, bot):
+def test_budgets_keep_their_counts(tenant, bot, settings):
     tenant.policy("One", effect="approve", budget={"limit": 1, "hours": 24, "per": "to"})
     request = bot.ask(**payment_for(ANN))
     assert (bot.status(request), bot.post(f"{request}/cancel").status) == ("approved", 200)
@@ -315,6 +315,9 @@ def test_budgets_keep_their_counts(tenant, bot):
     assert asked == ["pending", "approved", "pending"]
     assert traces(exact_json.fingerprint(BEN)) == set()
     assert guess == exact_json.fingerprint(ANN)
+    settings.SECRET_KEY = "the key is lost" * 4
+    assert "budgets start again" in command("agent", "forget-parameters", "acme")
+    assert not BudgetAccount.objects.exists()
 
 
 def test_a_budget_holds_while_an_erasure_is_under_way(tenant, bot):

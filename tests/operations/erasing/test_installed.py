@@ -1,5 +1,6 @@
 """Erasing in a running installation: its files, its backups, a real crash, and a race."""
 
+import itertools
 import sqlite3
 import subprocess
 import threading
@@ -73,6 +74,35 @@ def test_an_id_is_never_free_while_it_is_erased(site, live, turn):
     )
     assert set().union(*statuses) <= {200, 409}
     assert live.bot.try_to_ask(approval_request_id="r").refusal == (409, "already_redeemed")
+
+
+def test_no_budget_is_given_back_while_its_accounts_are_keyed(site, live):
+    paid(live, ANN)
+    budget = {"limit": 1, "hours": 24, "per": "to"}
+    assert live.manager.put("/v1/policies/One", {"effect": "approve", "budget": budget}).ok
+    approved, has_ended = [], threading.Event()
+
+    def ask(payee):
+        action = {"name": "pay", "arguments": {"to": f"payee {payee}"}}
+        if live.bot.try_to_ask(action=action)["status"] == "approved":
+            approved.append(payee)
+
+    def keep_asking():
+        for payee in itertools.takewhile(lambda _: not has_ended.is_set(), itertools.count()):
+            ask(payee), ask(payee // 2)
+
+    def erase():
+        try:
+            return site.run("erase", live.slug, "--matching", ANN, "--reason", "Asked")
+        finally:
+            has_ended.set()
+
+    ask(0)
+    (printed, status), *_ = all_at_once(erase, keep_asking, keep_asking)
+    assert (status, "Erased 1 request" in printed) == (0, True), printed
+    for payee in list(approved):
+        ask(payee)
+    assert sorted(approved) == list(range(max(approved) + 1))
 
 
 def test_another_connections_checkpoint_does_not_fail_an_erasure(own_site):
