@@ -105,6 +105,7 @@ def find_login(typed: str) -> User:
     raise NotFound(f"No one login is called {typed!r}. `supervaize member list` shows them.")
 
 
+@transactions.atomic()
 def reencrypt_second_factors() -> int:
     count = 0
     for factor in Authenticator.objects.select_for_update():

@@ -146,3 +146,17 @@ def test_unlinking_a_voter_waits_for_a_decision_without_a_deadlock(site, live):
             f"SELECT 1 FROM workspaces_audithead WHERE {in_workspace} FOR UPDATE NOWAIT", own
         )
     assert unlinking.result()[1] == 0
+
+
+@pytest.mark.postgresql
+def test_reencrypting_does_not_wait_for_requests_in_flight(own_site):
+    own_site.serve("--no-workers")
+    bot = own_site.workspace().bot
+    assert bot.put("/v1/agents/bot", {"webhook_url": "http://127.0.0.1:9/hook"}).ok
+    assert bot.get("/v1/agents/bot/webhook-secret").ok
+    url = own_site.environment["DATABASE_URL"]
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as asking:
+        # The locks that a new request's foreign keys take, in either order.
+        asking.execute("SELECT FROM cases_agent, workspaces_workspace FOR KEY SHARE")
+        printed, status = pool.submit(own_site.run, "reencrypt").result(timeout=60)
+    assert (printed, status) == ("Encrypted 1 secret(s) under the current key.\n", 0)
