@@ -11,7 +11,7 @@ from django.db.models import Max
 from approvals.declarations import credentials, drafts
 from approvals.declarations.applying import read_declarations
 from approvals.models import Declaration
-from supervaize.db import transactions
+from supervaize.db import encryption, transactions
 from supervaize.protocol.declarations import Declare
 from supervaize.protocol.errors import NotFound
 from supervaize.workspaces import rules
@@ -65,8 +65,11 @@ def delete(actor: Actor, name: str) -> Declaration:
 
 def store(actor: Actor, draft: Declaration, stored: Declaration | None) -> None:
     """Save a draft as its name's next revision. The caller holds the workspace's lock."""
-    _add_revision(actor, draft)
     has_new_secrets = draft.encrypted_secret_headers != (stored and stored.encrypted_secret_headers)
+    if kept := draft.encrypted_secret_headers:
+        # Or an edit during a rotation would copy what is still under the old key.
+        draft.encrypted_secret_headers = encryption.encrypt(encryption.decrypt(kept))
+    _add_revision(actor, draft)
     if has_new_secrets:
         actor.workspace.mask_from_now_on(credentials.secrets_of(draft.secret_headers()))
     details: dict[str, Any] = {"after": _as_audited(draft), "revision": draft.revision}

@@ -432,6 +432,15 @@ def test_secrets_follow_a_rotation_of_the_secret_key(tenant, bank, tries, settin
     assert bank.paid == ["A1"]
 
 
+def test_an_edit_during_a_rotation_keeps_no_secret_under_the_old_key(tenant, bank, settings):
+    assert declare(tenant, bank.url).ok
+    before = tenant.workspace.declarations.get().secret_headers()
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "n" * 50, [settings.SECRET_KEY]
+    assert declare(tenant, bank.url, timeout_seconds=7)["revision"] == 2
+    settings.SECRET_KEY_FALLBACKS = []
+    assert tenant.workspace.declarations.get(revision=2).secret_headers() == before != {}
+
+
 @pytest.mark.parametrize("freezes", [True, False])
 def test_a_restore_never_sends_what_may_have_been_sent(tenant, bot, manager, bank, tries, freezes):
     assert declare(tenant, bank.url).ok
