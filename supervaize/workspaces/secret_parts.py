@@ -17,24 +17,33 @@ _SETTING = re.compile(
        | password | passwd | passphrase | pwd | (?<![a-z]) (?:pass|sig)
        | secret | token | key (?:_base)? )
     (?: ["'] \s{0,40} : \s{0,40} | : [ ]{1,40} | [ ]{0,40} = [ ]{0,40} )
-    (?: (?P<json> " (?: [^"\\] | \\["\\/bfnrt] | \\u(?![dD])[\da-fA-F]{4} ){1,200} " )
+    # The value is not consumed, since it may hold further settings.
+    (?= (?P<json> " (?: [^"\\] | \\["\\/bfnrt] | \\u(?![dD])[\da-fA-F]{4} ){1,200} " )
       | " (?P<double> [^"]{1,200} ) "
       | ' (?P<single> [^']{1,200} ) '
       | \{ (?P<braced> [^{}"]{1,200} ) \}
-      # Up to the next setting, or the end of its line or of the text that it is in.
-      | (?P<bare> [^\s"'{;] .{0,200}? )
-        (?= ; | [&\s] [\w.-]{1,100} = | " \s{0,40} [,}] | [ ]\# | \r | $ ) )
+      | (?P<bare> [^\s"';&] [^\r\n]{0,200} ) )
     """,
-    re.VERBOSE | re.MULTILINE | re.ASCII,
+    re.VERBOSE | re.ASCII,
+)
+# Each notation ends a bare value in its own way, so each of these readings is masked.
+_ENDS = (
+    re.compile(r"""[\s;&,"'}\]<]"""),
+    re.compile(r"[\s;]"),
+    re.compile(r"\s"),
+    re.compile(r""";|[&,\s][\w.-]{1,100}=|"\s{0,40}[,}]| #"""),
 )
 _FLAG = re.compile(r"(?:true|false|null|none)(?:[\s,}]|$)", re.IGNORECASE)
 _IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
 _IN_HEADER = re.compile(
-    r"(?:\bBearer|(?:^|Authorization\W{1,5})(?:Basic|Token)) ([\w.~+/=-]{8,})", re.IGNORECASE
+    r"(?i:\bBearer |(?:^|Authorization\W{1,5})(?:Basic|Token) "
+    r"|\bBasic (?-i:(?![A-Z]?[a-z]{1,30}\b)))"
+    r"([\w.~+/=-]{8,})"
 )
 _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
 _BASE64 = re.compile(r"[A-Za-z\d+/]{40,}={0,2}")
 _END_OF_BASE64 = re.compile(r"[A-Za-z\d+/]{16,39}={0,2}")
+_BASE64_RUN = re.compile(r"[A-Za-z\d+/]{16,}")
 _TOKEN = re.compile(r"[\w~-]{16,}", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{4,}")
 
@@ -56,9 +65,9 @@ def _known_by_place(secret: str) -> Iterator[str]:
         if not (bare := found["bare"]):
             quoted = found["double"] or found["single"] or found["braced"]
             yield quoted or json.loads(found["json"], strict=False)
-        elif (words := bare.split()) and not _FLAG.match(bare):
-            # It may be part of an address, or be followed by other words.
-            yield from dict.fromkeys([bare.strip(), unquote(bare.strip()), words[0]])
+        elif not _FLAG.match(bare):
+            readings = [end.split(bare, 1)[0].strip() for end in _ENDS]
+            yield from filter(None, dict.fromkeys([*readings, *map(unquote, readings)]))
 
 
 def _known_by_look(secret: str) -> Iterator[str]:
@@ -67,7 +76,14 @@ def _known_by_look(secret: str) -> Iterator[str]:
         if is_last_line or _BASE64.fullmatch(word):
             yield word
         else:
-            yield from filter(_looks_random, (*_BASE64.findall(word), *_TOKEN.findall(word)))
+            yield from filter(_looks_random, _TOKEN.findall(word))
+            yield from filter(_is_broken_base64, _BASE64_RUN.findall(word))
+
+
+def _is_broken_base64(run: str) -> bool:
+    """Whether it is a token that holds a plus or a slash, and not a path."""
+    letters = "".join(filter(str.isalpha, run))
+    return not run.isalnum() and (_looks_random(run) or _is_jumbled(letters))
 
 
 def _looks_random(token: str) -> bool:
