@@ -77,7 +77,7 @@ def _verdict(row, figures):
     met = sum(one >= row.bound if row.sign == "≥" else one <= row.bound for one in rounds)
     if met == len(rounds):
         return "yes"
-    return f"**no**, only in {met} of {len(rounds)} rounds" if met else "**no**"
+    return f"**no**, met in {met} of {len(rounds)} rounds" if met else "**no**"
 
 
 def _ratio(rounds):
