@@ -156,6 +156,8 @@ def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | Non
         return _("it is for an end user")
     if any(spec.required or spec.must_be_true for spec in asked_fields(request)):
         return _("its form has required fields")
+    if request.workspace.policies_paused:
+        return _("a backup was restored, so it may have been done already")
     if _began_before_a_restore(request):
         return _("it began before a backup was restored, so it may have been done already")
     return (

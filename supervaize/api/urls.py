@@ -75,6 +75,7 @@ _VIEWS = {
     "v1/agents/<segment:slug>/unfreeze": freezing.UnfreezeAgent,
     "v1/freeze": freezing.FreezeWorkspace,
     "v1/unfreeze": freezing.UnfreezeWorkspace,
+    "v1/resume-policies": freezing.ResumePolicies,
     "v1/calls": agents.Calls,
     "v1/calls/claim": agents.ClaimCall,
     "v1/calls/heartbeat": agents.CallHeartbeat,

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from approvals import grants
-from approvals.models import ApprovalRequest, Policy, RequestQuerySet
+from approvals.models import ApprovalRequest, RequestQuerySet
 from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Agent, Freeze
@@ -17,7 +17,6 @@ from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind
 from supervaize.db import availability, transactions
 from supervaize.operations.approvals import ending, requests, sending
 from supervaize.protocol.errors import Invalid
-from supervaize.protocol.policies import Effect
 from supervaize.protocol.statuses import RequestStatus, WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
@@ -28,7 +27,7 @@ from supervaize.workspaces.models import ApiKey, Membership, Workspace
 
 @dataclass(frozen=True)
 class Checklist:
-    """What to look at before unfreezing. The last three are listed only after a restore."""
+    """What to look at before unfreezing. The last two are listed only after a restore."""
 
     freeze: Freeze | None
     # With those that lapsed during the freeze, or a policy could approve their next round.
@@ -39,8 +38,6 @@ class Checklist:
     in_doubt: RequestQuerySet
     members: QuerySet[Membership]
     keys: QuerySet[ApiKey]
-    # They would approve again an id that was first asked after the backup.
-    approving: list[Policy]
 
 
 @transactions.atomic()
@@ -78,7 +75,6 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
         own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
-        [*filter(_approves, workspace.policies.all())] if is_restored else [],
     )
 
 
@@ -122,14 +118,31 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
         stored = freeze(actor, None, "It was restored from a backup.")
         stored.restored_to = known_until
         stored.save(update_fields=["restored_to"])
-        workspace.restored_at = timezone.now()
-        workspace.save(update_fields=["restored_at"])
+        workspace.restored_at, workspace.policies_paused = timezone.now(), True
+        workspace.save(update_fields=["restored_at", "policies_paused"])
         rules.changed(workspace)
     return known_until
 
 
-def _approves(policy: Policy) -> bool:
-    return policy.rule.enabled and policy.rule.effect == Effect.APPROVE
+@transactions.atomic()
+def resume_policies(actor: Actor) -> bool:
+    """Let policies and grants approve again after a restore. Returns whether they were paused.
+
+    Unfreezing does not: the backup lacks the ids that were first paid after it, and a policy would
+    approve those again.
+    """
+    actor.require_manager("resume policies")
+    actor.require_recent_sign_on("resume policies")
+    workspace = actor.workspace
+    workspace.lock()
+    paused = Workspace.objects.filter(pk=workspace.pk, policies_paused=True)
+    was_paused, workspace.policies_paused = bool(paused.update(policies_paused=False)), False
+    if was_paused:
+        trail.record(actor, "workspace.policies_resumed", workspace.slug)
+        notifying.alert_managers(
+            workspace, f"Policies approve again: workspace {workspace.slug}", f"By {actor.name}."
+        )
+    return was_paused
 
 
 def _end_resending(request: ApprovalRequest) -> None:

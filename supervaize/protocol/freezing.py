@@ -22,4 +22,5 @@ class FreezeRecord(Document):
     reason: str | None = None
     frozen_by: str | None = None
     frozen_at: Time | None = None
+    policies_paused: bool = Field(False, description="Since a restore, no policy approves.")
     withdrawn: list[str] = Field([], description="The ids of the approvals that were withdrawn.")

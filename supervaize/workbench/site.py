@@ -83,6 +83,7 @@ class WorkbenchSite(AdminSite):
             "erase": erasing.show,
             "freeze": freezing.freeze,
             "unfreeze": freezing.unfreeze,
+            "resume": freezing.resume_policies,
             "account": account.show,
             "slack": slack.switch,
             "slack_link": slack.link,

@@ -28,6 +28,8 @@ class Workspace(models.Model):
     encrypted_secrets = models.TextField(blank=True, default="")
     # When it was last restored from a backup that may have missed something.
     restored_at = models.DateTimeField(null=True, editable=False)
+    # From then until a manager resumes them, no policy or grant approves.
+    policies_paused = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     # Not a column: the audit head's, if it was read along with this row.

@@ -74,8 +74,6 @@ def test_the_agents_page_says_what_it_did(tenant, bot, reviewer, agent_page, tra
 
 def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, reviewer, open_page):
     assert reviewer.decide(bot.ask(approval_request_id="r", action=refund()), "approved").ok
-    tenant.policy("Petty cash", effect="approve")
-    tenant.policy("Dormant", effect="approve", enabled=False)
     freezing.note_restore(tenant.workspace, freezes=True)
     assert bot.redeem("/v1/approvals/r", refund()).refusal == (409, "frozen")
     page, printed = open_page("unfreeze"), command("agent", "unfreeze", "acme", "--dry-run")
@@ -83,10 +81,22 @@ def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, revi
         assert said in page
     for said in ("Member: reviewer", f"Key: {bot.key[:14]}", "Unspent approval: r", "still frozen"):
         assert said in printed
-    assert [("Petty cash" in one, "Dormant" in one) for one in (page, printed)] == [
-        (True, False)
-    ] * 2
+    assert "until a manager resumes the policies" in page
+    assert "policy resume acme" in printed
     assert len(tenant.events("workspace.restored")) == 1
+
+
+@pytest.mark.parametrize("way", ["page", "command"])
+def test_managers_are_reminded_until_they_resume_policies(tenant, open_page, way):
+    freezing.note_restore(tenant.workspace, freezes=True)
+    command("agent", "unfreeze", "acme")
+    assert "No policy approves" in open_page("index")
+    if way == "page":
+        assert "Policies approve again" in open_page("resume").press("Resume policies")
+    else:
+        assert "are resumed" in command("policy", "resume", "acme")
+    assert "No policy approves" not in open_page("index")
+    assert "were not paused" in command("policy", "resume", "acme")
 
 
 def test_a_removal_names_what_it_leaves_behind(tenant, bot, manager, open_page):

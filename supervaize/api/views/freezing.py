@@ -7,6 +7,7 @@ from rest_framework.views import APIView
 from cases import freezes
 from supervaize.api.operation import operation
 from supervaize.operations import freezing
+from supervaize.protocol.base import Message
 from supervaize.protocol.freezing import FreezeOrder, FreezeRecord, UnfreezeOrder
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
@@ -21,6 +22,7 @@ def _record(actor: Actor, slug: str | None, withdrawn: list[str]) -> dict[str, A
         "reason": held and held.reason,
         "frozen_by": held and held.frozen_by,
         "frozen_at": held and format_time(held.created_at),
+        "policies_paused": actor.workspace.policies_paused,
         "withdrawn": withdrawn,
     }
 
@@ -53,3 +55,11 @@ class UnfreezeWorkspace(APIView):
     def post(self, actor: Actor, body: UnfreezeOrder) -> Any:
         """Lift the workspace's freeze. Each agent's own stays."""
         return _record(actor, None, freezing.unfreeze(actor, None, revoke=body.revoke))
+
+
+class ResumePolicies(APIView):
+    @operation("resume_policies", body=Message, returns=FreezeRecord, keyed=False)
+    def post(self, actor: Actor, body: Message) -> Any:
+        """Let policies and grants approve again, which a restore has stopped."""
+        freezing.resume_policies(actor)
+        return _record(actor, None, [])

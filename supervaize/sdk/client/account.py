@@ -280,6 +280,11 @@ class Account:
         return FreezeRecord.model_validate(await self.link.call("POST", path, {"revoke": revoke}))
 
     @must_be_awaited
+    async def resume_policies(self) -> FreezeRecord:
+        """Let policies and grants approve again after a restore, with a manager's key."""
+        return FreezeRecord.model_validate(await self.link.call("POST", "/v1/resume-policies", {}))
+
+    @must_be_awaited
     async def erase(self, *, reason: str, **which: Any) -> ErasureRecord:
         """Erase, with a manager's key. Takes matching, requests or older_than_days, and dry_run."""
         erased = await self.link.call(
@@ -307,6 +312,7 @@ class Account:
     end_grant_sync = sync_version(end_grant)
     freeze_sync = sync_version(freeze)
     unfreeze_sync = sync_version(unfreeze)
+    resume_policies_sync = sync_version(resume_policies)
     export_policies_sync = sync_version(export_policies)
     apply_policies_sync = sync_version(apply_policies)
     try_policies_sync = sync_version(try_policies)

@@ -14,4 +14,9 @@ class Migration(migrations.Migration):
             name="restored_at",
             field=models.DateTimeField(editable=False, null=True),
         ),
+        migrations.AddField(
+            model_name="workspace",
+            name="policies_paused",
+            field=models.BooleanField(default=False, editable=False),
+        ),
     ]

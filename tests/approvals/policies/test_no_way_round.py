@@ -46,12 +46,32 @@ def test_a_policys_own_lapsed_approval_is_given_again(tenant, bot, travel):
     assert bot.try_to_ask(**refund(5), approval_request_id="r", round=2)["status"] == "approved"
 
 
+def test_after_a_restore_nothing_approves_until_a_manager_says_so(tenant, bot, manager, reviewer):
+    tenant.policy("All", effect="approve", action="refund")
+    tenant.policy("Reads", effect="review", action="read", allow_grants=True)
+    tenant.policy("Else", effect="reject", fallback=True)
+    freezing.note_restore(tenant.workspace, freezes=True)
+    assert manager.post("/v1/unfreeze", {}).ok["policies_paused"]
+    repeat = bot.try_to_ask(**refund(5), approval_request_id="paid-after-the-backup")
+    assert repeat["status"] == "pending"
+    assert "may have been done already" in repeat["policy_notes"][0]["reason"]
+    read = bot.ask(bot.new_case(), action={"name": "read", "arguments": {}})
+    assert reviewer.decide(read, "approved", grant={"count": 5, "hours": 1}).status == 400
+    assert [one.post("/v1/resume-policies").status for one in (bot, reviewer)] == [403, 403]
+    for _ in range(2):
+        assert not manager.post("/v1/resume-policies").ok["policies_paused"]
+    assert len(tenant.events("workspace.policies_resumed")) == 1
+    assert bot.status(bot.ask(**refund(5))) == "approved"
+    assert bot.status("/v1/approvals/paid-after-the-backup") == "pending"
+
+
 def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager, travel):
     tenant.policy("All", effect="approve")
     case = bot.new_case()
     bot.ask(**refund(5), approval_request_id="r")
     freezing.note_restore(tenant.workspace, freezes=True)
     assert manager.post("/v1/unfreeze", {}).ok
+    assert manager.post("/v1/resume-policies").ok
     asked = [bot.ask(case, **refund(5)), bot.ask(**refund(5))]
     assert [*map(bot.status, asked)] == ["pending", "approved"]
     travel(hours=25)

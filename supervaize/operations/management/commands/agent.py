@@ -48,6 +48,8 @@ class Command(CommandGroup):
                 self.stdout.write(f"{said}{listed.freeze.subject} is unfrozen.")
         for other in actor.workspace.freezes.all():
             self.stdout.write(f"{other.subject} is still frozen.")
+        if actor.workspace.policies_paused:
+            self.stdout.write(f"No policy approves until `supervaize policy resume {slug}`.")
 
     def _show(self, listed: freezing.Checklist) -> None:
         if listed.freeze and (restored_to := listed.freeze.restored_to):
@@ -57,9 +59,6 @@ class Command(CommandGroup):
         for key in listed.keys:
             holder = key.membership or ", ".join(key.agent_slugs)
             self.stdout.write(f"Key: {key.prefix}, for {one_line(holder)}")
-        for policy in listed.approving:
-            said = "Policy that would approve again what was paid since"
-            self.stdout.write(f"{said}: {one_line(policy)}")
         for request in listed.unspent.select_related("workspace"):
             title = request.workspace.mask(request.title)
             self.stdout.write(one_line(f"Unspent approval: {request.approval_request_id}, {title}"))

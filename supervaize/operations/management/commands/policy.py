@@ -6,6 +6,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from approvals.policies import editing
+from supervaize.operations import freezing
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import ApplyPolicies, PolicySet
 from supervaize.workspaces.commands import CommandGroup, one_line
@@ -13,7 +14,7 @@ from supervaize.workspaces.masking import Mask
 
 
 class Command(CommandGroup):
-    help = "Keep policies as code."
+    help = "Keep policies as code, or let them approve again after a restore."
 
     def add_verbs(self) -> None:
         self.verb("export", self.export, "slug")
@@ -21,6 +22,7 @@ class Command(CommandGroup):
         apply.add_argument("file", metavar="FILE", help="an export, or - for standard input")
         apply.add_argument("--dry-run", action="store_true", help="only show the difference")
         apply.add_argument("--remove-others", action="store_true", help="delete those not in FILE")
+        self.verb("resume", self.resume, "slug")
 
     def export(self, slug: str, **_: Any) -> None:
         """Print a workspace's policies and declared actions as JSON."""
@@ -45,6 +47,12 @@ class Command(CommandGroup):
         if changes.actions_saved:
             counts += f", and {len(changes.actions_saved)} action(s) declared"
         self.stdout.write(f"{'Nothing was saved. It would be' if dry_run else 'Saved'}: {counts}.")
+
+    def resume(self, slug: str, **_: Any) -> None:
+        """Let policies and grants approve again, once no program may repeat a forgotten payment."""
+        was_paused = freezing.resume_policies(self.operator(slug))
+        said = "are resumed" if was_paused else "were not paused"
+        self.stdout.write(f"The policies of {slug} {said}.")
 
     def _print_difference(self, name: str, saved: Any, given: Any, mask: Mask) -> None:
         sides = (_lines(saved, mask), _lines(given, mask), f"saved/{name}", f"given/{name}")

@@ -72,6 +72,32 @@ def unfreeze(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     )
 
 
+def resume_policies(request: HttpRequest) -> HttpResponse:
+    actor = viewer.manager_of(request)
+    if not actor.workspace.policies_paused:
+        messages.info(request, _("Policies are not paused."))
+        return redirect("admin:overview")
+
+    def save() -> HttpResponse:
+        freezing.resume_policies(actor)
+        messages.success(request, _("Policies approve again."))
+        return redirect("admin:overview")
+
+    return form_page(
+        request,
+        forms.Form(posted(request)),
+        save,
+        title=_("Let policies approve again"),
+        subject=actor.workspace,
+        intro=_(
+            "The backup that was restored knows nothing of the payments that were made after it. "
+            "If an agent asks for one of those again, a policy would approve it a second time. "
+            "Go on only when no agent can repeat one. What is pending stays for a person."
+        ),
+        submit=_("Resume policies"),
+    )
+
+
 def _target(request: HttpRequest, pk: int | None) -> tuple[Actor, Agent | None, str]:
     """The manager, the agent unless it is the whole workspace, and the page to return to."""
     if pk is None:
