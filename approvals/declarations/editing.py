@@ -68,7 +68,7 @@ def store(actor: Actor, draft: Declaration, stored: Declaration | None) -> None:
     has_new_secrets = draft.encrypted_secret_headers != (stored and stored.encrypted_secret_headers)
     if kept := draft.encrypted_secret_headers:
         # Or an edit during a rotation would copy what is still under the old key.
-        draft.encrypted_secret_headers = encryption.encrypt(encryption.decrypt(kept))
+        draft.encrypted_secret_headers = encryption.rotate(kept)
     _add_revision(actor, draft)
     if has_new_secrets:
         actor.workspace.mask_from_now_on(credentials.secrets_of(draft.secret_headers()))

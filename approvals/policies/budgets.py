@@ -77,9 +77,9 @@ class StoredLedger:
         accounts = BudgetAccount.objects.select_for_update(no_key=True)
         keyed = erased_ids.digest_of(self._current, charge.account.holder)
         fresh = {"holder": keyed or charge.account.holder, "is_keyed": bool(keyed)}
-        named = _filter_for(charge.account, self._current)
+        named = _filter_for(charge.account, keyed)
         self._accounts[charge.account], _ = accounts.get_or_create(**named, defaults=fresh)
-        return ReadOnlyLedger(self._current).used(charge)
+        return _used_before(charge, keyed)
 
     def add(self, charge: Charge) -> None:
         account = self._accounts[charge.account]
@@ -97,11 +97,7 @@ class ReadOnlyLedger:
         self._current = current
 
     def used(self, charge: Charge) -> Decimal:
-        named = _filter_for(charge.account, self._current)
-        if is_money := bool(charge.limit.currency):
-            del named["scale"]
-        used = _used(BudgetAccount.objects.filter(**named), charge.span, is_money=is_money)
-        return total_of(used.values())
+        return _used_before(charge, erased_ids.digest_of(self._current, charge.account.holder))
 
 
 class ReplayLedger:
@@ -134,11 +130,19 @@ def most_used(policy: Policy, budget: Budget) -> dict[str, Decimal]:
     return most
 
 
-def _filter_for(account: Account, current: Rules) -> dict[str, Any]:
+def _used_before(charge: Charge, keyed: str) -> Decimal:
+    named = _filter_for(charge.account, keyed)
+    if is_money := bool(charge.limit.currency):
+        del named["scale"]
+    used = _used(BudgetAccount.objects.filter(**named), charge.span, is_money=is_money)
+    return total_of(used.values())
+
+
+def _filter_for(account: Account, keyed: str) -> dict[str, Any]:
     """What finds an account, both before and after an erasure has hashed its holder."""
     named = account._asdict()
     holder = named.pop("holder")
-    return named | {"holder__in": {holder, erased_ids.digest_of(current, holder) or holder}}
+    return named | {"holder__in": {holder, keyed or holder}}
 
 
 def _total_of(found: reading.Found, policy: Policy, budget: Budget) -> Amount | Doubt:

@@ -32,6 +32,11 @@ def decrypt(token: str) -> str:
         ) from None
 
 
+def rotate(token: str) -> str:
+    """The same secret, under the current key."""
+    return encrypt(decrypt(token))
+
+
 def encrypted_columns() -> Iterator[tuple[QuerySet[Any], str]]:
     """Each column that holds secrets, with the rows that have one."""
     for model in apps.get_models():

@@ -110,7 +110,7 @@ def reencrypt_second_factors() -> int:
     count = 0
     for factor in Authenticator.objects.select_for_update():
         for name in factor.data.keys() & {"secret", "seed"}:
-            factor.data[name] = encryption.encrypt(encryption.decrypt(factor.data[name]))
+            factor.data[name] = encryption.rotate(factor.data[name])
             factor.save(update_fields=["data"])
             count += 1
     return count

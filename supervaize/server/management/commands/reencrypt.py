@@ -24,4 +24,4 @@ def _reencrypt(row: QuerySet[Any], column: str) -> int:
     encrypted = row.select_for_update(no_key=True).values_list(column, flat=True).first()
     if encrypted is None:
         return 0
-    return row.update(**{column: encryption.encrypt(encryption.decrypt(encrypted))})
+    return row.update(**{column: encryption.rotate(encrypted)})
