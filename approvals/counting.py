@@ -19,6 +19,8 @@ def share(requirements: Sequence[Requirement], voters: Sequence[Collection[int]]
 
     Each voter is given as the positions of the requirements that they could count for.
     """
+    if not voters:
+        return ((),) * len(requirements)
     by_urgency = sorted(range(len(requirements)), key=lambda at: requirements[at].stage or 1)
 
     def lacking(shares: _Shares) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -35,22 +36,31 @@ _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
 _PAUSE_SECONDS = 0.000_01
 _LARGE_BATCH = 250
 _FORM = f"payload.{FORM_KEY}"
-# By the identity of each update. Each is used once, so a transaction that is retried builds anew.
-Built = dict[int, tuple[Ask, ApprovalRequest]]
+
+
+@dataclass
+class Built:
+    """What was worked out before the lock, by the identity of each update."""
+
+    fingerprints: dict[int, str] = field(default_factory=dict)
+    # Each is used once, so a transaction that is retried builds anew.
+    questions: dict[int, tuple[Ask, ApprovalRequest]] = field(default_factory=dict)
 
 
 def build_ahead(updates: Sequence[CaseNodeUpdate]) -> Built:
-    """Check a batch's questions before taking a lock, which on SQLite holds every writer up."""
-    built, questions = {}, [update for update in updates if update.asks]
-    if len(questions) >= _LARGE_BATCH:
+    """Check a batch before taking a lock, which on SQLite holds every writer up."""
+    built = Built()
+    if sum(update.asks for update in updates) >= _LARGE_BATCH:
         # Earlier batches' rows refer to each other. Left to pile up, they are freed under the lock.
         gc.collect()
-    for update in questions:
+    for update in updates:
         # A fault is raised in its turn, since a repeat needs no check.
         with suppress(Invalid, TooLarge):
+            built.fingerprints[id(update)] = _checked_fingerprint(update)
             # An action is held to its declaration as that stands under the lock.
-            if not (asked := building.ask_of_step(update)).action:
-                built[id(update)] = asked, building.build_request(asked, None, form_path=_FORM)
+            if update.asks and not (asked := building.ask_of_step(update)).action:
+                request = building.build_request(asked, None, form_path=_FORM)
+                built.questions[id(update)] = asked, request
     return built
 
 
@@ -65,7 +75,7 @@ def report(
     """Store all of the steps or none. Returns them, and whether any is new."""
     job = deadlines.lock_job(actor, job_id)
     actor.require_agent("report steps")
-    writer = _Writer(actor, job, case_id, updates, built or {})
+    writer = _Writer(actor, job, case_id, updates, built or Built())
     steps = []
     for position, update in enumerate(updates):
         try:
@@ -108,11 +118,10 @@ class _Writer:
                 self._remember(step)
 
     def write(self, update: CaseNodeUpdate) -> Step:
-        content = update.as_json(omit=_NOT_CONTENT, defaults=False)
-        exact_json.check_item_size(content, "This step")
+        if (fingerprint := self._built.fingerprints.get(id(update))) is None:
+            fingerprint = _checked_fingerprint(update)
         if update.upsert:
-            return self._patch(update, exact_json.fingerprint(content))
-        fingerprint = exact_json.fingerprint(content) if update.step_id else ""
+            return self._patch(update, fingerprint)
         step = self._match(update, fingerprint)
         if step is None:
             return self._add(update, fingerprint)
@@ -174,7 +183,8 @@ class _Writer:
 
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
-        asked, request = self._built.pop(id(update), None) or (building.ask_of_step(update), None)
+        built = self._built.questions.pop(id(update), None)
+        asked, request = built or (building.ask_of_step(update), None)
         current = rules.relied_on(self.actor.workspace)
         if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
             return stored.step
@@ -197,9 +207,9 @@ class _Writer:
                 "scheduled_method",
                 f"Agent {agent.slug!r} has not declared {path!r}. List it in scheduled_methods.",
             )
-        for field in ("scheduled_at", "scheduled_not_after"):
-            if moment := getattr(update, field):
-                building.check_horizon(moment, field)
+        for name in ("scheduled_at", "scheduled_not_after"):
+            if moment := getattr(update, name):
+                building.check_horizon(moment, name)
         step.step_type = StepType.SCHEDULED
         return queue.build_call(
             self.job,
@@ -257,6 +267,13 @@ def _let_other_threads_run() -> None:
     # On SQLite they wait for its lock anyway, which this would hold for longer.
     if connection.vendor != "sqlite":
         time.sleep(_PAUSE_SECONDS)
+
+
+def _checked_fingerprint(update: CaseNodeUpdate) -> str:
+    """Check an update's size. Its fingerprint is empty unless a later one could repeat it."""
+    content = update.as_json(omit=_NOT_CONTENT, defaults=False)
+    exact_json.check_item_size(content, "This step")
+    return exact_json.fingerprint(content) if update.upsert or update.step_id else ""
 
 
 def _content_of(update: CaseNodeUpdate) -> dict[str, Any]:
