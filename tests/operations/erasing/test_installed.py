@@ -4,6 +4,7 @@ import itertools
 import sqlite3
 import subprocess
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -125,3 +126,21 @@ def test_another_connections_checkpoint_does_not_fail_an_erasure(own_site):
 
     (printed, status), _ = all_at_once(erase, checkpoint)
     assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
+
+
+def test_a_long_read_holds_up_an_erasure_and_no_writer(own_site):
+    site, tenant, neighbour = own_site, own_site.workspace(), own_site.workspace()
+    if "DATABASE_URL" in site.environment:
+        pytest.skip("Only SQLite has a log to empty.")
+    site.serve("--no-workers")
+    paid(tenant, ANN, approval_request_id="r")
+    with closing(sqlite3.connect(site.home / "supervaize.sqlite3")) as reader:
+        reader.execute("BEGIN").execute("SELECT * FROM workspaces_workspace").fetchall()
+        order = ("erase", tenant.slug, "--request", "r", "--reason", "Asked")
+        erasing = site.spawn("-m", "supervaize", *order)
+        eventually(lambda: tenant.bot.get("/v1/approvals/r").status != 200)
+        for _ in range(10):
+            time.sleep(0.2)
+            assert neighbour.bot.try_to_ask().ok
+        assert erasing.poll() is None
+    assert (erasing.wait(), ANN.encode() in stored_bytes(site)) == (0, False)
