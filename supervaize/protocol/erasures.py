@@ -39,5 +39,7 @@ class ErasureRecord(Document):
     jobs: int
     files: int
     events: int
+    revisions: int = Field(description="Those of policies, which lose only the matching values.")
+    quotes: int = Field(description="Others' requests and events that lose a quoted condition.")
     open: list[LeftAlone] = Field(description="Up to 1,000 of what was found and left alone.")
     open_count: int

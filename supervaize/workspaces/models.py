@@ -243,13 +243,6 @@ class ApiKey(models.Model):
         return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
-class AuditEventQuerySet(models.QuerySet["AuditEvent"]):
-    def erasable(self) -> "AuditEventQuerySet":
-        """The events that have text which can be erased, and has not been."""
-        is_salted = models.Q(salt__isnull=False, kept_subject__isnull=False)
-        return self.filter(is_salted | models.Q(written_sha256=None, vouched_by=None))
-
-
 class AuditEvent(models.Model):
     """One link of a workspace's hash chain. Triggers refuse every change but erasing its text.
 
@@ -273,8 +266,6 @@ class AuditEvent(models.Model):
     kept_details = ExactJSONField(null=True)
     # For an erased event from before 0.3.0, the sequence of the one that vouches for what stays.
     vouched_by = models.PositiveBigIntegerField(null=True)
-
-    objects = AuditEventQuerySet.as_manager()
 
     class Meta:
         constraints = (

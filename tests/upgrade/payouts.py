@@ -5,6 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from approvals import figures
+from supervaize.operations import freezing
 from supervaize.operations.erasing import removing
 from supervaize.workspaces.models import Preferences
 from tests.support import bank
@@ -47,7 +48,12 @@ def populate():
         assert figures.add_up(tenant.workspace)
     Preferences.objects.create(user=ida.membership.user, time_zone="Asia/Tokyo")
 
+    restored = Tenant("restored")
+    restored.policy("All", effect="approve")
+    freezing.note_restore(restored.workspace, freezes=True)
+
     paths = ["approvals", "grants", "actions", "agents/rogue", "policies/Small?revision=1"]
+    paths.append("policies/Known?revision=1")
     return {
         "keys": [api.key for api in (bot, manager, ida, rogue)],
         "answers": {path: manager.get(f"/v1/{path}").ok for path in paths},
@@ -72,6 +78,9 @@ def _add_policies(tenant):
 
 def _erase(tenant):
     """Erase one customer, and crash while erasing another."""
+    listed = {"argument": "to", "operator": "in", "values": [ERASED, "eve@x.example"]}
+    tenant.policy("Known", effect="review", action="wire", conditions=[listed])
+    tenant.policy("Known", effect="review", action="wire")
     for number, text in enumerate((ERASED, HALF_ERASED), 1):
         paid(tenant, text, approval_request_id=f"order-{number}")
     command("erase", "payouts", "--matching", ERASED, "--reason", "Ticket 1")

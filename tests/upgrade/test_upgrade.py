@@ -308,6 +308,10 @@ def test_its_controls_and_erasures_still_hold(facts, receiver, tmp_path, monkeyp
     assert receiver.received[0].headers["Authorization"] == f"Bearer {bank.KEY}"
     assert bot.get("/v1/approvals/unsent")["outcome"]["status"] == "succeeded"
 
+    command("agent", "unfreeze", "restored")
+    restored = Tenant("restored").agent_key("bot")
+    assert restored.status(restored.ask(**payouts.payout(1))) == "pending"
+
     command("erase", "payouts", "--request", "order-1", "--reason", "To finish the other")
     for erased in ("order-1", "order-2"):
         assert bot.try_to_ask(approval_request_id=erased).refusal == (409, "already_redeemed")

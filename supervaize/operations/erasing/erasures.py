@@ -20,7 +20,8 @@ from supervaize.protocol.erasures import Erase, ErasureRecord, LeftAlone
 from supervaize.protocol.errors import Invalid
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.audit import facts, trail
+from supervaize.workspaces.audit import trail
+from supervaize.workspaces.audit.rule_values import ERASED
 
 _LISTED = 1000
 # What a session holds for its next page.
@@ -43,10 +44,11 @@ class Erasure:
 
     @property
     def fingerprint(self) -> str:
-        """It differs if other requests, cases, steps, jobs or files would go."""
+        """It differs if other requests, cases, steps, jobs, files or policies' values would go."""
         plan = self.plan
+        jobs = [plan.jobs, plan.blanked_jobs]
         return exact_json.fingerprint(
-            [[*plan.requests], plan.cases, plan.jobs, plan.blanked_jobs, plan.files, plan.steps]
+            [[*plan.requests], plan.cases, *jobs, plan.files, plan.steps, plan.listed_values]
         )
 
 
@@ -113,7 +115,7 @@ def _known(actor: Actor, ids: Iterable[str]) -> set[str]:
     asked = workspace.audit_events.filter(event="request.asked").values_list("subject", flat=True)
     live = workspace.requests.values_list("approval_request_id", flat=True)
     known = set(live.filter(approval_request_id__in=wanted))
-    known |= set(asked.filter(subject__in=wanted - known)) - {facts.ERASED}
+    known |= set(asked.filter(subject__in=wanted - known)) - {ERASED}
     for request_id in sorted(wanted - known):
         digest = erased_ids.digest_of(current, request_id)
         if not workspace.erased_ids.filter(digest=digest).exists():

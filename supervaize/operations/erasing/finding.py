@@ -9,15 +9,16 @@ from typing import Any
 from django.apps import apps
 from django.db.models import Model
 
-from approvals.models import ApprovalRequest, File, Policy, Summary
+from approvals.models import ApprovalRequest, File, Policy, PolicyVersion, Summary
 from cases.models import Case, Job, Step, StepType, StepVersion
 from scheduling.models import Occurrence, Work, WorkKind
 from supervaize.operations.erasing import rows
+from supervaize.operations.erasing.listings import Listings
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
 from supervaize.protocol.values import read_time
-from supervaize.workspaces.audit import facts
+from supervaize.workspaces.audit import facts, rule_values
 from supervaize.workspaces.models import AuditEvent, Workspace
 from supervaize.workspaces.written import WrittenField
 
@@ -63,6 +64,7 @@ class Found:
     refusals: set[int] = field(default_factory=set)
     # What a manager has set: its kind, its name, and the fields that hold the text.
     settings: set[tuple[type[Model], str, str]] = field(default_factory=set)
+    listings: Listings = field(default_factory=Listings)
 
 
 def written_columns(model: type[Model]) -> list[str]:
@@ -91,8 +93,9 @@ def by_text(workspace: Workspace, texts: Texts) -> Found:
         if texts.are_in([receipt["job_id"], _answer_in(receipt["packed"])]):
             found.receipts.add(receipt["pk"])
     for event in whole_events(workspace):
+        found.listings.look_at_event(event, texts)
         written = facts.written_in(event["event"], event["actor"], event["details"])
-        if texts.are_in([event["subject"], written]):
+        if event["event"] not in facts.OF_A_RULE and texts.are_in([event["subject"], written]):
             _add_event(found, event)
     _resolve_steps(found)
     return found
@@ -116,7 +119,7 @@ def by_age(workspace: Workspace, cutoff: datetime) -> Found:
     refused = workspace.policies.filter(refused_at__lt=cutoff)
     found.refusals |= set(refused.values_list("pk", flat=True))
     for event in whole_events(workspace):
-        if event["at"] < cutoff:
+        if event["at"] < cutoff and event["event"] not in facts.OF_A_RULE:
             _add_event(found, event)
     return found
 
@@ -128,6 +131,7 @@ def whole_events(workspace: Workspace) -> Iterator[dict[str, Any]]:
         workspace, AuditEvent, "at", "actor", "event", "subject", "details", *states
     ):
         is_whole = row["salt"] or not (row["written_sha256"] or row["vouched_by"])
+        is_whole = is_whole or facts.has_lost_only_quotes(row["details"])
         if is_whole and facts.is_erasable(row["event"]):
             # A job's pruning is as old as the job.
             ended = row["event"] == "job.pruned" and row["details"].get("finished_at")
@@ -148,7 +152,11 @@ def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) 
     columns, owners = written_columns(model), owners_of(model)
     more = {*owners, *(["kind"] if model is Work else ())} - {"pk", *columns}
     for row in rows.scan(workspace, model, *columns, *more):
+        if model in (Policy, PolicyVersion):
+            found.listings.look_at_rule(model, row, texts)
+            row["definition"] = rule_values.erased(row["definition"])
         if model is ApprovalRequest:
+            found.listings.look_at_request(row, texts)
             # These name members, or quote policies that may list other customers.
             row["policies"] = row["policy_notes"] = None
             row["as_asked"] |= {"reviewers": None, "stages": None}

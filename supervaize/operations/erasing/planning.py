@@ -14,6 +14,7 @@ from scheduling.models import Occurrence, Work
 from supervaize.operations.erasing import finding, rows
 from supervaize.operations.erasing.finding import Found
 from supervaize.operations.erasing.hindrances import Hindrances
+from supervaize.operations.erasing.listings import Place
 from supervaize.operations.models import Receipt
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
@@ -47,6 +48,11 @@ class Plan:
     work: list[int] = field(default_factory=list)
     occurrences: list[int] = field(default_factory=list)
     refusals: list[int] = field(default_factory=list)
+    # The values that go from policies' earlier revisions.
+    listed_values: list[Place] = field(default_factory=list)
+    # Other customers' requests and events, which lose only the notes that quote a policy.
+    quoting_requests: list[int] = field(default_factory=list)
+    quoting_events: list[int] = field(default_factory=list)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -57,6 +63,8 @@ class Plan:
             "jobs": len(self.jobs) + len(self.blanked_jobs),
             "files": len(self.files),
             "events": len(self.events),
+            "revisions": len({revision for revision, *_ in self.listed_values}),
+            "quotes": len(self.quoting_requests) + len(self.quoting_events),
         }
 
     @property
@@ -95,6 +103,7 @@ class Planner:
         self._plan_events([one for one in events if one.kind != "request"])
         self._plan_receipts()
         self._plan_notes()
+        self._plan_listings()
         causes = {
             (name, _why_it_stays(model, fields)) for model, name, fields in self._found.settings
         }
@@ -268,6 +277,14 @@ class Planner:
         plan.occurrences = self._old_enough(occurrences, found.occurrences)
         plan.refusals = sorted(found.refusals)
 
+    def _plan_listings(self) -> None:
+        plan, listings = self._plan, self._found.listings
+        for history in listings.free_to_go(self._stays):
+            plan.listed_values += history.places
+            plan.events += history.events
+        plan.quoting_requests = listings.quoting_requests
+        plan.quoting_events = sorted(set(listings.quoting_events) - set(plan.events))
+
     def _old_enough(self, dated: QuerySet[Any], keys: set[int]) -> list[int]:
         read = rows.where_in(dated, "pk", keys)
         return [pk for pk, at in read if at and not self._stays.of_age(at)]
@@ -283,7 +300,7 @@ class Planner:
 def _why_it_stays(model: type[Model], fields: str) -> str:
     kind = model._meta.verbose_name
     if model is PolicyVersion:
-        return "Each revision of a policy is kept for the auditor, and cannot be erased."
+        return "It is in a revision of this policy, where only the conditions' values can go."
     return f"It is in the {fields} of this {kind}, which a manager has to change."
 
 

@@ -14,7 +14,7 @@ from approvals.summaries import Removal
 from cases.models import Case, Job, Step
 from scheduling.models import Occurrence, Work
 from supervaize.db import availability, transactions
-from supervaize.operations.erasing import finding, rows
+from supervaize.operations.erasing import finding, listings, rows
 from supervaize.operations.erasing.hindrances import settled_jobs
 from supervaize.operations.erasing.planning import Plan
 from supervaize.operations.jobs import deleting
@@ -52,6 +52,11 @@ def carry_out(actor: Actor, plan: Plan) -> set[str]:
     for keys in rows.batches(plan.events, _EVENTS_AT_ONCE):
         with availability.giving_way():
             erasing.erase(actor, keys, partial(_recall, workspace, digest_of))
+    for keys in rows.batches(plan.quoting_events, _EVENTS_AT_ONCE):
+        with availability.giving_way():
+            erasing.erase_quotes(actor, keys)
+    listings.remove_quotes(plan.quoting_requests)
+    listings.remove_values(workspace, plan.listed_values)
     settled = _Settled(plan)
     for ids in rows.batches(plan.requests, _REQUESTS_AT_ONCE):
         with availability.giving_way():

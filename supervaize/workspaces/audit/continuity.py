@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
@@ -52,16 +53,22 @@ def _is_same_event(then: Line, now: Line) -> bool:
     if hashing.is_salted(now) or "erased" not in now:
         return True
     # Nothing can be worked out from this hash any more, but the earlier export has the event.
-    kept = facts.kept_details(then["event"], then["details"])
-    may_gain = "erased" not in then and facts.may_gain_amounts(then["event"])
-    if may_gain and "amounts" in now["details"]:
-        kept["amounts"] = now["details"]["amounts"]
-    subject = then["subject"]
-    if "erased" not in then:
-        is_of_a_request = then["event"].startswith(facts.ABOUT_A_REQUEST)
-        is_renamed = is_of_a_request and _ERASED_REQUEST.fullmatch(str(now["subject"]))
-        subject = now["subject"] if is_renamed else facts.kept_subject(then["event"], subject)
     return exact_json.same(
-        [then["at"], then["event"], facts.kept_name(then["actor"]), subject, kept],
+        [then["at"], then["event"], facts.kept_name(then["actor"]), *_left_of(then, now)],
         [now["at"], now["event"], now["actor"], now["subject"], now["details"]],
     )
+
+
+def _left_of(then: Line, now: Line) -> tuple[str, dict[str, Any]]:
+    """The subject and the details that erasing leaves of an event from before 0.3.0."""
+    event, subject, details = then["event"], then["subject"], then["details"]
+    if "erased" in then and not facts.has_lost_only_quotes(details):
+        return subject, details
+    if facts.has_lost_only_quotes(now["details"]):
+        return subject, details | {facts.NOTES: facts.without_quotes(details.get(facts.NOTES, ()))}
+    kept = facts.kept_details(event, details)
+    if facts.may_gain_amounts(event) and "amounts" in now["details"]:
+        kept["amounts"] = now["details"]["amounts"]
+    if event.startswith(facts.ABOUT_A_REQUEST) and _ERASED_REQUEST.fullmatch(str(now["subject"])):
+        return now["subject"], kept
+    return facts.kept_subject(event, subject), kept

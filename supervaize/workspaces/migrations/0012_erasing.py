@@ -23,7 +23,11 @@ def is_an_erasure(same: str) -> str:
         AND (
             OLD.salt IS NOT NULL AND NEW.vouched_by IS NULL
             AND NEW.subject = OLD.kept_subject AND NEW.details = OLD.kept_details
-            OR OLD.written_sha256 IS NULL AND OLD.vouched_by IS NULL AND EXISTS (
+            OR OLD.written_sha256 IS NULL AND (
+                OLD.vouched_by IS NULL
+                OR NEW.vouched_by > OLD.vouched_by
+                AND replace(OLD.details, '"policy_notes":', '') <> OLD.details
+            ) AND EXISTS (
                 SELECT 1 FROM {TABLE} voucher
                 WHERE voucher.workspace_id = OLD.workspace_id AND voucher.sequence = NEW.vouched_by
                 AND voucher.event = 'erasure.vouched'

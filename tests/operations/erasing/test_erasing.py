@@ -402,8 +402,7 @@ def test_nobody_elses_request_goes_for_its_reviewer_or_its_policy(tenant, bot, m
     tenant.run_due_work("notify")
     said = erase("--matching", ANN, "ann.smith")
     assert "Erased 0 request(s), 0 case(s), 0 job(s), 0 file(s), 0 event(s)" in said
-    assert "Known. It is in the definition of this policy" in said
-    assert "Known. Each revision of a policy is kept" in said
+    assert "Known. It is in the conditions of this policy, which a manager has to change" in said
 
 
 @pytest.fixture

@@ -35,5 +35,9 @@ class Command(SupervaizeCommand):
             lines += [f"Would erase: request {one}" for one in erasure.plan.requests]
         for line in lines:
             self.stdout.write(one_line(actor.workspace.mask(line)))
-        counts = ", ".join(f"{erasure.plan.counts[kind]} {kind[:-1]}(s)" for kind in _COUNTED)
-        self.stdout.write(f"{'Would erase' if order.dry_run else 'Erased'} {counts}.")
+        counts, verb = erasure.plan.counts, "Would erase" if order.dry_run else "Erased"
+        if counts["revisions"] or counts["quotes"]:
+            said = "{revisions} revision(s) of policies, and {quotes} quote(s) of their conditions"
+            self.stdout.write(f"{verb} it from {said.format_map(counts)}.")
+        listed = ", ".join(f"{counts[kind]} {kind[:-1]}(s)" for kind in _COUNTED)
+        self.stdout.write(f"{verb} {listed}.")

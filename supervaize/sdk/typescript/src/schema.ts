@@ -820,6 +820,16 @@ export interface components {
             /** Events */
             events: number;
             /**
+             * Revisions
+             * @description Those of policies, which lose only the matching values.
+             */
+            revisions: number;
+            /**
+             * Quotes
+             * @description Others' requests and events that lose a quoted condition.
+             */
+            quotes: number;
+            /**
              * Open
              * @description Up to 1,000 of what was found and left alone.
              */
@@ -928,6 +938,11 @@ export interface components {
             frozen_by?: string | null;
             /** Frozen At */
             frozen_at?: string | null;
+            /**
+             * Policies Paused
+             * @description Since a restore, no policy approves. The default is false.
+             */
+            policies_paused?: boolean;
             /**
              * Withdrawn
              * @description The ids of the approvals that were withdrawn. The default is [].
@@ -1132,6 +1147,11 @@ export interface components {
         };
         /** ManySteps */
         ManySteps: components["schemas"]["Step"][];
+        /**
+         * Message
+         * @description Something sent to the server. An unknown key is refused: a typo must not pass for silence.
+         */
+        Message: Record<string, never>;
         /** MethodInput */
         MethodInput: {
             /** Fields */
