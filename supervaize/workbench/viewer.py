@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from cases.models import Freeze
+from supervaize.db.prepared import Prepared
 from supervaize.protocol.errors import NotFound
 from supervaize.workbench import addresses
 from supervaize.workbench.logins import sessions
@@ -19,16 +20,17 @@ _Row = TypeVar("_Row", bound=Model)
 def memberships_of(request: HttpRequest) -> list[Membership]:
     remembered: dict[str, Any] = vars(request)
     if "memberships" not in remembered:
-        found = Membership.objects.select_related("workspace", "user__preferences")
-        found = found.order_by("workspace__slug")
-        # So that the banner costs no query while nothing is frozen.
-        found = found.annotate(
-            has_freeze=Exists(Freeze.objects.filter(workspace=OuterRef("workspace")))
-        )
-        user_pk = request.user.pk if request.user.is_active else None
-        own = found.filter(user=user_pk) if user_pk else ()
+        own = _memberships(request.user.pk) if request.user.is_active else ()
         remembered["memberships"] = [one for one in own if sessions.opens(request, one)]
     return list(remembered["memberships"])
+
+
+@Prepared
+def _memberships(user: int) -> QuerySet[Membership]:
+    found = Membership.objects.filter(user=user).select_related("workspace", "user__preferences")
+    # So that the banner costs no query while nothing is frozen.
+    has_freeze = Exists(Freeze.objects.filter(workspace=OuterRef("workspace")))
+    return found.annotate(has_freeze=has_freeze).order_by("workspace__slug")
 
 
 def addressed_membership(request: HttpRequest) -> Membership | None:

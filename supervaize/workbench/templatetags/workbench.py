@@ -144,11 +144,13 @@ def cost(amount: Decimal) -> str:
 
 
 @register.filter
-def with_headings(cells: list[str], headers: list[dict[str, Any]]) -> SafeString:
-    """A list's cells, each with its column's heading, which a phone shows beside it."""
-    starts = (format_html('<td data-label="{}"', capfirst(header["text"])) for header in headers)
-    labelled = (cell.replace("<td", start, 1) for cell, start in zip(cells, starts, strict=True))
-    return mark_safe("".join(labelled))
+def with_headings(rows: list[list[str]], headers: list[dict[str, Any]]) -> list[SafeString]:
+    """A list's rows. Each cell has its column's heading, which a phone shows beside it."""
+    starts = [format_html('<td data-label="{}"', capfirst(header["text"])) for header in headers]
+    pairs = (zip(cells, starts, strict=True) for cells in rows)
+    return [
+        mark_safe("".join(cell.replace("<td", start, 1) for cell, start in row)) for row in pairs
+    ]
 
 
 @register.simple_tag
