@@ -22,7 +22,7 @@ _SETTING = re.compile(
       | " (?P<double> [^"]{1,200} ) "
       | ' (?P<single> [^']{1,200} ) '
       | \{ (?P<braced> [^{}"]{1,200} ) \}
-      | (?P<bare> [^\s"';&] [^\r\n]{0,200} ) )
+      | (?! & [\w.-]{1,100} = ) (?P<bare> [^\s"';] [^\r\n]{0,200} ) )
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -33,17 +33,18 @@ _ENDS = (
     re.compile(r"\s"),
     re.compile(r""";|[&,\s][\w.-]{1,100}=|"\s{0,40}[,}]| #"""),
 )
-_FLAG = re.compile(r"(?:true|false|null|none)(?:[\s,}]|$)", re.IGNORECASE)
+_FLAG = re.compile(r"""(?i:true|false|null|none)(?:[\s,};"']|&[\w.-]{1,100}=|$)""")
 _IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
 _IN_HEADER = re.compile(
     r"(?i:\bBearer |(?:^|Authorization\W{1,5})(?:Basic|Token) "
-    r"|\bBasic (?-i:(?![A-Z]?[a-z]{1,30}\b)))"
+    r"|\bBasic (?-i:(?![A-Z]?[a-z]{1,30}\b|\w{0,30}[_-])))"
     r"([\w.~+/=-]{8,})"
 )
 _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
 _BASE64 = re.compile(r"[A-Za-z\d+/]{40,}={0,2}")
 _END_OF_BASE64 = re.compile(r"[A-Za-z\d+/]{16,39}={0,2}")
 _BASE64_RUN = re.compile(r"[A-Za-z\d+/]{16,}")
+_PATH = re.compile(r"(?:(?:[A-Z]?[a-z]{2,20}|[A-Z]{2,6}|[Vv]\d)(?:/|$)){2,20}")
 _TOKEN = re.compile(r"[\w~-]{16,}", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{4,}")
 
@@ -83,7 +84,8 @@ def _known_by_look(secret: str) -> Iterator[str]:
 def _is_broken_base64(run: str) -> bool:
     """Whether it is a token that holds a plus or a slash, and not a path."""
     letters = "".join(filter(str.isalpha, run))
-    return not run.isalnum() and (_looks_random(run) or _is_jumbled(letters))
+    is_broken = not (run.isalnum() or _PATH.fullmatch(run))
+    return is_broken and (_looks_random(run) or _is_jumbled(letters))
 
 
 def _looks_random(token: str) -> bool:
