@@ -1,6 +1,5 @@
 """Answering a repeated write with its first answer."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from typing import Any
@@ -73,15 +72,13 @@ def _storable(value: Any) -> Any:
 
 
 def _stored_answer(receipt: Receipt, sent: Any) -> Any:
-    return _with_echoes(exact_json.loads(zlib.decompress(receipt.packed or b"")), sent)
+    return _with_echoes(Receipt.unpacked(receipt.packed), sent)
 
 
 def _store(receipt: Receipt, job_id: str, sent: Any, answer: Any, status: int) -> Answer:
     named = answer.get("job_id", "") if isinstance(answer, dict) else ""
     receipt.job_id, receipt.status = job_id or named, 200 if status == 201 else status
-    receipt.packed = zlib.compress(
-        exact_json.dumps(_without_echoes(_storable(answer), sent)).encode()
-    )
+    receipt.pack(_without_echoes(_storable(answer), sent))
     writes.save(receipt, "fingerprint", "job_id", "packed", "status")
     return answer, status
 

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections
 from supervaize.protocol.errors import Unavailable
 
 _PATIENCE_SECONDS = 30
-_TRY_MILLISECONDS, _REST_SECONDS = 100, 0.2
+_SHORTEST_TRY_SECONDS, _LONGEST_TRY_SECONDS = 0.1, 2
 
 
 def scrub() -> None:
@@ -22,16 +22,17 @@ def scrub() -> None:
 
 
 def _empty_log(cursor: Any) -> None:
-    """Truncating holds up writers while it waits for readers, so it is tried only briefly."""
-    cursor.execute(f"PRAGMA busy_timeout = {_TRY_MILLISECONDS}")
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    """Truncating holds up writers while it waits for readers, so it rests between its tries."""
+    deadline, seconds = time.monotonic() + _PATIENCE_SECONDS, _SHORTEST_TRY_SECONDS
     while time.monotonic() < deadline:
         # This does the copying, and holds up nobody.
         cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        cursor.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
         is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if not is_busy:
             return
-        time.sleep(_REST_SECONDS)
+        time.sleep(2 * seconds)
+        seconds = min(2 * seconds, _LONGEST_TRY_SECONDS)
     raise Unavailable(
         "It is erased, but a long read, such as a backup, keeps it in SQLite's log. "
         "Erase it again once that has ended."

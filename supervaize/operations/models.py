@@ -1,8 +1,11 @@
+import zlib
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
 from supervaize.db.fields import ExactJSONField
-from supervaize.protocol import limits
+from supervaize.protocol import exact_json, limits
 from supervaize.workspaces.models import Workspace
 
 
@@ -24,6 +27,13 @@ class Receipt(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+    def pack(self, answer: Any) -> None:
+        self.packed = zlib.compress(exact_json.dumps(answer).encode())
+
+    @staticmethod
+    def unpacked(packed: bytes | memoryview | None) -> Any:
+        return exact_json.loads(zlib.decompress(packed)) if packed else None
 
 
 class UnfinishedErasure(models.Model):

@@ -14,6 +14,7 @@ from supervaize.db.fields import ExactJSONField
 from supervaize.db.prepared import Prepared
 from supervaize.protocol import exact_json
 from supervaize.workspaces import masking
+from supervaize.workspaces.audit import facts
 from supervaize.workspaces.audit.export_format import FIRST_PREVIOUS_HASH
 from supervaize.workspaces.written import WrittenCharField, WrittenJSONField, WrittenTextField
 
@@ -274,6 +275,11 @@ class AuditEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.sequence}: {self.event}"
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Whether it has lost only some of the values that a policy lists."""
+        return self.vouched_by is not None and facts.is_trimmed(self.event, self.details)
 
     @property
     def is_erased(self) -> bool:

@@ -21,7 +21,7 @@ from supervaize.protocol.errors import Invalid
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
-from supervaize.workspaces.audit.rule_values import ERASED
+from supervaize.workspaces.audit.listed_values import ERASED
 
 _LISTED = 1000
 # What a session holds for its next page.

@@ -1,6 +1,5 @@
 """Finding the requests, cases, jobs and files that an erasure is about."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,9 +15,8 @@ from supervaize.operations.erasing import rows
 from supervaize.operations.erasing.listings import Listings
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
-from supervaize.protocol import exact_json
 from supervaize.protocol.values import read_time
-from supervaize.workspaces.audit import facts, rule_values
+from supervaize.workspaces.audit import facts, listed_values
 from supervaize.workspaces.models import AuditEvent, Workspace
 from supervaize.workspaces.written import WrittenField
 
@@ -64,7 +62,7 @@ class Found:
     refusals: set[int] = field(default_factory=set)
     # What a manager has set: its kind, its name, and the fields that hold the text.
     settings: set[tuple[type[Model], str, str]] = field(default_factory=set)
-    listings: Listings = field(default_factory=Listings)
+    listings: Listings = field(default_factory=lambda: Listings(Texts(())))
 
 
 def written_columns(model: type[Model]) -> list[str]:
@@ -78,7 +76,7 @@ def owners_of(model: type[Model]) -> dict[str, str]:
 
 
 def by_text(workspace: Workspace, texts: Texts) -> Found:
-    found = Found()
+    found = Found(listings=Listings(texts))
     for model in apps.get_models():
         is_scanned = written_columns(model) and rows.path_to_workspace(model)
         # A summary has only the id of a pruned request, and so have its events.
@@ -90,12 +88,20 @@ def by_text(workspace: Workspace, texts: Texts) -> Found:
         if texts.are_in([file["name"], file["content_type"]]) or any(map(texts.are_in, readings)):
             found.files.add(file["pk"])
     for receipt in rows.scan(workspace, Receipt, "job_id", "packed"):
-        if texts.are_in([receipt["job_id"], _answer_in(receipt["packed"])]):
+        answer = Receipt.unpacked(receipt["packed"])
+        if isinstance(answer, dict):
+            found.listings.look_at_notes("receipt", receipt["pk"], answer["record"])
+            answer["record"].pop(listed_values.NOTES, None)
+        if texts.are_in([receipt["job_id"], answer]):
             found.receipts.add(receipt["pk"])
     for event in whole_events(workspace):
-        found.listings.look_at_event(event, texts)
+        if event["event"] in facts.OF_A_RULE:
+            found.listings.look_at_change(event)
+            continue
+        if not event["salt"]:
+            found.listings.look_at_notes("event", event["sequence"], event["details"])
         written = facts.written_in(event["event"], event["actor"], event["details"])
-        if event["event"] not in facts.OF_A_RULE and texts.are_in([event["subject"], written]):
+        if texts.are_in([event["subject"], written]):
             _add_event(found, event)
     _resolve_steps(found)
     return found
@@ -126,12 +132,10 @@ def by_age(workspace: Workspace, cutoff: datetime) -> Found:
 
 def whole_events(workspace: Workspace) -> Iterator[dict[str, Any]]:
     """The events that can be erased and have not been, in order."""
-    states = ("salt", "written_sha256", "vouched_by")
-    for row in rows.scan(
-        workspace, AuditEvent, "at", "actor", "event", "subject", "details", *states
-    ):
-        is_whole = row["salt"] or not (row["written_sha256"] or row["vouched_by"])
-        is_whole = is_whole or facts.has_lost_only_quotes(row["details"])
+    said = ("sequence", "at", "actor", "event", "subject", "details")
+    for row in rows.scan(workspace, AuditEvent, *said, "salt", "written_sha256", "vouched_by"):
+        has_old_text = not row["vouched_by"] or facts.is_trimmed(row["event"], row["details"])
+        is_whole = row["salt"] if row["written_sha256"] else has_old_text
         if is_whole and facts.is_erasable(row["event"]):
             # A job's pruning is as old as the job.
             ended = row["event"] == "job.pruned" and row["details"].get("finished_at")
@@ -140,12 +144,8 @@ def whole_events(workspace: Workspace) -> Iterator[dict[str, Any]]:
 
 def record_in(packed: bytes | memoryview | None) -> dict[str, Any]:
     """The record that a receipt answers with; empty for a list of steps."""
-    answer = _answer_in(packed)
+    answer = Receipt.unpacked(packed)
     return dict(answer["record"]) if isinstance(answer, dict) else {}
-
-
-def _answer_in(packed: bytes | memoryview | None) -> Any:
-    return exact_json.loads(zlib.decompress(packed)) if packed else None
 
 
 def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) -> None:
@@ -153,10 +153,11 @@ def _scan(workspace: Workspace, model: type[Model], texts: Texts, found: Found) 
     more = {*owners, *(["kind"] if model is Work else ())} - {"pk", *columns}
     for row in rows.scan(workspace, model, *columns, *more):
         if model in (Policy, PolicyVersion):
-            found.listings.look_at_rule(model, row, texts)
-            row["definition"] = rule_values.erased(row["definition"])
+            found.listings.look_at_rule(model, row)
+            rule = row["definition"]
+            row["definition"] = listed_values.erased(rule, listed_values.in_rule(rule))
         if model is ApprovalRequest:
-            found.listings.look_at_request(row, texts)
+            found.listings.look_at_notes("request", row["pk"], row)
             # These name members, or quote policies that may list other customers.
             row["policies"] = row["policy_notes"] = None
             row["as_asked"] |= {"reviewers": None, "stages": None}

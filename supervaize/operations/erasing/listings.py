@@ -4,90 +4,117 @@ Only those values go. The rest of each rule stays, since it says why a payment w
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from approvals.models import ApprovalRequest, Policy, PolicyVersion
 from supervaize.db import availability, transactions
 from supervaize.operations.erasing import rows
 from supervaize.operations.erasing.hindrances import Hindrances
 from supervaize.operations.erasing.texts import Texts
-from supervaize.workspaces.audit import facts, rule_values
-from supervaize.workspaces.models import Workspace
+from supervaize.operations.models import Receipt
+from supervaize.protocol.values import read_time
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import erasing, listed_values
+from supervaize.workspaces.audit.listed_values import ERASED, NOTES, Path
 
-# A revision's key, a condition's position in it, and a value's position in that.
-Place = tuple[int, int, int]
-_AT_ONCE = 100
+Kind = Literal["revision", "event", "request", "receipt"]
+# A kind of record, its key or an event's sequence, and the path to a text in it.
+Place = tuple[Kind, int, Path]
+_EVENTS_AT_ONCE = 100
 
 
 @dataclass
-class History:
-    """Where one policy has listed a text."""
+class _History:
+    """Where one policy has listed a text, and where that was quoted."""
 
     still_does: bool = False
+    # The last change that added, kept or dropped it.
+    changed_at: datetime | None = None
     places: list[Place] = field(default_factory=list)
-    events: dict[int, datetime] = field(default_factory=dict)
 
 
 class Listings:
-    """Collects where policies list a text, and the notes in which 0.2.0 quoted their lists."""
+    """Collects the places where policies list some texts."""
 
-    def __init__(self) -> None:
-        self._by_name: defaultdict[str, History] = defaultdict(History)
-        self.quoting_requests: list[int] = []
-        self.quoting_events: list[int] = []
+    def __init__(self, texts: Texts) -> None:
+        self._texts = texts
+        self._by_name: defaultdict[str, _History] = defaultdict(_History)
 
-    def look_at_rule(self, model: type, row: dict[str, Any], texts: Texts) -> None:
-        for at, value in rule_values.listed_in(row["definition"]):
-            if texts.are_in(value):
-                history = self._by_name[row["name"]]
-                history.still_does |= model is Policy
-                history.places += [(row["pk"], *at)] if model is PolicyVersion else []
+    def look_at_rule(self, model: type, row: dict[str, Any]) -> None:
+        for path in self._holding(row["definition"], listed_values.in_rule(row["definition"])):
+            history = self._by_name[row["name"]]
+            if model is Policy:
+                history.still_does = True
+            else:
+                history.places.append(("revision", row["pk"], path))
 
-    def look_at_request(self, row: dict[str, Any], texts: Texts) -> None:
-        if texts.are_in(facts.quotes_in(row["policy_notes"])):
-            self.quoting_requests.append(row["pk"])
-
-    def look_at_event(self, event: dict[str, Any], texts: Texts) -> None:
+    def look_at_change(self, event: dict[str, Any]) -> None:
         details = event["details"]
-        if event["event"] in facts.OF_A_RULE:
-            listed = (rule_values.listed_in(details.get(side)) for side in facts.SIDES)
-            if texts.are_in([value for side in listed for _, value in side]):
-                self._by_name[event["subject"]].events[event["pk"]] = event["at"]
-        elif not event["salt"] and texts.are_in(facts.quotes_in(details.get(facts.NOTES, ()))):
-            self.quoting_events.append(event["pk"])
+        # A repeat stands in for the event that it repeats.
+        sequence = details.get("repeats", event["sequence"])
+        at = read_time(details.get("changed_at", event["at"]))
+        for path in self._holding(details, listed_values.in_change(details)):
+            history = self._by_name[event["subject"]]
+            history.changed_at = max(at, history.changed_at or at)
+            history.places.append(("event", sequence, path))
 
-    def free_to_go(self, stays: Hindrances) -> list[History]:
-        """The histories of the policies that dropped the text long enough ago."""
-        return [
-            history
-            for name, history in sorted(self._by_name.items())
-            if stays.allow("setting", name, _why_it_stays(history, stays))
-        ]
+    def look_at_notes(self, kind: Kind, key: int, record: dict[str, Any]) -> None:
+        for path in self._holding(record, listed_values.in_notes(record)):
+            name = listed_values.text_at(record, path[:-1])["name"]
+            self._by_name[name].places.append((kind, key, path))
+
+    def free_to_go(self, stays: Hindrances) -> list[Place]:
+        """The places of the policies that dropped the text long enough ago."""
+        places = []
+        for name, history in sorted(self._by_name.items()):
+            if history.still_does:
+                cause = "It is in the conditions of this policy, which a manager has to change."
+                stays.leave("setting", name, cause)
+            # With no such change, it is only among a note's own words.
+            elif history.changed_at and stays.allow(
+                "setting", name, stays.of_age(history.changed_at)
+            ):
+                places += history.places
+        return places
+
+    def _holding(self, record: Any, paths: Iterable[Path]) -> list[Path]:
+        texts = ((path, listed_values.text_at(record, path)) for path in paths)
+        return [path for path, text in texts if text != ERASED and self._texts.are_in(text)]
 
 
-def remove_values(workspace: Workspace, places: list[Place]) -> None:
-    by_revision = defaultdict(set)
-    for pk, condition, value in places:
-        by_revision[pk].add((condition, value))
-    for pk, own in by_revision.items():
-        with availability.giving_way(), transactions.atomic():
-            version = workspace.policy_versions.select_for_update(no_key=True).get(pk=pk)
-            version.definition = rule_values.erased(version.definition, own)
-            version.save(update_fields=["definition"])
-
-
-def remove_quotes(requests: list[int]) -> None:
-    noted = ApprovalRequest.objects.values_list("pk", "policy_notes")
-    for keys in rows.batches(requests, _AT_ONCE):
+def remove(actor: Actor, places: Iterable[Place]) -> None:
+    by_kind: defaultdict[Kind, dict[int, list[Path]]] = defaultdict(dict)
+    for kind, key, path in places:
+        by_kind[kind].setdefault(key, []).append(path)
+    events = by_kind.pop("event", {})
+    for sequences in rows.batches(sorted(events), _EVENTS_AT_ONCE):
         with availability.giving_way():
-            # Each in its own transaction, since holding several could deadlock with their jobs.
-            for pk, notes in noted.filter(pk__in=keys):
-                noted.filter(pk=pk).update(policy_notes=facts.without_quotes(notes))
+            erasing.trim(actor, {one: events[one] for one in sequences})
+    trims = {"revision": _trim_revision, "request": _trim_request, "receipt": _trim_receipt}
+    for kind, records in by_kind.items():
+        for pk, paths in records.items():
+            # One at a time, since locking several requests could deadlock with their jobs.
+            with availability.giving_way(), transactions.atomic():
+                trims[kind](pk, paths)
 
 
-def _why_it_stays(history: History, stays: Hindrances) -> str | None:
-    if history.still_does:
-        return "It is in the conditions of this policy, which a manager has to change."
-    return stays.of_age(max(history.events.values())) if history.events else None
+def _trim_revision(pk: int, paths: list[Path]) -> None:
+    row = PolicyVersion.objects.filter(pk=pk)
+    for rule in row.select_for_update(no_key=True).values_list("definition", flat=True):
+        row.update(definition=listed_values.erased(rule, paths))
+
+
+def _trim_request(pk: int, paths: list[Path]) -> None:
+    row = ApprovalRequest.objects.filter(pk=pk)
+    for record in row.select_for_update(no_key=True).values(NOTES):
+        row.update(**listed_values.erased(record, paths))
+
+
+def _trim_receipt(pk: int, paths: list[Path]) -> None:
+    for receipt in Receipt.objects.filter(pk=pk).exclude(packed=None).select_for_update():
+        answer = Receipt.unpacked(receipt.packed)
+        receipt.pack(listed_values.erased(answer, (("record", *path) for path in paths)))
+        receipt.save(update_fields=["packed"])

@@ -48,14 +48,12 @@ class Plan:
     work: list[int] = field(default_factory=list)
     occurrences: list[int] = field(default_factory=list)
     refusals: list[int] = field(default_factory=list)
-    # The values that go from policies' earlier revisions.
+    # The values that go from policies' earlier revisions, and from all that repeats those.
     listed_values: list[Place] = field(default_factory=list)
-    # Other customers' requests and events, which lose only the notes that quote a policy.
-    quoting_requests: list[int] = field(default_factory=list)
-    quoting_events: list[int] = field(default_factory=list)
 
     @property
     def counts(self) -> dict[str, int]:
+        trimmed = Counter(kind for kind, _ in {(kind, key) for kind, key, _ in self.listed_values})
         return {
             "requests": len(self.requests) + len(self.reused_ids),
             "cases": len(self.cases),
@@ -63,8 +61,8 @@ class Plan:
             "jobs": len(self.jobs) + len(self.blanked_jobs),
             "files": len(self.files),
             "events": len(self.events),
-            "revisions": len({revision for revision, *_ in self.listed_values}),
-            "quotes": len(self.quoting_requests) + len(self.quoting_events),
+            "revisions": trimmed["revision"],
+            "quotes": trimmed["event"] + trimmed["request"],
         }
 
     @property
@@ -103,7 +101,7 @@ class Planner:
         self._plan_events([one for one in events if one.kind != "request"])
         self._plan_receipts()
         self._plan_notes()
-        self._plan_listings()
+        self._plan.listed_values = self._found.listings.free_to_go(self._stays)
         causes = {
             (name, _why_it_stays(model, fields)) for model, name, fields in self._found.settings
         }
@@ -276,14 +274,6 @@ class Planner:
         occurrences = Occurrence.objects.values_list("pk", "due_at")
         plan.occurrences = self._old_enough(occurrences, found.occurrences)
         plan.refusals = sorted(found.refusals)
-
-    def _plan_listings(self) -> None:
-        plan, listings = self._plan, self._found.listings
-        for history in listings.free_to_go(self._stays):
-            plan.listed_values += history.places
-            plan.events += history.events
-        plan.quoting_requests = listings.quoting_requests
-        plan.quoting_events = sorted(set(listings.quoting_events) - set(plan.events))
 
     def _old_enough(self, dated: QuerySet[Any], keys: set[int]) -> list[int]:
         read = rows.where_in(dated, "pk", keys)

@@ -52,11 +52,7 @@ def carry_out(actor: Actor, plan: Plan) -> set[str]:
     for keys in rows.batches(plan.events, _EVENTS_AT_ONCE):
         with availability.giving_way():
             erasing.erase(actor, keys, partial(_recall, workspace, digest_of))
-    for keys in rows.batches(plan.quoting_events, _EVENTS_AT_ONCE):
-        with availability.giving_way():
-            erasing.erase_quotes(actor, keys)
-    listings.remove_quotes(plan.quoting_requests)
-    listings.remove_values(workspace, plan.listed_values)
+    listings.remove(actor, plan.listed_values)
     settled = _Settled(plan)
     for ids in rows.batches(plan.requests, _REQUESTS_AT_ONCE):
         with availability.giving_way():

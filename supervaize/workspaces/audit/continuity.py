@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces.audit import facts, hashing
+from supervaize.workspaces.audit import facts, hashing, listed_values
 from supervaize.workspaces.audit.export_format import Verified, read_lines
 from supervaize.workspaces.audit.hashing import Line
+from supervaize.workspaces.audit.listed_values import Path
 
 # What erasing calls a request, in place of its id.
 _ERASED_REQUEST = re.compile(r"request \d+|pruned request [\da-f]{12}")
@@ -62,13 +64,22 @@ def _is_same_event(then: Line, now: Line) -> bool:
 def _left_of(then: Line, now: Line) -> tuple[str, dict[str, Any]]:
     """The subject and the details that erasing leaves of an event from before 0.3.0."""
     event, subject, details = then["event"], then["subject"], then["details"]
-    if "erased" in then and not facts.has_lost_only_quotes(details):
+    if "erased" in then and not facts.is_trimmed(event, details):
         return subject, details
-    if facts.has_lost_only_quotes(now["details"]):
-        return subject, details | {facts.NOTES: facts.without_quotes(details.get(facts.NOTES, ()))}
+    if facts.is_trimmed(event, now["details"]):
+        find = listed_values.in_change if event in facts.OF_A_RULE else listed_values.in_notes
+        return subject, listed_values.erased(details, _erased_in(now["details"], find(details)))
     kept = facts.kept_details(event, details)
     if facts.may_gain_amounts(event) and "amounts" in now["details"]:
         kept["amounts"] = now["details"]["amounts"]
     if event.startswith(facts.ABOUT_A_REQUEST) and _ERASED_REQUEST.fullmatch(str(now["subject"])):
         return now["subject"], kept
     return facts.kept_subject(event, subject), kept
+
+
+def _erased_in(details: dict[str, Any], paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        # Where the shape differs, the comparison that follows fails.
+        with suppress(LookupError, TypeError):
+            if listed_values.text_at(details, path) == listed_values.ERASED:
+                yield path

@@ -1,13 +1,15 @@
 """Taking what was written out of audit events. The database's triggers allow only this change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from django.db.models import Case, F, TextField, Value, When
+from django.db.models import Case, F, QuerySet, TextField, Value, When
 
 from supervaize.db import transactions
+from supervaize.protocol.values import format_time
 from supervaize.workspaces.access import Actor
-from supervaize.workspaces.audit import facts, hashing, trail
+from supervaize.workspaces.audit import facts, hashing, listed_values, trail
+from supervaize.workspaces.audit.listed_values import Path
 from supervaize.workspaces.models import AuditEvent
 
 # For an event from before 0.3.0: a subject that outlasts its own, and details to add.
@@ -17,10 +19,46 @@ Recall = Callable[[AuditEvent], tuple[str, dict[str, Any]]]
 @transactions.atomic()
 def erase(actor: Actor, keys: Sequence[int], recall: Recall) -> None:
     """Erase these events. One that is erased already stays as it is."""
-    _vouch_for(actor, [_without_text(link, recall) for link in _lock_unsalted(actor, keys)])
-    whole = actor.workspace.audit_events.filter(pk__in=keys, kept_subject__isnull=False)
+    events = actor.workspace.audit_events.filter(pk__in=keys).order_by("pk")
+    unsalted = events.filter(written_sha256=None).select_for_update(no_key=True)
+    links = [_without_text(link, recall) for link in unsalted if _has_old_text(link)]
+    _vouch_for(actor, links, hashing.VOUCHED)
+    _leave_what_is_kept(events)
+
+
+@transactions.atomic()
+def trim(actor: Actor, paths: Mapping[int, list[Path]]) -> None:
+    """Take only some of a policy's values out of the events with these sequences.
+
+    A salted event can only be erased whole, so a new one repeats the rest of it.
+    """
+    events, changed = actor.workspace.audit_events, []
+    links = list(events.filter(sequence__in=paths).order_by("pk").select_for_update(no_key=True))
+    repeats = events.filter(event=facts.REPEATING, salt__isnull=False)
+    is_repeated = any(link.written_sha256 and link.is_erased for link in links)
+    standing_in = {one.details["repeats"]: one for one in repeats} if is_repeated else {}
+    for link in filter(lambda one: one.written_sha256 or _has_old_text(one), links):
+        whole = standing_in.get(link.sequence, link)
+        details = listed_values.erased(whole.details, paths[link.sequence])
+        if details == whole.details:
+            continue
+        if link.written_sha256:
+            _leave_what_is_kept(events.filter(pk=whole.pk))
+            details |= {"repeats": link.sequence, "changed_at": format_time(link.at)}
+            trail.record(actor, facts.REPEATING, link.subject, **details)
+        else:
+            link.details = details
+            changed.append(link)
+    _vouch_for(actor, changed, hashing.TRIMMED)
+
+
+def _has_old_text(link: AuditEvent) -> bool:
+    return not link.is_erased or link.is_trimmed
+
+
+def _leave_what_is_kept(events: QuerySet[AuditEvent]) -> None:
     is_end_user = When(actor__startswith=f"{facts.END_USER}:", then=Value(facts.END_USER))
-    whole.filter(salt__isnull=False).update(
+    events.filter(salt__isnull=False, kept_subject__isnull=False).update(
         salt=None,
         actor=Case(is_end_user, default=F("actor"), output_field=TextField()),
         subject=F("kept_subject"),
@@ -28,35 +66,14 @@ def erase(actor: Actor, keys: Sequence[int], recall: Recall) -> None:
     )
 
 
-@transactions.atomic()
-def erase_quotes(actor: Actor, keys: Sequence[int]) -> None:
-    """Take only the quoted values of policies out of these events from before 0.3.0."""
-    links = []
-    for link in _lock_unsalted(actor, keys):
-        if facts.quotes_in(notes := link.details[facts.NOTES]):
-            link.details[facts.NOTES] = facts.without_quotes(notes)
-            links.append(link)
-    _vouch_for(actor, links)
-
-
-def _lock_unsalted(actor: Actor, keys: Sequence[int]) -> list[AuditEvent]:
-    """Those of these events that are from before 0.3.0, and still have their own text."""
-    unsalted = actor.workspace.audit_events.filter(pk__in=keys, written_sha256=None)
-    return [
-        link
-        for link in unsalted.order_by("pk").select_for_update(no_key=True)
-        if not link.is_erased or facts.has_lost_only_quotes(link.details)
-    ]
-
-
-def _vouch_for(actor: Actor, links: list[AuditEvent]) -> None:
+def _vouch_for(actor: Actor, links: list[AuditEvent], key: str) -> None:
     """Store changed events from before 0.3.0, with a new event that vouches for them."""
     if not links:
         return
     for link in links:
         link.actor, link.vouched_by = facts.kept_name(link.actor), 0
     lines = (trail.as_line(actor.workspace, link) for link in links)
-    said = {hashing.VOUCHED: {str(line["sequence"]): hashing.digest(line) for line in lines}}
+    said = {key: {str(line["sequence"]): hashing.digest(line) for line in lines}}
     voucher = trail.record(actor, hashing.VOUCHING, actor.workspace.slug, **said)
     # After that event is stored, which the trigger looks for.
     transactions.before_commit(_store, (voucher, links), last=True)

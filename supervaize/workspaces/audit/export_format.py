@@ -64,7 +64,10 @@ class _Erasures:
             self._unvouched[str(row["sequence"])] = number, hashing.digest(row)
         elif row["event"] == hashing.VOUCHING and is_salted and not is_erased:
             for sequence, digest in dict(row["details"].get(hashing.VOUCHED, {})).items():
-                # One that lost only its quotes is vouched for again when the rest goes.
+                at, found = self._unvouched.pop(sequence, (0, digest))
+                if found != digest:
+                    raise Invalid(f"Line {at}: changed; it is not what its erasure left.")
+            for sequence, digest in dict(row["details"].get(hashing.TRIMMED, {})).items():
                 if self._unvouched.get(sequence, (0, None))[1] == digest:
                     del self._unvouched[sequence]
 

@@ -1,17 +1,16 @@
 """What stays of an audit event once the text in it has been erased. Needs no Django."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from supervaize.protocol.statuses import RequestStatus
-from supervaize.workspaces.audit import rule_values
-from supervaize.workspaces.audit.rule_values import ERASED
+from supervaize.workspaces.audit import listed_values
+from supervaize.workspaces.audit.listed_values import ERASED, NOTES
 
 END_USER = "end-user"
 ABOUT_A_REQUEST = ("request.", "redemption.")
-OF_A_RULE = ("policy.created", "policy.changed", "policy.deleted")
-SIDES = ("before", "after")
-NOTES = "policy_notes"
+# It repeats an erased change of a policy, with the values that were not erased.
+REPEATING = "policy.trimmed"
+OF_A_RULE = ("policy.created", "policy.changed", "policy.deleted", REPEATING)
 # The others record who may do what, which nobody can erase.
 ERASABLE = (
     *ABOUT_A_REQUEST,
@@ -30,6 +29,7 @@ _KEPT = {
     *("expires_at", "due_at", "finished_at", "was", "to"),
 }
 _OF_MEMBERS_AND_POLICIES = {"voter", "decided_by", "policies", NOTES}
+_REASSIGNED = ("before", "after")
 _OF_A_POLICY = ("name", "effect", "revision")
 
 
@@ -42,6 +42,11 @@ class Subject(NamedTuple):
 
 def is_erasable(event: str) -> bool:
     return event.startswith(ERASABLE)
+
+
+def is_trimmed(event: str, details: dict[str, Any]) -> bool:
+    """Whether an erased event from before 0.3.0 has lost only some of a policy's values."""
+    return event in OF_A_RULE or NOTES in details
 
 
 def may_gain_amounts(event: str) -> bool:
@@ -63,35 +68,19 @@ def kept_policies(policies: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{key: one[key] for key in _OF_A_POLICY if key in one} for one in policies]
 
 
-def quotes_in(notes: Iterable[dict[str, Any]]) -> list[str]:
-    """The reasons in which 0.2.0 quoted a policy's values, which may be other customers."""
-    return [note["reason"] for note in notes if _is_a_quote(note)]
-
-
-def without_quotes(notes: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [note | {"reason": ERASED} if _is_a_quote(note) else note for note in notes]
-
-
-def has_lost_only_quotes(details: dict[str, Any]) -> bool:
-    """Whether an erased event from before 0.3.0 still has its own text, which can go later."""
-    return NOTES in details
-
-
-def _is_a_quote(note: dict[str, Any]) -> bool:
-    return "revision" not in note and note["reason"].startswith("it needs: ")
-
-
 def written_in(event: str, actor: str, details: dict[str, Any]) -> list[Any]:
     """What an event says of its subject, apart from what members are called and policies say."""
     names = (actor, details.get("voter", ""), *details.get("decided_by", ()))
     end_users = [name.partition(":")[2] for name in names if kept_name(name) != name]
     ours = _KEPT | _OF_MEMBERS_AND_POLICIES
     if event == "request.reassigned":
-        ours = ours.union(SIDES)
+        ours = ours.union(_REASSIGNED)
     return [*end_users, *(value for key, value in details.items() if key not in ours)]
 
 
 def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:
+    if event in OF_A_RULE:
+        return dict(listed_values.erased(details, listed_values.in_change(details)))
     kept = {key: value for key, value in details.items() if key in _KEPT}
     # A refused redemption names whatever action its sender made up.
     if (action := details.get("action")) and event != "redemption.refused":
@@ -103,7 +92,5 @@ def kept_details(event: str, details: dict[str, Any]) -> dict[str, Any]:
     if "decided_by" in details:
         kept["decided_by"] = [*map(kept_name, details["decided_by"])]
     if event == "request.reassigned":
-        kept |= {key: details[key] for key in SIDES if key in details}
-    if event in OF_A_RULE:
-        kept |= {key: rule_values.erased(details[key]) for key in SIDES if key in details}
+        kept |= {key: details[key] for key in _REASSIGNED if key in details}
     return kept

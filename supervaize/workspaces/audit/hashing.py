@@ -14,6 +14,8 @@ Line = dict[str, Any]
 VOUCHING = "erasure.vouched"
 # The key of a vouching event's details, which has each erased line's digest by its sequence.
 VOUCHED = "erased_sha256"
+# The same, for lines that have lost only a policy's values. A later erasure may change those again.
+TRIMMED = "trimmed_sha256"
 _WRITTEN = ("salt", "actor", "subject", "details")
 
 

@@ -116,10 +116,11 @@ def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
 
 def _vouched_later(workspace: Workspace, vouchers: dict[int, int]) -> str:
     """One digest of what the events after an export say of the erased ones in it."""
-    said: dict[str, str] = {}
-    for voucher in sorted(set(vouchers.values())):
-        said |= workspace.audit_events.get(sequence=voucher).details[hashing.VOUCHED]
-    return hashing.digest([said.get(str(sequence)) for sequence in sorted(vouchers)])
+    said: dict[int, dict[str, str]] = {}
+    for voucher in set(vouchers.values()):
+        details = workspace.audit_events.get(sequence=voucher).details
+        said[voucher] = details.get(hashing.VOUCHED) or details[hashing.TRIMMED]
+    return hashing.digest([said[by].get(str(one)) for one, by in sorted(vouchers.items())])
 
 
 def signing_key() -> Ed25519PrivateKey:

@@ -25,8 +25,10 @@ def is_an_erasure(same: str) -> str:
             AND NEW.subject = OLD.kept_subject AND NEW.details = OLD.kept_details
             OR OLD.written_sha256 IS NULL AND (
                 OLD.vouched_by IS NULL
-                OR NEW.vouched_by > OLD.vouched_by
-                AND replace(OLD.details, '"policy_notes":', '') <> OLD.details
+                OR NEW.vouched_by > OLD.vouched_by AND (
+                    substr(OLD.event, 1, 7) = 'policy.'
+                    OR replace(OLD.details, '"policy_notes":', '') <> OLD.details
+                )
             ) AND EXISTS (
                 SELECT 1 FROM {TABLE} voucher
                 WHERE voucher.workspace_id = OLD.workspace_id AND voucher.sequence = NEW.vouched_by

@@ -128,6 +128,36 @@ def test_another_connections_checkpoint_does_not_fail_an_erasure(own_site):
     assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
 
 
+def test_short_reads_that_overlap_do_not_fail_an_erasure(own_site):
+    site, tenant = own_site, own_site.workspace()
+    site.serve("--no-workers")
+    paid(tenant, ANN)
+    has_ended = threading.Event()
+
+    def erase():
+        try:
+            return site.run("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
+        finally:
+            has_ended.set()
+
+    def read(delay):
+        has_ended.wait(delay)
+        for file in site.home.glob("supervaize.sqlite3"):
+            with closing(sqlite3.connect(file)) as link:
+                while not has_ended.is_set():
+                    link.execute("BEGIN").execute("SELECT * FROM workspaces_workspace").fetchall()
+                    has_ended.wait(0.4)
+                    link.rollback()
+
+    def write():
+        neighbour = site.workspace()
+        while not has_ended.wait(0.1):
+            assert neighbour.bot.try_to_ask().ok
+
+    (printed, status), *_ = all_at_once(erase, lambda: read(0), lambda: read(0.2), write)
+    assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
+
+
 def test_a_long_read_holds_up_an_erasure_and_no_writer(own_site):
     site, tenant, neighbour = own_site, own_site.workspace(), own_site.workspace()
     if "DATABASE_URL" in site.environment:

@@ -3,11 +3,14 @@
 import pytest
 from django.db import DatabaseError, transaction
 
+from approvals.policies import routing
+from supervaize.protocol import exact_json
 from supervaize.protocol.errors import Invalid
-from supervaize.workspaces.audit import export_format, facts, trail
+from supervaize.workspaces.audit import export_format, hashing, trail
 from tests.operations.erasing.test_erasing import ANN, BEN, erase, traces
 from tests.support.customers import payment_for
-from tests.support.tenant import command
+from tests.support.pages import url, words
+from tests.support.tenant import browser_of, command
 
 EVE = "eve@x.example"
 SMALL = {"argument": "amount", "operator": "lte", "amounts": {"EUR": "100"}}
@@ -22,6 +25,14 @@ def listed_in(manager, revision):
     small, listed = manager.get(f"/v1/policies/Known?revision={revision}").ok["rule"]["conditions"]
     assert small["amounts"] == SMALL["amounts"]
     return listed["values"]
+
+
+def audited(tenant):
+    """The list that each change saved, as the trail now has it."""
+    saved = [one for one in tenant.events("policy.") if "after" in one.details]
+    latest = {one.details["revision"]: one.details["after"]["conditions"] for one in saved}
+    assert all(small["amounts"] == SMALL["amounts"] for small, _ in latest.values())
+    return [listed["values"] for _, listed in latest.values()]
 
 
 @pytest.fixture
@@ -57,11 +68,11 @@ def test_earlier_revisions_lose_that_customer_alone(tenant, manager, exported, h
         [EVE, "(erased)"],
         ["(erased)", EVE, BEN],
     ]
-    kept = tenant.events("policy.created")[0].details["after"]
-    assert (kept["effect"], kept["conditions"][0]) == ("approve", SMALL)
+    assert audited(tenant)[:2] == [[EVE, "(erased)"], ["(erased)", EVE, BEN]]
     exported()
     erase("--matching", BEN)
-    assert listed_in(manager, 2) == ["(erased)", EVE, "(erased)"]
+    assert audited(tenant)[1] == listed_in(manager, 2) == ["(erased)", EVE, "(erased)"]
+    assert BEN not in "".join(exported())
 
 
 def test_a_manager_cannot_hide_whom_yesterdays_policy_paid(tenant, manager, travel):
@@ -72,11 +83,22 @@ def test_a_manager_cannot_hide_whom_yesterdays_policy_paid(tenant, manager, trav
     listing(tenant, EVE)
     order = {"matching": [ANN], "reason": "Asked"}
     answer = manager.post("/v1/erasures", order).ok
-    assert (answer["revisions"], answer["events"]) == (0, 0)
+    assert (answer["revisions"], answer["quotes"]) == (0, 0)
     assert "under 30 days" in answer["open"][0]["reason"]
     travel(days=31)
     answer = manager.post("/v1/erasures", order).ok
-    assert (answer["revisions"], answer["events"], traces(ANN)) == (1, 2, set())
+    assert (answer["revisions"], answer["quotes"], traces(ANN)) == (1, 2, set())
+
+
+def test_erasing_one_customer_hastens_no_other(tenant, manager, travel):
+    listing(tenant, ANN, EVE)
+    listing(tenant, BEN)
+    travel(days=20)
+    erase("--matching", ANN)
+    order = {"matching": [EVE], "reason": "Asked"}
+    assert manager.post("/v1/erasures", order).ok["revisions"] == 0
+    travel(days=11)
+    assert (manager.post("/v1/erasures", order).ok["revisions"], traces(EVE)) == (1, set())
 
 
 def test_age_and_a_policys_name_erase_none_of_its_history(tenant, travel):
@@ -88,47 +110,79 @@ def test_age_and_a_policys_name_erase_none_of_its_history(tenant, travel):
     assert {"AuditEvent", "PolicyVersion"} <= traces(ANN)
 
 
+NOTES = [
+    {"name": "Known", "approved": False, "reason": f"it needs: to is one of {ANN}, {EVE}"},
+    {"name": "Small", "approved": False, "reason": "it needs: amount is at most 10.00 EUR"},
+]
+ASK = {"approval_request_id": "bens", **payment_for(BEN)}
+
+
 @pytest.fixture
-def record_as_released(monkeypatch):
-    """From now on, events are hashed whole and notes quote Ann, as in 0.2.0."""
-    note = {"name": "Known", "approved": False, "reason": f"it needs: to is one of {ANN}, {EVE}"}
+def as_released(db, monkeypatch, request):
+    """As 0.2.0 left it: events with no salt, and Ben's request with a note that quotes Ann."""
 
     def record(*given, record=trail.record, **details):
         link = record(*given, **details)
         link.salt = link.written_sha256 = link.kept_subject = link.kept_details = None
-        link.details |= {facts.NOTES: [note]} if facts.NOTES in details else {}
         return link
 
-    monkeypatch.setattr(trail, "record", record)
-    return note
+    def apply(asked, *given, apply=routing.apply, **more):
+        verdict = apply(asked, *given, **more)
+        asked.policy_notes = NOTES
+        return verdict
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trail, "record", record)
+        patch.setattr(routing, "apply", apply)
+        tenant = request.getfixturevalue("tenant")
+        listing(tenant, ANN, EVE)
+        assert tenant.bot.post("/v1/approvals", ASK, headers={"Idempotency-Key": "k"}).ok
+        assert tenant.manager.decide("/v1/approvals/bens", "rejected").ok
+        listing(tenant, EVE)
+    return tenant
 
 
-def test_anothers_old_request_loses_only_its_quote(
-    record_as_released, tenant, bot, manager, monkeypatch, exported
-):
-    request = bot.ask(**payment_for(BEN), approval_request_id="bens")
-    assert manager.decide(request, "rejected").ok
-    tenant.workspace.requests.update(policy_notes=[record_as_released])
-    monkeypatch.undo()
-    before, (asked,) = bot.get(request).ok, tenant.events("request.asked")
+def test_what_0_2_0_wrote_loses_only_that_value_and_its_quotes(as_released, exported):
+    tenant, bot = as_released, as_released.bot
+    before, (asked,) = bot.get("/v1/approvals/bens").ok, tenant.events("request.asked")
     exported()
-
-    assert "0 revision(s) of policies, and 2 quote(s)" in erase("--matching", ANN)
-    blank = {facts.NOTES: [record_as_released | {"reason": "(erased)"}]}
+    assert "1 revision(s) of policies, and 4 quote(s)" in erase("--matching", ANN)
+    assert (traces(ANN), audited(tenant)) == (set(), [["(erased)", EVE], [EVE]])
+    notes = {"policy_notes": [NOTES[0] | {"reason": "(erased)"}, NOTES[1]]}
     (trimmed,) = tenant.events("request.asked")
-    assert (trimmed.subject, trimmed.details) == ("bens", asked.details | blank)
-    after = bot.get(request).ok
-    assert after.pop(facts.NOTES)[0]["reason"] == "(erased)" != before.pop(facts.NOTES)[0]["reason"]
-    assert (after, traces(ANN)) == (before, set())
+    assert (trimmed.subject, trimmed.details) == ("bens", asked.details | notes)
+    repeated = bot.post("/v1/approvals", ASK, headers={"Idempotency-Key": "k"}).ok
+    after = bot.get("/v1/approvals/bens").ok
+    for answer in (repeated, after):
+        assert [one["reason"] for one in answer["policy_notes"]] == ["(erased)", NOTES[1]["reason"]]
+    assert after | notes == before | notes
+    page = browser_of(tenant.manager).get(url("workspaces_auditevent_change", asked.pk))
+    assert "Some values that a policy listed" in words(page)
     assert "quote(s)" not in erase("--matching", ANN)
     with pytest.raises(Invalid, match="changed"):
         export_format.verify(line.replace(BEN, EVE) for line in exported())
 
     assert "Erased 1 request(s)" in erase("--matching", BEN)
     assert BEN not in "".join(exported())
-    (gone,) = tenant.events("request.asked")
-    again = {"erased_sha256": {str(gone.sequence): "0"}}
-    voucher = trail.record(tenant.operator, "erasure.vouched", "acme", **again)
-    row = tenant.workspace.audit_events.filter(pk=gone.pk)
+
+
+def test_a_notes_own_words_erase_nothing(as_released):
+    assert "quote(s)" not in erase("--matching", "it needs", "10.00")
+
+
+def test_an_old_event_that_was_erased_whole_cannot_be_vouched_for_again(as_released):
+    erase("--matching", ANN)
+    erase("--matching", BEN)
+    (gone,) = as_released.events("request.asked")
+    gone.details = {}
+    forged = trail.as_line(as_released.workspace, gone)
+    for key in (hashing.VOUCHED, hashing.TRIMMED):
+        said = {key: {str(gone.sequence): hashing.digest(forged)}}
+        voucher = trail.record(as_released.operator, hashing.VOUCHING, "acme", **said)
+    row = as_released.workspace.audit_events.filter(pk=gone.pk)
     with pytest.raises(DatabaseError, match="append-only"), transaction.atomic():
         row.update(details={}, vouched_by=voucher.sequence)
+    lines = list(trail.export(as_released.workspace))
+    lines[gone.sequence - 1] = exact_json.dumps(forged)
+    with pytest.raises(Invalid, match="not what its erasure left"):
+        export_format.verify(lines)

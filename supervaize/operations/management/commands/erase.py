@@ -37,7 +37,7 @@ class Command(SupervaizeCommand):
             self.stdout.write(one_line(actor.workspace.mask(line)))
         counts, verb = erasure.plan.counts, "Would erase" if order.dry_run else "Erased"
         if counts["revisions"] or counts["quotes"]:
-            said = "{revisions} revision(s) of policies, and {quotes} quote(s) of their conditions"
+            said = "{revisions} revision(s) of policies, and {quotes} quote(s) of them"
             self.stdout.write(f"{verb} it from {said.format_map(counts)}.")
         listed = ", ".join(f"{counts[kind]} {kind[:-1]}(s)" for kind in _COUNTED)
         self.stdout.write(f"{verb} {listed}.")
