@@ -145,6 +145,8 @@ def _as_applied(match: Match) -> dict[str, Any]:
 
 def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | None:
     """What keeps every policy and grant from approving a request, if anything."""
+    if request.workspace.policies_paused:
+        return _("a backup was restored, so it may have been done already")
     if is_frozen:
         return _("its agent was frozen")
     if "needs_person" in request.as_asked:
@@ -156,8 +158,6 @@ def why_a_person_decides(request: ApprovalRequest, is_frozen: bool) -> str | Non
         return _("it is for an end user")
     if any(spec.required or spec.must_be_true for spec in asked_fields(request)):
         return _("its form has required fields")
-    if request.workspace.policies_paused:
-        return _("a backup was restored, so it may have been done already")
     if _began_before_a_restore(request):
         return _("it began before a backup was restored, so it may have been done already")
     return (

@@ -39,7 +39,7 @@ class Result:
 
 
 def try_action(actor: Actor, trial: PolicyTrial) -> Verdict:
-    """The verdict that asking for this action would get now, with budgets as they stand."""
+    """The verdict that policies would give on this action, with budgets as they stand."""
     actor.require_manager("try policies")
     workspace = actor.workspace
     if not workspace.agents.filter(slug=trial.agent).exists():
@@ -72,9 +72,13 @@ def try_on_recent(draft: Policy) -> tuple[int, list[Result]]:
     draft.rule = draft.rule.model_copy(update={"enabled": True})
     alone, people = Policies([draft]), people_of(workspace)
     policies = Policies([draft, *workspace.policies.exclude(name=draft.name)])
+    # A trial judges the policies alone, and so overlooks a restore as it does a freeze.
+    unrestored = copy.copy(workspace)
+    unrestored.restored_at, unrestored.policies_paused = None, False
     results, ledger = [], ReplayLedger(timezone.now())
     for stored in reversed(recent):
         request, ledger.now = _as_if_new(stored, workspace.mask), stored.created_at
+        request.workspace = unrestored
         result = _result_for(request, policies, people, ledger)
         if _matches(alone, request):
             results.append(result)

@@ -63,11 +63,13 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
     stored = workspace.freezes.filter(agent=agent).first()
     own = ApprovalRequest.objects.filter(workspace=workspace, is_latest=True).order_by("pk")
     own = own.filter(agent=agent) if agent else own
-    held = workspace.work.filter(status=WorkStatus.PENDING, kind__in=TO_AGENTS)
+    is_restored = stored and stored.restored_to
+    # What was running when the backup was made is delivered again.
+    statuses = OUTSTANDING if is_restored else [WorkStatus.PENDING]
+    held = workspace.work.filter(status__in=statuses, kind__in=TO_AGENTS)
     is_unheard = Q(step__in=held.values("question")) | Q(step__in=held.values("waiting_on"))
     members = workspace.memberships.select_related("user").order_by("user__username")
     keys = workspace.keys.filter(revoked_at=None).select_related("membership__user").order_by("pk")
-    is_restored = stored and stored.restored_to
     return Checklist(
         stored,
         _unspent(own, stored) if stored else own.none(),
@@ -78,15 +80,18 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
     )
 
 
-def unfreeze(actor: Actor, slug: str | None, *, revoke: bool = False) -> list[str]:
+def unfreeze(actor: Actor, slug: str | None, *, revoke: bool | None = None) -> list[str]:
     """Lift a freeze. With `revoke`, first withdraw the unspent approvals, and return their ids.
 
-    Call it outside a transaction: each approval is withdrawn under its own job's lock.
+    That is the default after a restore, since they may have been spent after the backup. Call it
+    outside a transaction: each approval is withdrawn under its own job's lock.
     """
     actor.require_recent_sign_on("unfreeze")
     listed = checklist(actor, slug)
     if listed.freeze is None:
         return []
+    if revoke is None:
+        revoke = listed.freeze.restored_to is not None
     withdrawn = []
     for pk, job in list(listed.unspent.values_list("pk", "job")) if revoke else ():
         with availability.giving_way(), transactions.atomic():
@@ -116,7 +121,8 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
     if freezes:
         _for_each_unsent(workspace, None, sending.doubt_after_restore)
         stored = freeze(actor, None, "It was restored from a backup.")
-        stored.restored_to = known_until
+        # An earlier restore's losses may not have been checked yet.
+        known_until = stored.restored_to = stored.restored_to or known_until
         stored.save(update_fields=["restored_to"])
         workspace.restored_at, workspace.policies_paused = timezone.now(), True
         workspace.save(update_fields=["restored_at", "policies_paused"])

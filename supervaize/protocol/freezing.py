@@ -11,7 +11,9 @@ class FreezeOrder(Message):
 
 
 class UnfreezeOrder(Message):
-    revoke: bool = Field(False, description="First withdraw the approvals that are unspent.")
+    revoke: bool | None = Field(
+        None, description="First withdraw the unspent approvals. By default, only after a restore."
+    )
 
 
 class FreezeRecord(Document):

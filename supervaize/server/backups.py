@@ -166,6 +166,15 @@ def restore(source: Path, *, freezes: bool) -> dict[str, datetime]:
     return known_until
 
 
+def restore_in_place() -> dict[str, datetime]:
+    """Take the same care as `restore` of a database that other means have set back."""
+    prepare_database()
+    with transactions.atomic():
+        if not (known_until := _note_restore(freezes=True)):
+            raise Invalid("This database has no workspace. Check SUPERVAIZE_HOME and DATABASE_URL.")
+    return known_until
+
+
 def _restore_dump(source: Path, freezes: bool) -> dict[str, datetime]:
     """Load a PostgreSQL backup. It commits before it can be frozen, so it is marked till then."""
     with connection.cursor() as cursor:

@@ -87,9 +87,12 @@ def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, revi
 
 
 @pytest.mark.parametrize("way", ["page", "command"])
-def test_managers_are_reminded_until_they_resume_policies(tenant, open_page, way):
+def test_all_are_warned_until_a_manager_resumes_policies(tenant, reviewer, open_page, way):
     freezing.note_restore(tenant.workspace, freezes=True)
     command("agent", "unfreeze", "acme")
+    seen = open_page("index", member=reviewer)
+    assert ("carried out already" in seen, "Resume policies" in seen) == (True, False)
+    assert browser_of(reviewer).post(url("resume")).status_code == 403
     assert "No policy approves" in open_page("index")
     if way == "page":
         assert "Policies approve again" in open_page("resume").press("Resume policies")

@@ -274,8 +274,10 @@ class Account:
         return FreezeRecord.model_validate(await self.link.call("POST", path, {"reason": reason}))
 
     @must_be_awaited
-    async def unfreeze(self, agent: str | None = None, *, revoke: bool = False) -> FreezeRecord:
-        """Lift a freeze. With `revoke`, unspent approvals are withdrawn first."""
+    async def unfreeze(
+        self, agent: str | None = None, *, revoke: bool | None = None
+    ) -> FreezeRecord:
+        """Lift a freeze. `revoke` withdraws unspent approvals, by default after a restore."""
         path = path_of("v1", *(("agents", agent) if agent is not None else ()), "unfreeze")
         return FreezeRecord.model_validate(await self.link.call("POST", path, {"revoke": revoke}))
 

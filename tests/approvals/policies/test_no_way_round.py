@@ -70,7 +70,7 @@ def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager,
     case = bot.new_case()
     bot.ask(**refund(5), approval_request_id="r")
     freezing.note_restore(tenant.workspace, freezes=True)
-    assert manager.post("/v1/unfreeze", {}).ok
+    assert manager.post("/v1/unfreeze", {"revoke": False}).ok["withdrawn"] == []
     assert manager.post("/v1/resume-policies").ok
     asked = [bot.ask(case, **refund(5)), bot.ask(**refund(5))]
     assert [*map(bot.status, asked)] == ["pending", "approved"]

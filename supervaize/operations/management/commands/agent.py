@@ -1,3 +1,4 @@
+from argparse import BooleanOptionalAction
 from typing import Any
 
 from approvals import erased_ids
@@ -14,7 +15,11 @@ class Command(CommandGroup):
         freeze = self.verb("freeze", self.freeze, "slug")
         freeze.add_argument("--reason", required=True, metavar="TEXT")
         unfreeze = self.verb("unfreeze", self.unfreeze, "slug")
-        unfreeze.add_argument("--revoke", action="store_true", help="withdraw unspent approvals")
+        unfreeze.add_argument(
+            "--revoke",
+            action=BooleanOptionalAction,
+            help="withdraw unspent approvals (default: only after a restore)",
+        )
         unfreeze.add_argument("--dry-run", action="store_true", help="only list what to check")
         for parser in (freeze, unfreeze):
             parser.add_argument("agent", metavar="AGENT", nargs="?", help="default: all of them")
@@ -34,7 +39,9 @@ class Command(CommandGroup):
         stored = freezing.freeze(self.operator(slug), agent, reason)
         self.stdout.write(f"{stored.subject} is frozen.")
 
-    def unfreeze(self, slug: str, agent: str | None, revoke: bool, dry_run: bool, **_: Any) -> None:
+    def unfreeze(
+        self, slug: str, agent: str | None, revoke: bool | None, dry_run: bool, **_: Any
+    ) -> None:
         """List the unspent approvals, and let all that was held go on."""
         actor = self.operator(slug)
         listed = freezing.checklist(actor, agent)
@@ -44,12 +51,15 @@ class Command(CommandGroup):
             self._show(listed)
             if not dry_run:
                 withdrawn = freezing.unfreeze(actor, agent, revoke=revoke)
-                said = f"Withdrew {len(withdrawn)} approval(s). " if revoke else ""
+                said = f"Withdrew {len(withdrawn)} approval(s). " if revoke or withdrawn else ""
                 self.stdout.write(f"{said}{listed.freeze.subject} is unfrozen.")
         for other in actor.workspace.freezes.all():
             self.stdout.write(f"{other.subject} is still frozen.")
         if actor.workspace.policies_paused:
-            self.stdout.write(f"No policy approves until `supervaize policy resume {slug}`.")
+            self.stdout.write(
+                "No policy approves. Once no program can repeat a payment made since the backup, "
+                f"run `supervaize policy resume {slug}`."
+            )
 
     def _show(self, listed: freezing.Checklist) -> None:
         if listed.freeze and (restored_to := listed.freeze.restored_to):

@@ -826,7 +826,7 @@ export interface components {
             revisions: number;
             /**
              * Quotes
-             * @description Others' requests and events that lose a quoted condition.
+             * @description The events and requests that lose only those values.
              */
             quotes: number;
             /**
@@ -2183,9 +2183,9 @@ export interface components {
         UnfreezeOrder: {
             /**
              * Revoke
-             * @description First withdraw the approvals that are unspent. The default is false.
+             * @description First withdraw the unspent approvals. By default, only after a restore.
              */
-            revoke?: boolean;
+            revoke?: boolean | null;
         };
         /** VoteRecord */
         VoteRecord: {

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from supervaize.protocol.values import format_time
 from supervaize.server import backups
@@ -11,7 +11,7 @@ _FORGOTTEN = (
     "What happened after that is forgotten. A removed member or a revoked key may work again, a "
     "policy may be as it was, a decided request may be pending, and a revoked or spent approval "
     "may be unspent. Jobs and scheduled steps may run a second time.\n"
-    "No policy approves until you run `supervaize policy resume SLUG`.\n"
+    "So no policy approves, until a manager resumes them.\n"
     "To see what to check, run `supervaize agent unfreeze SLUG --dry-run`."
 )
 
@@ -20,7 +20,13 @@ class Command(SupervaizeCommand):
     help = "Load a backup into an empty database. A SQLite backup also loads into PostgreSQL."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", metavar="FILE", type=Path)
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument("file", metavar="FILE", type=Path, nargs="?")
+        source.add_argument(
+            "--in-place",
+            action="store_true",
+            help="load nothing: this database was set back by a snapshot or a failover",
+        )
         parser.add_argument(
             "--no-freeze",
             action="store_false",
@@ -30,8 +36,13 @@ class Command(SupervaizeCommand):
         parser.set_defaults(needs_database=False)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        known_until = backups.restore(options["file"], freezes=options["freezes"])
-        self.stdout.write(f"Restored {options['file']}.")
+        if options["file"]:
+            known_until = backups.restore(options["file"], freezes=options["freezes"])
+            self.stdout.write(f"Restored {options['file']}.")
+        elif options["freezes"]:
+            known_until = backups.restore_in_place()
+        else:
+            raise CommandError("With --no-freeze, --in-place has nothing to do.")
         if options["freezes"]:
             for slug, moment in known_until.items():
                 self.stdout.write(f"{slug} is frozen. Its last event is at {format_time(moment)}.")

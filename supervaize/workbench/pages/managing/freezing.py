@@ -92,7 +92,8 @@ def resume_policies(request: HttpRequest) -> HttpResponse:
         intro=_(
             "The backup that was restored knows nothing of the payments that were made after it. "
             "If an agent asks for one of those again, a policy would approve it a second time. "
-            "Go on only when no agent can repeat one. What is pending stays for a person."
+            "Go on only when no agent can repeat one, and the pending requests have been checked. "
+            "Reviewers are then no longer warned."
         ),
         submit=_("Resume policies"),
     )
