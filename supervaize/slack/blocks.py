@@ -46,6 +46,9 @@ class Content:
         # It may be a warning, and it is for members' eyes on our own pages.
         if comments.comments_on(request).exists():
             return None
+        # Only the pages warn that it may have been done after the backup.
+        if request.workspace.policies_paused:
+            return None
         trees = (request.argument_tree(), Tree(request.payload or {}))
         tables = [list(islice(_lines(tree.root), _MOST_VALUES + 1)) for tree in trees]
         if request.action_name:

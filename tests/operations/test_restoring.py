@@ -4,8 +4,6 @@ import pytest
 from django.core.management import CommandError
 
 from approvals.policies import trial
-from scheduling.models import Work
-from supervaize.protocol.statuses import WorkStatus
 from tests.support.clients import APPROVED, form_step, refund
 from tests.support.tenant import command
 
@@ -28,12 +26,12 @@ def test_the_api_and_the_sdk_withdraw_too_and_a_person_decides_again(tenant, bot
     assert bot.try_to_ask(approval_request_id="r", round=2, action=refund())["status"] == "pending"
 
 
-def test_an_answer_that_was_being_delivered_is_listed(tenant, bot, manager):
-    case = bot.new_case()
-    asked = bot.post(f"{case}/steps", form_step(APPROVED, approval_request_id="r"))
-    assert asked.ok
-    assert manager.decide("/v1/approvals/r", "approved", fields={"Approved": True}).ok
-    assert Work.objects.calls().exclude(question=None).update(status=WorkStatus.EXECUTING) == 1
+def test_an_answer_that_was_being_delivered_is_listed(tenant, puller, manager):
+    assert puller.post(
+        f"{puller.new_case()}/steps", form_step(APPROVED, approval_request_id="r")
+    ).ok
+    assert manager.decide("/v1/approvals/r", "approved").ok
+    assert tenant.claim()["method"] == "human_answer"
     command("restore", "--in-place")
     assert "it goes ahead unless" in command("agent", "unfreeze", "acme", "--dry-run")
 

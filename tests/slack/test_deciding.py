@@ -124,6 +124,17 @@ def test_what_cannot_be_shown_whole_gets_only_a_link(slack, bot, asked):
     assert bot.status(request) == "pending"
 
 
+def test_after_a_restore_a_request_is_decided_where_its_warning_is(slack, bot):
+    slack.linked("ana")
+    request = bot.ask(action=refund())
+    (message,) = slack.messages("ana")
+    assert buttons_of(message)
+    command("restore", "--in-place")
+    click = {"action_id": "approved", "value": SlackMessage.objects.latest("pk").token}
+    slack.send("block_actions", "Uana", "T1", {"actions": [click]})
+    assert bot.status(request) == "pending"
+
+
 def test_slacks_troubles_are_waited_out_and_its_refusals_shown(slack, tenant, bot, travel):
     slack.linked("ana")
     slack.troubles += [
