@@ -1,9 +1,14 @@
 """After a restore, nothing that the backup has forgotten is done again without a person."""
 
+from datetime import timedelta
+
 import pytest
 from django.core.management import CommandError
+from django.utils import timezone
 
 from approvals.policies import trial
+from scheduling.models import Work
+from supervaize.operations.work import attempts
 from tests.support.clients import APPROVED, form_step, refund
 from tests.support.tenant import command
 
@@ -34,6 +39,18 @@ def test_an_answer_that_was_being_delivered_is_listed(tenant, puller, manager):
     assert tenant.claim()["method"] == "human_answer"
     command("restore", "--in-place")
     assert "it goes ahead unless" in command("agent", "unfreeze", "acme", "--dry-run")
+
+
+def test_an_answer_that_was_being_delivered_says_yes_no_longer(tenant, puller, manager):
+    step = form_step(APPROVED, approval_request_id="r", action=refund())
+    assert puller.post(f"{puller.new_case()}/steps", step).ok
+    assert manager.decide("/v1/approvals/r", "approved").ok
+    assert tenant.claim()["arguments"]["decision"] == "approved"
+    command("restore", "--in-place")
+    command("agent", "unfreeze", "acme")
+    attempts.reclaim_expired_leases(Work.objects.all(), timezone.now() + timedelta(hours=2))
+    Work.objects.calls().filter(status="pending").update(due_at=timezone.now())
+    assert tenant.claim()["arguments"]["decision"] == "expired"
 
 
 def test_a_second_restore_keeps_the_first_ones_time(tenant, travel):

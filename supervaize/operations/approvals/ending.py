@@ -15,7 +15,7 @@ from approvals.policies.verdicts import Verdict
 from cases import ledger
 from cases.models import Job, Step, StepType
 from scheduling import queue, wakeups
-from scheduling.models import Work, WorkKind
+from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import prepared, writes
 from supervaize.db.prepared import Prepared
 from supervaize.operations.approvals import subtotals
@@ -26,7 +26,6 @@ from supervaize.protocol.statuses import (
     EntityStatus,
     MethodRole,
     RequestStatus,
-    WorkStatus,
 )
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
@@ -176,8 +175,8 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     now = timezone.now()
     request.redeem_by, request.withdrawn = min(request.redeem_by or now, now), True
     writes.save(request, "redeem_by", "withdrawn")
-    # A `human_answer` that the freeze has held must not say yes any longer.
-    held = request.job.work.calls().filter(question=request.step_id, status=WorkStatus.PENDING)
+    # A `human_answer` that is held, or that may be delivered again, must not say yes any longer.
+    held = request.job.work.calls().filter(question=request.step_id, status__in=OUTSTANDING)
     for call in held:
         fields = {**request.fields, **button_fields(request, RequestStatus.EXPIRED)}
         call.arguments |= {"decision": RequestStatus.EXPIRED, "fields": fields}
