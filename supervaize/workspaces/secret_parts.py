@@ -22,7 +22,7 @@ _SETTING = re.compile(
       | " (?P<double> [^"]{1,200} ) "
       | ' (?P<single> [^']{1,200} ) '
       | \{ (?P<braced> [^{}"]{1,200} ) \}
-      | (?! & [\w.-]{1,100} = ) (?P<bare> [^\s"';] [^\r\n]{0,200} ) )
+      | (?! & (?: [\w.-]{1,100} = | [a-z]{1,30} \b ) ) (?P<bare> [^\s"';] [^\r\n]{0,200} ) )
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -33,11 +33,11 @@ _ENDS = (
     re.compile(r"\s"),
     re.compile(r""";|[&,\s][\w.-]{1,100}=|"\s{0,40}[,}]| #"""),
 )
-_FLAG = re.compile(r"""(?i:true|false|null|none)(?:[\s,};"']|&[\w.-]{1,100}=|$)""")
+_FLAG = re.compile(r"""(?i:true|false|null|none)(?:["';]?(?:[\s,}]|$)|[;&][\w. -]{1,100}=)""")
 _IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
 _IN_HEADER = re.compile(
     r"(?i:\bBearer |(?:^|Authorization\W{1,5})(?:Basic|Token) "
-    r"|\bBasic (?-i:(?![A-Z]?[a-z]{1,30}\b|\w{0,30}[_-])))"
+    r"|\bBasic (?-i:(?![A-Z]?[a-z]{1,30}\b|(?:[A-Z][a-z]{2,30}|\d{4})[_-])))"
     r"([\w.~+/=-]{8,})"
 )
 _WORD = re.compile(r"[A-Z]?[a-z_-]{,15}")
