@@ -3,6 +3,7 @@
 Only those values go. The rest of each rule stays, since it says why a payment was approved.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -24,6 +25,11 @@ Kind = Literal["revision", "event", "request", "receipt"]
 # A kind of record, its key or an event's sequence, and the path to a text in it.
 Place = tuple[Kind, int, Path]
 _EVENTS_AT_ONCE = 100
+# How a note of 0.2.0 leads up to the values that it quotes. A threshold names nobody.
+_BEFORE_VALUES = re.compile(
+    r"it needs: .{1,300}? (?:is (?!below |above |at most |at least )(?:one of |none of |not )?"
+    r"|starts with |ends with )"
+)
 
 
 @dataclass
@@ -33,6 +39,8 @@ class _History:
     still_does: bool = False
     # The last change that added, kept or dropped it.
     changed_at: datetime | None = None
+    # For where no event holds it, as when it was masked there.
+    last_change_at: datetime | None = None
     places: list[Place] = field(default_factory=list)
 
 
@@ -56,15 +64,18 @@ class Listings:
         # A repeat stands in for the event that it repeats.
         sequence = details.get("repeats", event["sequence"])
         at = read_time(details.get("changed_at", event["at"]))
+        history = self._by_name[event["subject"]]
+        history.last_change_at = max(at, history.last_change_at or at)
         for path in self._holding(details, listed_values.in_change(details)):
-            history = self._by_name[event["subject"]]
             history.changed_at = max(at, history.changed_at or at)
             history.places.append(("event", sequence, path))
 
     def look_at_notes(self, kind: Kind, key: int, record: dict[str, Any]) -> None:
-        for path in self._holding(record, listed_values.in_notes(record)):
-            name = listed_values.text_at(record, path[:-1])["name"]
-            self._by_name[name].places.append((kind, key, path))
+        for path in listed_values.in_notes(record):
+            note = listed_values.text_at(record, path[:-1])
+            start = _BEFORE_VALUES.match(note["reason"])
+            if start and self._texts.are_in(note["reason"][start.end() :]):
+                self._by_name[note["name"]].places.append((kind, key, path))
 
     def free_to_go(self, stays: Hindrances) -> list[Place]:
         """The places of the policies that dropped the text long enough ago."""
@@ -73,11 +84,10 @@ class Listings:
             if history.still_does:
                 cause = "It is in the conditions of this policy, which a manager has to change."
                 stays.leave("setting", name, cause)
-            # With no such change, it is only among a note's own words.
-            elif history.changed_at and stays.allow(
-                "setting", name, stays.of_age(history.changed_at)
-            ):
-                places += history.places
+            elif history.places:
+                at = history.changed_at or history.last_change_at
+                is_free = stays.allow("setting", name, stays.of_age(at) if at else None)
+                places += history.places if is_free else []
         return places
 
     def _holding(self, record: Any, paths: Iterable[Path]) -> list[Path]:
@@ -116,5 +126,7 @@ def _trim_request(pk: int, paths: list[Path]) -> None:
 def _trim_receipt(pk: int, paths: list[Path]) -> None:
     for receipt in Receipt.objects.filter(pk=pk).exclude(packed=None).select_for_update():
         answer = Receipt.unpacked(receipt.packed)
-        receipt.pack(listed_values.erased(answer, (("record", *path) for path in paths)))
+        # A replay may have stored another answer since the plan was made.
+        still = {*listed_values.in_notes(answer["record"])} & {*map(tuple, paths)}
+        receipt.pack(answer | {"record": listed_values.erased(answer["record"], still)})
         receipt.save(update_fields=["packed"])

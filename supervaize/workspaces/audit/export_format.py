@@ -49,6 +49,7 @@ class _Erasures:
     def __init__(self) -> None:
         self.sequences: list[int] = []
         self._has_salted = False
+        self._trimmed: list[str] = []
         # The line's number and digest, of each erased event from before 0.3.0, by its sequence.
         self._unvouched: dict[str, tuple[int, str]] = {}
 
@@ -62,6 +63,8 @@ class _Erasures:
         self.sequences += [row["sequence"]] * is_erased
         if is_erased and not is_salted:
             self._unvouched[str(row["sequence"])] = number, hashing.digest(row)
+            if facts.is_trimmed(row["event"], row["details"]):
+                self._trimmed.append(hashing.digest(row))
         elif row["event"] == hashing.VOUCHING and is_salted and not is_erased:
             for sequence, digest in dict(row["details"].get(hashing.VOUCHED, {})).items():
                 at, found = self._unvouched.pop(sequence, (0, digest))
@@ -78,6 +81,9 @@ class _Erasures:
         left = list(self._unvouched.values())
         if left and hashing.digest([digest for _, digest in left]) != sealed.get("vouched_later"):
             raise Invalid(f"Line {left[0][0]} or a later one: changed; no erasure vouches for it.")
+        # Or a line could be swapped for what an earlier erasure had left of it.
+        if sealed.get(hashing.TRIMMED, hashing.digest([])) != hashing.digest(self._trimmed):
+            raise Invalid(f"Line {number}: changed; its trimmed events are not the ones signed.")
 
 
 def public_key_of(key: Ed25519PrivateKey) -> str:

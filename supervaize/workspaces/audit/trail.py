@@ -97,15 +97,17 @@ def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
         in_order = in_order.filter(sequence__lte=last)
         times = {name: format_optional_time(end) for name, end in vars(period).items()}
         about = {"first_sequence": first, **times}
-    sequence, unvouched, erased = first - 1, dict[int, int](), []
+    sequence, unvouched, erased, trimmed = first - 1, dict[int, int](), [], []
     while chunk := list(in_order.filter(sequence__gt=sequence)[:_EXPORT_CHUNK]):
         for link in chunk:
             yield exact_json.dumps(as_line(workspace, link)) + "\n"
             unvouched |= {link.sequence: link.vouched_by} if link.vouched_by else {}
         erased += [link.sequence for link in chunk if link.is_erased]
+        trimmed += [hashing.digest(as_line(workspace, link)) for link in chunk if link.is_trimmed]
         sequence, last_hash = chunk[-1].sequence, chunk[-1].hash
     now, events = format_time(timezone.now()), sequence - first + 1
     about |= {"erased_sha256": hashing.digest(erased)} if erased else {}
+    about |= {hashing.TRIMMED: hashing.digest(trimmed)} if trimmed else {}
     if later := {one: by for one, by in unvouched.items() if by > sequence}:
         about |= {"vouched_later": _vouched_later(workspace, later)}
     seal = export_format.seal(

@@ -4,7 +4,10 @@ import pytest
 from django.db import DatabaseError, transaction
 
 from approvals.policies import routing
+from supervaize.operations.erasing import erasures
+from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
+from supervaize.protocol.erasures import Erase
 from supervaize.protocol.errors import Invalid
 from supervaize.workspaces.audit import export_format, hashing, trail
 from tests.operations.erasing.test_erasing import ANN, BEN, erase, traces
@@ -162,8 +165,40 @@ def test_what_0_2_0_wrote_loses_only_that_value_and_its_quotes(as_released, expo
     with pytest.raises(Invalid, match="changed"):
         export_format.verify(line.replace(BEN, EVE) for line in exported())
 
+    earlier = exported()[asked.sequence - 1]
     assert "Erased 1 request(s)" in erase("--matching", BEN)
-    assert BEN not in "".join(exported())
+    lines = exported()
+    assert BEN not in "".join(lines)
+    lines[asked.sequence - 1] = earlier
+    with pytest.raises(Invalid, match="trimmed events are not the ones signed"):
+        export_format.verify(lines)
+
+
+def test_a_quote_that_was_copied_during_an_erasure_goes_with_the_next(as_released):
+    receipt = Receipt.objects.get()
+    erase("--matching", ANN)
+    receipt.save()
+    assert traces(ANN) == {"Receipt"}
+    erase("--matching", ANN)
+    assert traces(ANN) == set()
+
+
+def test_a_receipt_that_changed_since_the_plan_stops_no_erasure(as_released):
+    order = Erase(matching=[ANN], reason="Asked")
+    erasure, receipt = erasures.prepare(as_released.operator, order), Receipt.objects.get()
+    receipt.pack({"record": {"policy_notes": []}, "echoed": []})
+    receipt.save()
+    erasures.carry_out(as_released.operator, erasure)
+    assert traces(ANN) == set()
+
+
+def test_a_value_that_the_events_hold_only_masked_goes_from_its_revision(tenant):
+    tenant.workspace.mask_from_now_on({ANN: "OWNER"})
+    listing(tenant, ANN)
+    listing(tenant, EVE)
+    assert traces(ANN) == {"PolicyVersion"}
+    erase("--matching", ANN)
+    assert traces(ANN) == set()
 
 
 def test_a_notes_own_words_erase_nothing(as_released):
