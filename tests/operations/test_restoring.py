@@ -41,13 +41,20 @@ def test_an_answer_that_was_being_delivered_is_listed(tenant, puller, manager):
     assert "it goes ahead unless" in command("agent", "unfreeze", "acme", "--dry-run")
 
 
-def test_an_answer_that_was_being_delivered_says_yes_no_longer(tenant, puller, manager):
+@pytest.mark.parametrize("status", ["executing", "failed"])
+def test_an_answer_that_may_be_delivered_again_says_yes_no_longer(tenant, puller, manager, status):
     step = form_step(APPROVED, approval_request_id="r", action=refund())
     assert puller.post(f"{puller.new_case()}/steps", step).ok
     assert manager.decide("/v1/approvals/r", "approved").ok
-    assert tenant.claim()["arguments"]["decision"] == "approved"
+    call = tenant.claim()
+    assert call["arguments"]["decision"] == "approved"
+    if status == "failed":
+        ended = {"status": status, "lease_until": None, "finished_at": timezone.now()}
+        assert Work.objects.filter(public_id=call["call_id"]).update(**ended)
     command("restore", "--in-place")
     command("agent", "unfreeze", "acme")
+    if status == "failed":
+        assert manager.post(f"/v1/calls/{call['call_id']}/retry").ok
     attempts.reclaim_expired_leases(Work.objects.all(), timezone.now() + timedelta(hours=2))
     Work.objects.calls().filter(status="pending").update(due_at=timezone.now())
     assert tenant.claim()["arguments"]["decision"] == "expired"

@@ -26,6 +26,7 @@ from supervaize.protocol.statuses import (
     EntityStatus,
     MethodRole,
     RequestStatus,
+    WorkStatus,
 )
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
@@ -176,8 +177,8 @@ def withdraw(actor: Actor, request: ApprovalRequest, reason: str = "") -> None:
     request.redeem_by, request.withdrawn = min(request.redeem_by or now, now), True
     writes.save(request, "redeem_by", "withdrawn")
     # A `human_answer` that is held, or that may be delivered again, must not say yes any longer.
-    held = request.job.work.calls().filter(question=request.step_id, status__in=OUTSTANDING)
-    for call in held:
+    unfinished = request.job.work.calls().filter(status__in=(*OUTSTANDING, WorkStatus.FAILED))
+    for call in unfinished.filter(question=request.step_id):
         fields = {**request.fields, **button_fields(request, RequestStatus.EXPIRED)}
         call.arguments |= {"decision": RequestStatus.EXPIRED, "fields": fields}
         call.save(update_fields=["arguments"])
