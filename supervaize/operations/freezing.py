@@ -145,6 +145,7 @@ def resume_policies(actor: Actor) -> bool:
     was_paused, workspace.policies_paused = bool(paused.update(policies_paused=False)), False
     if was_paused:
         trail.record(actor, "workspace.policies_resumed", workspace.slug)
+        notifying.update_all_slack(workspace)
         notifying.alert_managers(
             workspace, f"Policies approve again: workspace {workspace.slug}", f"By {actor.name}."
         )

@@ -133,6 +133,10 @@ def test_after_a_restore_a_request_is_decided_where_its_warning_is(slack, bot):
     click = {"action_id": "approved", "value": SlackMessage.objects.latest("pk").token}
     slack.send("block_actions", "Uana", "T1", {"actions": [click]})
     assert bot.status(request) == "pending"
+    command("agent", "unfreeze", "acme")
+    assert not buttons_of(slack.messages("ana")[-1])
+    command("policy", "resume", "acme")
+    assert buttons_of(slack.messages("ana")[-1])
 
 
 def test_slacks_troubles_are_waited_out_and_its_refusals_shown(slack, tenant, bot, travel):
