@@ -40,6 +40,7 @@ from supervaize.workspaces.secret_parts import with_parts
         ("Server=db;Password=&Xy7abc9!;", ["&Xy7abc9!", "&Xy7abc9!;"]),
         ("https://bank.example/a?use_token=true&key=false&x=1", []),
         ("key=true;x=1", []),
+        ("DB_PASSWORD=&xq!7Rt2Zp", ["&xq!7Rt2Zp"]),
         ("https://bank.example/?token=&amp;key=&debug", []),
         ("PASSWORD=true'Love99", ["true", "true'Love99"]),
         ("auth: Basic sk_live_abc123", ["sk_live_abc123"]),
