@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Literal
 
 from approvals.models import ApprovalRequest, Policy, PolicyVersion
@@ -25,10 +26,10 @@ Kind = Literal["revision", "event", "request", "receipt"]
 # A kind of record, its key or an event's sequence, and the path to a text in it.
 Place = tuple[Kind, int, Path]
 _EVENTS_AT_ONCE = 100
-# How a note of 0.2.0 leads up to the values that it quotes. A threshold names nobody.
+# How a note of 0.2.0 leads up to the values that it quotes. A threshold or a total names nobody.
 _BEFORE_VALUES = re.compile(
-    r"it needs: .{1,300}? (?:is (?!below |above |at most |at least )(?:one of |none of |not )?"
-    r"|starts with |ends with )"
+    r"it needs: (?!the sum of |the number of ).{1,300}? "
+    r"(?:is (?!(?:below|above|at most|at least) [\d-])|starts with |ends with )"
 )
 
 
@@ -37,11 +38,16 @@ class _History:
     """Where one policy has listed a text, and where that was quoted."""
 
     still_does: bool = False
-    # The last change that added, kept or dropped it.
-    changed_at: datetime | None = None
-    # For where no event holds it, as when it was masked there.
-    last_change_at: datetime | None = None
+    # The time of each of its changes, and whether the rule before it, or after it, has the text.
+    changes: list[tuple[datetime, set[str | int]]] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)
+
+    @property
+    def dropped_at(self) -> datetime | None:
+        """When it last lost the text. Where events do not show that, its last change of all."""
+        holding = [change for change in self.changes if change[1]]
+        at, sides = max(holding, key=itemgetter(0), default=(None, {"after"}))
+        return max(map(itemgetter(0), self.changes), default=None) if "after" in sides else at
 
 
 class Listings:
@@ -65,10 +71,9 @@ class Listings:
         sequence = details.get("repeats", event["sequence"])
         at = read_time(details.get("changed_at", event["at"]))
         history = self._by_name[event["subject"]]
-        history.last_change_at = max(at, history.last_change_at or at)
-        for path in self._holding(details, listed_values.in_change(details)):
-            history.changed_at = max(at, history.changed_at or at)
-            history.places.append(("event", sequence, path))
+        paths = self._holding(details, listed_values.in_change(details))
+        history.changes.append((at, {side for side, *_ in paths}))
+        history.places += [("event", sequence, path) for path in paths]
 
     def look_at_notes(self, kind: Kind, key: int, record: dict[str, Any]) -> None:
         for path in listed_values.in_notes(record):
@@ -85,7 +90,7 @@ class Listings:
                 cause = "It is in the conditions of this policy, which a manager has to change."
                 stays.leave("setting", name, cause)
             elif history.places:
-                at = history.changed_at or history.last_change_at
+                at = history.dropped_at
                 is_free = stays.allow("setting", name, stays.of_age(at) if at else None)
                 places += history.places if is_free else []
         return places

@@ -192,6 +192,37 @@ def test_a_receipt_that_changed_since_the_plan_stops_no_erasure(as_released):
     assert traces(ANN) == set()
 
 
+@pytest.mark.parametrize(
+    ("reason", "text", "goes"),
+    [
+        ("to is not just travel", "not just travel", True),
+        ("to is below zero ltd", "below zero ltd", True),
+        ("the sum of lines.*.amount is 4711.00 EUR", "4711", False),
+    ],
+)
+def test_a_note_goes_for_a_listed_value_alone(tenant, bot, reason, text, goes):
+    bot.ask()
+    tenant.workspace.requests.update(policy_notes=[NOTES[0] | {"reason": f"it needs: {reason}"}])
+    erase("--matching", text)
+    assert (tenant.workspace.requests.get().policy_notes[0]["reason"] == "(erased)") == goes
+
+
+def test_masking_a_value_hastens_no_erasure_of_it(tenant, manager, travel):
+    listing(tenant, ANN)
+    travel(days=60)
+    tenant.workspace.mask_from_now_on({ANN: "OWNER"})
+    listing(tenant, EVE)
+    assert manager.post("/v1/erasures", {"matching": [ANN], "reason": "Asked"}).ok["revisions"] == 0
+
+
+def test_a_later_change_delays_no_erasure(tenant, manager, travel):
+    listing(tenant, ANN)
+    listing(tenant, EVE)
+    travel(days=60)
+    listing(tenant, BEN)
+    assert manager.post("/v1/erasures", {"matching": [ANN], "reason": "Asked"}).ok["revisions"] == 1
+
+
 def test_a_value_that_the_events_hold_only_masked_goes_from_its_revision(tenant):
     tenant.workspace.mask_from_now_on({ANN: "OWNER"})
     listing(tenant, ANN)
