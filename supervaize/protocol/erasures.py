@@ -40,6 +40,6 @@ class ErasureRecord(Document):
     files: int
     events: int
     revisions: int = Field(description="Those of policies, which lose only the matching values.")
-    quotes: int = Field(description="The events and requests that lose only those values.")
+    quotes: int = Field(description="The events, notes and receipts that repeat those values.")
     open: list[LeftAlone] = Field(description="Up to 1,000 of what was found and left alone.")
     open_count: int

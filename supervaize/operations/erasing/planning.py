@@ -62,7 +62,7 @@ class Plan:
             "files": len(self.files),
             "events": len(self.events),
             "revisions": trimmed["revision"],
-            "quotes": trimmed["event"] + trimmed["request"],
+            "quotes": trimmed.total() - trimmed["revision"],
         }
 
     @property

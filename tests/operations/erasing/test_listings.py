@@ -149,7 +149,7 @@ def test_what_0_2_0_wrote_loses_only_that_value_and_its_quotes(as_released, expo
     tenant, bot = as_released, as_released.bot
     before, (asked,) = bot.get("/v1/approvals/bens").ok, tenant.events("request.asked")
     exported()
-    assert "1 revision(s) of policies, and 4 quote(s)" in erase("--matching", ANN)
+    assert "1 revision(s) of policies, and 5 quote(s)" in erase("--matching", ANN)
     assert (traces(ANN), audited(tenant)) == (set(), [["(erased)", EVE], [EVE]])
     notes = {"policy_notes": [NOTES[0] | {"reason": "(erased)"}, NOTES[1]]}
     (trimmed,) = tenant.events("request.asked")

@@ -826,7 +826,7 @@ export interface components {
             revisions: number;
             /**
              * Quotes
-             * @description The events and requests that lose only those values.
+             * @description The events, notes and receipts that repeat those values.
              */
             quotes: number;
             /**

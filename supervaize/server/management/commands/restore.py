@@ -11,7 +11,7 @@ _FORGOTTEN = (
     "What happened after that is forgotten. A removed member or a revoked key may work again, a "
     "policy may be as it was, a decided request may be pending, and a revoked or spent approval "
     "may be unspent. Jobs and scheduled steps may run a second time.\n"
-    "So no policy approves, until a manager resumes them.\n"
+    "No policy approves until a manager resumes policies.\n"
     "To see what to check, run `supervaize agent unfreeze SLUG --dry-run`."
 )
 
