@@ -14,6 +14,8 @@ def browser(reviewer):
 
 def test_search_finds_words_in_any_order_place_and_case(bot, browser):
     bot.ask(
+        # A random id could spell "ada".
+        approval_request_id="first",
         title="Refund Émile",
         payload={"city": "ЭЛЕНА", "note": 'a "b" 100%'},
         **payment(ref="Überweisung"),

@@ -5,6 +5,7 @@ import re
 from urllib.parse import quote
 
 import pytest
+from django.utils import timezone
 
 from supervaize.operations.approvals import decision_csv
 from supervaize.workspaces import keys, members
@@ -131,7 +132,7 @@ def test_removing_a_team_audits_its_channels(tenant, open_page):
 
 
 def test_a_webhook_under_maintenance_needs_attention_until_it_is_tried_again(
-    tenant, bot, open_page, receiver, travel
+    tenant, bot, open_page, receiver, travel, time_machine
 ):
     assert bot.put("/v1/agents/bot", {"webhook_url": receiver.url, "methods": {"job_start": {}}}).ok
     receiver.reply = (200, {"Content-Type": "text/html"}, b"\n<!DOCTYPE html><p>Back soon")
@@ -141,6 +142,8 @@ def test_a_webhook_under_maintenance_needs_attention_until_it_is_tried_again(
         travel(minutes=1)
         tenant.run_due_work("call")
     job = tenant.workspace.jobs.get()
+    # The next attempt is only seconds away.
+    time_machine.move_to(timezone.now(), tick=False)
     for route in (["overview"], ["cases_agent_change", job.agent_id], ["cases_job_change", job.pk]):
         assert re.search("with a web page.* Next attempt in .* Try now", open_page(*route).words)
     receiver.reply = (200, {"Content-Type": "text/html"}, b"ok")
