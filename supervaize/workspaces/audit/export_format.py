@@ -62,9 +62,10 @@ class _Erasures:
         self._has_salted |= is_salted
         self.sequences += [row["sequence"]] * is_erased
         if is_erased and not is_salted:
-            self._unvouched[str(row["sequence"])] = number, hashing.digest(row)
+            digest = hashing.digest(row)
+            self._unvouched[str(row["sequence"])] = number, digest
             if facts.is_trimmed(row["event"], row["details"]):
-                self._trimmed.append(hashing.digest(row))
+                self._trimmed.append(digest)
         elif row["event"] == hashing.VOUCHING and is_salted and not is_erased:
             for sequence, digest in dict(row["details"].get(hashing.VOUCHED, {})).items():
                 at, found = self._unvouched.pop(sequence, (0, digest))
