@@ -26,6 +26,18 @@ def stored_bytes(site):
     return b"".join(file.read_bytes() for file in (backup, *site.home.glob("supervaize.sqlite3*")))
 
 
+def erasing_ann(site, tenant, has_ended):
+    """An erasure to run beside other threads, which stop once it has ended."""
+
+    def erase():
+        try:
+            return site.run("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
+        finally:
+            has_ended.set()
+
+    return erase
+
+
 def test_neither_a_backup_nor_the_databases_files_hold_a_trace(own_site):
     site, tenant = own_site, own_site.workspace()
     site.serve()
@@ -92,14 +104,10 @@ def test_no_budget_is_given_back_while_its_accounts_are_keyed(site, live):
         for payee in itertools.takewhile(lambda _: not has_ended.is_set(), itertools.count()):
             ask(payee), ask(payee // 2)
 
-    def erase():
-        try:
-            return site.run("erase", live.slug, "--matching", ANN, "--reason", "Asked")
-        finally:
-            has_ended.set()
-
     ask(0)
-    (printed, status), *_ = all_at_once(erase, keep_asking, keep_asking)
+    (printed, status), *_ = all_at_once(
+        erasing_ann(site, live, has_ended), keep_asking, keep_asking
+    )
     assert (status, "Erased 1 request" in printed) == (0, True), printed
     for payee in list(approved):
         ask(payee)
@@ -112,19 +120,13 @@ def test_another_connections_checkpoint_does_not_fail_an_erasure(own_site):
     paid(tenant, ANN)
     has_ended = threading.Event()
 
-    def erase():
-        try:
-            return site.run("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
-        finally:
-            has_ended.set()
-
     def checkpoint():
         for file in site.home.glob("supervaize.sqlite3"):
             with closing(sqlite3.connect(file)) as link:
                 while not has_ended.wait(0.001):
                     link.execute("PRAGMA wal_checkpoint(FULL)")
 
-    (printed, status), _ = all_at_once(erase, checkpoint)
+    (printed, status), _ = all_at_once(erasing_ann(site, tenant, has_ended), checkpoint)
     assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
 
 
@@ -133,12 +135,6 @@ def test_short_reads_that_overlap_do_not_fail_an_erasure(own_site):
     site.serve("--no-workers")
     paid(tenant, ANN)
     has_ended = threading.Event()
-
-    def erase():
-        try:
-            return site.run("erase", tenant.slug, "--matching", ANN, "--reason", "Asked")
-        finally:
-            has_ended.set()
 
     def read(delay):
         has_ended.wait(delay)
@@ -154,7 +150,9 @@ def test_short_reads_that_overlap_do_not_fail_an_erasure(own_site):
         while not has_ended.wait(0.1):
             assert neighbour.bot.try_to_ask().ok
 
-    (printed, status), *_ = all_at_once(erase, lambda: read(0), lambda: read(0.2), write)
+    (printed, status), *_ = all_at_once(
+        erasing_ann(site, tenant, has_ended), lambda: read(0), lambda: read(0.2), write
+    )
     assert (status, ANN.encode() in stored_bytes(site)) == (0, False), printed
 
 
