@@ -134,7 +134,8 @@ def whole_events(workspace: Workspace) -> Iterator[dict[str, Any]]:
     """The events that can be erased and have not been, in order."""
     said = ("sequence", "at", "actor", "event", "subject", "details")
     for row in rows.scan(workspace, AuditEvent, *said, "salt", "written_sha256", "vouched_by"):
-        has_old_text = not row["vouched_by"] or facts.is_trimmed(row["event"], row["details"])
+        is_erased = bool(row["vouched_by"])
+        has_old_text = facts.has_old_text(row["event"], row["details"], is_erased=is_erased)
         is_whole = row["salt"] if row["written_sha256"] else has_old_text
         if is_whole and facts.is_erasable(row["event"]):
             # A job's pruning is as old as the job.

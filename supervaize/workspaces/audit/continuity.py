@@ -14,6 +14,10 @@ from supervaize.workspaces.audit.listed_values import Path
 
 # What erasing calls a request, in place of its id.
 _ERASED_REQUEST = re.compile(r"request \d+|pruned request [\da-f]{12}")
+_MADE_LATER = (
+    "That export was made after this one, so an erasure may have come between. "
+    "Give --after the file that was made first."
+)
 
 
 def require_continues(
@@ -39,7 +43,9 @@ def require_continues(
     with_new_amounts = []
     for then, now in zip(_from(start, earlier_lines), _from(start, later_lines), strict=False):
         if not _is_same_event(then, now):
-            raise Invalid(f"Event {now['sequence']} is not as the earlier export has it.")
+            cause = f"Event {now['sequence']} is not as the earlier export has it."
+            is_newer = str(earlier.exported_at) > str(later.exported_at)
+            raise Invalid(f"{cause} {_MADE_LATER}" if is_newer else cause)
         if "amounts" in now["details"] and "amounts" not in then["details"]:
             with_new_amounts.append(now["sequence"])
     return with_new_amounts

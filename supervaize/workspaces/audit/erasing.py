@@ -28,32 +28,41 @@ def erase(actor: Actor, keys: Sequence[int], recall: Recall) -> None:
 
 @transactions.atomic()
 def trim(actor: Actor, paths: Mapping[int, list[Path]]) -> None:
-    """Take only some of a policy's values out of the events with these sequences.
+    """Take only some of a policy's values out of the events with these sequences."""
+    events = actor.workspace.audit_events.filter(sequence__in=paths)
+    links = list(events.order_by("pk").select_for_update(no_key=True))
+    _repeat_trimmed(actor, [link for link in links if link.written_sha256], paths)
+    _trim_in_place(actor, [link for link in links if not link.written_sha256], paths)
 
-    A salted event can only be erased whole, so a new one repeats the rest of it.
-    """
-    events, changed = actor.workspace.audit_events, []
-    links = list(events.filter(sequence__in=paths).order_by("pk").select_for_update(no_key=True))
+
+def _repeat_trimmed(actor: Actor, links: list[AuditEvent], paths: Mapping[int, list[Path]]) -> None:
+    """A salted event can only be erased whole, so a new one repeats the rest of it."""
+    events = actor.workspace.audit_events
     repeats = events.filter(event=facts.REPEATING, salt__isnull=False)
-    is_repeated = any(link.written_sha256 and link.is_erased for link in links)
+    is_repeated = any(link.is_erased for link in links)
     standing_in = {one.details["repeats"]: one for one in repeats} if is_repeated else {}
-    for link in filter(lambda one: one.written_sha256 or _has_old_text(one), links):
+    for link in links:
         whole = standing_in.get(link.sequence, link)
         details = listed_values.erased(whole.details, paths[link.sequence])
-        if details == whole.details:
-            continue
-        if link.written_sha256:
+        if details != whole.details:
             _leave_what_is_kept(events.filter(pk=whole.pk))
             details |= {"repeats": link.sequence, "changed_at": format_time(link.at)}
             trail.record(actor, facts.REPEATING, link.subject, **details)
-        else:
+
+
+def _trim_in_place(actor: Actor, links: list[AuditEvent], paths: Mapping[int, list[Path]]) -> None:
+    """An event from before 0.3.0 is changed where it stands, and vouched for."""
+    changed = []
+    for link in filter(_has_old_text, links):
+        details = listed_values.erased(link.details, paths[link.sequence])
+        if details != link.details:
             link.details = details
             changed.append(link)
     _vouch_for(actor, changed, hashing.TRIMMED)
 
 
 def _has_old_text(link: AuditEvent) -> bool:
-    return not link.is_erased or link.is_trimmed
+    return facts.has_old_text(link.event, link.details, is_erased=link.is_erased)
 
 
 def _leave_what_is_kept(events: QuerySet[AuditEvent]) -> None:

@@ -49,6 +49,11 @@ def is_trimmed(event: str, details: dict[str, Any]) -> bool:
     return event in OF_A_RULE or NOTES in details
 
 
+def has_old_text(event: str, details: dict[str, Any], *, is_erased: bool) -> bool:
+    """Whether an event from before 0.3.0 still has text that an erasure could take."""
+    return not is_erased or is_trimmed(event, details)
+
+
 def may_gain_amounts(event: str) -> bool:
     """Whether an event from before 0.3.0 is given its request's amounts as it is erased."""
     return event in _ENDINGS

@@ -100,10 +100,11 @@ def export(workspace: Workspace, period: Period = ALWAYS) -> Iterator[str]:
     sequence, unvouched, erased, trimmed = first - 1, dict[int, int](), [], []
     while chunk := list(in_order.filter(sequence__gt=sequence)[:_EXPORT_CHUNK]):
         for link in chunk:
-            yield exact_json.dumps(as_line(workspace, link)) + "\n"
+            line = as_line(workspace, link)
+            yield exact_json.dumps(line) + "\n"
+            trimmed += [hashing.digest(line)] if link.is_trimmed else []
             unvouched |= {link.sequence: link.vouched_by} if link.vouched_by else {}
         erased += [link.sequence for link in chunk if link.is_erased]
-        trimmed += [hashing.digest(as_line(workspace, link)) for link in chunk if link.is_trimmed]
         sequence, last_hash = chunk[-1].sequence, chunk[-1].hash
     now, events = format_time(timezone.now()), sequence - first + 1
     about |= {"erased_sha256": hashing.digest(erased)} if erased else {}

@@ -42,11 +42,11 @@ def approval_in(lines):
     return next(one for one in lines if one.get("event") == "request.approved")
 
 
-def resealed(lines):
+def resealed(lines, at="now"):
     """As by somebody who changed the database, and then had the server export it."""
     said = {"workspace": "acme", "events": len(lines) - 1, "last_hash": lines[-2]["hash"]}
     said["erased_sha256"] = hashing.digest([one["sequence"] for one in lines if "erased" in one])
-    return [*lines[:-1], export_format.seal(trail.signing_key(), exported_at="now", **said)]
+    return [*lines[:-1], export_format.seal(trail.signing_key(), exported_at=at, **said)]
 
 
 def test_what_stays_tells_who_approved_how_much(exports, verify, manager):
@@ -135,6 +135,15 @@ def test_an_export_must_continue_the_earlier_one(tenant, exports, verify, travel
         verify(next_period, before)
     with pytest.raises(CommandError, match="does not follow"):
         verify(next_period, forged)
+
+
+def test_a_difference_from_a_newer_export_says_which_to_give(exports, verify):
+    before, after = exports
+    for line, following in pairwise(after):
+        line["at"] = "2020-01-01T00:00:00Z"
+        line["hash"] = following["previous_hash"] = hashing.event_hash(line)
+    with pytest.raises(CommandError, match=r"Event 1 is not as .* the file that was made first"):
+        verify(resealed(after, at="2020-01-02T00:00:00Z"), before)
 
 
 def test_amounts_that_erasing_adds_to_an_old_event_are_not_passed_as_checked(db, verify):
