@@ -72,6 +72,10 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
     def keeping_a_job_open(self) -> "WorkQuerySet":
         return self.filter(kind__in=(WorkKind.CALL, WorkKind.ACTION), status__in=OUTSTANDING)
 
+    def setting_agents_going(self) -> "WorkQuerySet":
+        """Calls and callbacks, but for those that only ask about a job, or stop it."""
+        return self.filter(kind__in=TO_AGENTS).exclude(method__in=ADVISORY_METHODS)
+
     def failing(self) -> "WorkQuerySet":
         """Deliveries that have failed again and again, and are still being tried."""
         # Not one that an agent has accepted since, and is working on.

@@ -42,6 +42,10 @@ def _review_page() -> str:
 
 
 class RequestQuerySet(ScopedQuerySet["ApprovalRequest"]):
+    def approved_with_no_action(self) -> "RequestQuerySet":
+        """Approvals that nothing redeems, so that nothing holds them to one use."""
+        return self.filter(status=RequestStatus.APPROVED, redeem_by=None)
+
     def pending(self) -> "RequestQuerySet":
         return self.filter(_PENDING)
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from approvals import grants
 from approvals.models import ApprovalRequest, RequestQuerySet
@@ -13,12 +11,12 @@ from approvals.notifications import notifying
 from cases import agents, lookup
 from cases.models import Agent, Freeze
 from scheduling import wakeups
-from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind
+from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind, WorkQuerySet
 from supervaize.db import availability, transactions
 from supervaize.operations.approvals import ending, requests, sending
+from supervaize.operations.work import failures
 from supervaize.protocol.errors import Invalid
-from supervaize.protocol.statuses import RequestStatus, WorkStatus
-from supervaize.protocol.values import format_time
+from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
@@ -27,7 +25,7 @@ from supervaize.workspaces.models import ApiKey, Membership, Workspace
 
 @dataclass(frozen=True)
 class Checklist:
-    """What to look at before unfreezing. The last two are listed only after a restore."""
+    """What to look at before unfreezing. Members and keys are listed only after a restore."""
 
     freeze: Freeze | None
     # With those that lapsed during the freeze, or a policy could approve their next round.
@@ -36,6 +34,8 @@ class Checklist:
     going_ahead: RequestQuerySet
     # Actions that the server may or may not have sent. It will not send them again.
     in_doubt: RequestQuerySet
+    # Work that followed an approval with no action, and may have run since a restored backup.
+    set_aside: WorkQuerySet
     members: QuerySet[Membership]
     keys: QuerySet[ApiKey]
 
@@ -64,17 +64,17 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
     own = ApprovalRequest.objects.filter(workspace=workspace, is_latest=True).order_by("pk")
     own = own.filter(agent=agent) if agent else own
     is_restored = stored and stored.restored_to
-    # What was running when the backup was made is delivered again.
-    statuses = OUTSTANDING if is_restored else [WorkStatus.PENDING]
-    held = workspace.work.filter(status__in=statuses, kind__in=TO_AGENTS)
+    work = workspace.work.filter(agent=agent) if agent else workspace.work.all()
+    held = workspace.work.filter(status=WorkStatus.PENDING, kind__in=TO_AGENTS)
     is_unheard = Q(step__in=held.values("question")) | Q(step__in=held.values("waiting_on"))
     members = workspace.memberships.select_related("user").order_by("user__username")
     keys = workspace.keys.filter(revoked_at=None).select_related("membership__user").order_by("pk")
     return Checklist(
         stored,
         _unspent(own, stored) if stored else own.none(),
-        own.filter(is_unheard, status=RequestStatus.APPROVED, redeem_by=None),
+        own.approved_with_no_action().filter(is_unheard),
         own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
+        work.unresolved().filter(error=failures.SET_ASIDE).select_related("job").order_by("pk"),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
     )
@@ -99,7 +99,7 @@ def unfreeze(actor: Actor, slug: str | None, *, revoke: bool | None = None) -> l
                 ending.withdraw(actor, request)
                 withdrawn.append(request.approval_request_id)
     # Or what was waiting between two tries would never meet the freeze.
-    _for_each_unsent(actor.workspace, listed.freeze.agent, _end_resending)
+    for_each_unsent(actor.workspace, listed.freeze.agent, _end_resending)
     with transactions.atomic():
         actor.workspace.lock()
         if Freeze.objects.filter(pk=listed.freeze.pk).delete()[0]:
@@ -110,54 +110,12 @@ def unfreeze(actor: Actor, slug: str | None, *, revoke: bool | None = None) -> l
     return withdrawn
 
 
-@transactions.atomic()
-def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
-    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of."""
-    actor, last = Actor.operator(workspace), workspace.audit_events.order_by("sequence").last()
-    known_until = last.at if last else workspace.created_at
-    trail.record(
-        actor, "workspace.restored", workspace.slug, last_event_at=format_time(known_until)
-    )
-    if freezes:
-        _for_each_unsent(workspace, None, sending.doubt_after_restore)
-        stored = freeze(actor, None, "It was restored from a backup.")
-        # An earlier restore's losses may not have been checked yet.
-        known_until = stored.restored_to = stored.restored_to or known_until
-        stored.save(update_fields=["restored_to"])
-        workspace.restored_at, workspace.policies_paused = timezone.now(), True
-        workspace.save(update_fields=["restored_at", "policies_paused"])
-        rules.changed(workspace)
-    return known_until
-
-
-@transactions.atomic()
-def resume_policies(actor: Actor) -> bool:
-    """Let policies and grants approve again after a restore. Returns whether they were paused.
-
-    Unfreezing does not: the backup lacks the ids that were first paid after it, and a policy would
-    approve those again.
-    """
-    actor.require_manager("resume policies")
-    actor.require_recent_sign_on("resume policies")
-    workspace = actor.workspace
-    workspace.lock()
-    paused = Workspace.objects.filter(pk=workspace.pk, policies_paused=True)
-    was_paused, workspace.policies_paused = bool(paused.update(policies_paused=False)), False
-    if was_paused:
-        trail.record(actor, "workspace.policies_resumed", workspace.slug)
-        notifying.update_all_slack(workspace)
-        notifying.alert_managers(
-            workspace, f"Policies approve again: workspace {workspace.slug}", f"By {actor.name}."
-        )
-    return was_paused
-
-
 def _end_resending(request: ApprovalRequest) -> None:
     if request.redemption_or_none:
         sending.halt(request, sending.FROZEN)
 
 
-def _for_each_unsent(
+def for_each_unsent(
     workspace: Workspace, agent: Agent | None, change: Callable[[ApprovalRequest], None]
 ) -> None:
     """Change each approval that the server has yet to finish sending, under its own job's lock."""

@@ -26,7 +26,7 @@ from psycopg.pq import Conninfo
 from approvals.models import ApprovalRequest, File
 from cases.models import Job
 from supervaize.db import encryption, transactions
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.workspaces import masking
 from supervaize.workspaces.commands import UNFINISHED_RESTORE, prepare_database
@@ -205,7 +205,7 @@ def _note_restore(freezes: bool) -> dict[str, datetime]:
         except encryption.Undecryptable:
             # The data is worth having without its key. `require_its_secret_key` then says so.
             workspace.stand_in_mask = masking.EVERYTHING
-    return {one.slug: freezing.note_restore(one, freezes=freezes) for one in restored}
+    return {one.slug: restoring.note_restore(one, freezes=freezes) for one in restored}
 
 
 def require_its_secret_key() -> None:

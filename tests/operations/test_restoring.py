@@ -8,8 +8,9 @@ from django.utils import timezone
 
 from approvals.policies import trial
 from scheduling.models import Work
+from supervaize.operations import restoring
 from supervaize.operations.work import attempts
-from tests.support.clients import APPROVED, form_step, refund
+from tests.support.clients import APPROVED, form_step, refund, scheduled
 from tests.support.tenant import command
 
 
@@ -31,14 +32,69 @@ def test_the_api_and_the_sdk_withdraw_too_and_a_person_decides_again(tenant, bot
     assert bot.try_to_ask(approval_request_id="r", round=2, action=refund())["status"] == "pending"
 
 
-def test_an_answer_that_was_being_delivered_is_listed(tenant, puller, manager):
-    assert puller.post(
-        f"{puller.new_case()}/steps", form_step(APPROVED, approval_request_id="r")
-    ).ok
+def approve_with_no_action(puller, manager, **keys):
+    case = puller.new_case(puller.new_job(job_id="payout"))
+    assert puller.post(f"{case}/steps", form_step(APPROVED, approval_request_id="r", **keys)).ok
     assert manager.decide("/v1/approvals/r", "approved").ok
-    assert tenant.claim()["method"] == "human_answer"
+    return case
+
+
+def restore_and_unfreeze():
     command("restore", "--in-place")
-    assert "it goes ahead unless" in command("agent", "unfreeze", "acme", "--dry-run")
+    printed = command("agent", "unfreeze", "acme")
+    attempts.reclaim_expired_leases(Work.objects.all(), timezone.now() + timedelta(hours=2))
+    Work.objects.calls().filter(attempts__gt=0, status="pending").update(due_at=timezone.now())
+    return printed
+
+
+@pytest.mark.parametrize("had_begun", [False, True])
+def test_an_approval_with_no_action_is_told_again_only_on_a_retry(
+    tenant, puller, manager, had_begun
+):
+    approve_with_no_action(puller, manager)
+    assert not had_begun or tenant.claim()
+    assert "waits for a retry: human_answer, in job payout" in restore_and_unfreeze()
+    assert tenant.claim() is None
+    assert "Retry it only if it has not" in manager.get("/v1/jobs/payout")["error_message"]
+    assert manager.post(f"/v1/calls/{Work.objects.calls().get().public_id}/retry").ok
+    assert tenant.claim()["arguments"]["decision"] == "approved"
+    assert manager.status("/v1/jobs/payout") == "in_progress"
+
+
+def test_nor_is_its_callback_sent(tenant, puller, manager, receiver):
+    approve_with_no_action(puller, manager, callback_url=receiver.url)
+    restore_and_unfreeze()
+    assert (tenant.run_due_work("callback"), receiver.received) == (0, [])
+
+
+def test_nor_does_a_call_go_on_that_waited_for_it_in_another_job(tenant, puller, manager):
+    asked = puller.ask(approval_request_id="r")
+    assert manager.post("/v1/agents/bot/jobs", {"job_id": "waiting"}).ok
+    assert tenant.finish(tenant.claim(), suspended={"approval_request_id": "r", "round": 1}).ok
+    assert manager.decide(asked, "approved").ok
+    assert "in job waiting" in restore_and_unfreeze()
+    assert tenant.claim() is None
+
+
+def test_of_scheduled_steps_only_those_wait_that_it_may_have_set_off(
+    tenant, puller, manager, travel
+):
+    approved, other = approve_with_no_action(puller, manager), puller.new_case()
+    assert tenant.finish(tenant.claim()).ok
+    for case in (approved, other):
+        assert puller.post(f"{case}/steps", [scheduled(hours=1), scheduled(hours=9)]).ok
+    travel(hours=2)
+    restore_and_unfreeze()
+    statuses = [
+        [one["scheduled_status"] for one in puller.steps(c)[-2:]] for c in (approved, other)
+    ]
+    assert statuses == [["failed", "pending"], ["pending", "pending"]]
+
+
+def test_a_move_sets_nothing_aside(tenant, puller, manager):
+    approve_with_no_action(puller, manager)
+    restoring.note_restore(tenant.workspace, freezes=False)
+    assert tenant.claim()["arguments"]["decision"] == "approved"
 
 
 @pytest.mark.parametrize("status", ["executing", "failed"])
@@ -51,12 +107,9 @@ def test_an_answer_that_may_be_delivered_again_says_yes_no_longer(tenant, puller
     if status == "failed":
         ended = {"status": status, "lease_until": None, "finished_at": timezone.now()}
         assert Work.objects.filter(public_id=call["call_id"]).update(**ended)
-    command("restore", "--in-place")
-    command("agent", "unfreeze", "acme")
+    restore_and_unfreeze()
     if status == "failed":
         assert manager.post(f"/v1/calls/{call['call_id']}/retry").ok
-    attempts.reclaim_expired_leases(Work.objects.all(), timezone.now() + timedelta(hours=2))
-    Work.objects.calls().filter(status="pending").update(due_at=timezone.now())
     assert tenant.claim()["arguments"]["decision"] == "expired"
 
 

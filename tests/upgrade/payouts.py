@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from approvals import figures
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from supervaize.operations.erasing import removing
 from supervaize.workspaces.models import Preferences
 from tests.support import bank
@@ -50,7 +50,7 @@ def populate():
 
     restored = Tenant("restored")
     restored.policy("All", effect="approve")
-    freezing.note_restore(restored.workspace, freezes=True)
+    restoring.note_restore(restored.workspace, freezes=True)
 
     paths = ["approvals", "grants", "actions", "agents/rogue", "policies/Small?revision=1"]
     paths.append("policies/Known?revision=1")

@@ -4,12 +4,12 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from supervaize.operations.jobs import starting
 from supervaize.protocol.jobs import StartJob
 from supervaize.workspaces import groups, keys
 from supervaize.workspaces.access import Actor
-from tests.support.clients import refund
+from tests.support.clients import APPROVED, form_step, refund
 from tests.support.pages import Page, url
 from tests.support.policies import CENTS, FINANCE, refund_of, rule
 from tests.support.tenant import browser_of, command
@@ -74,7 +74,7 @@ def test_the_agents_page_says_what_it_did(tenant, bot, reviewer, agent_page, tra
 
 def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, reviewer, open_page):
     assert reviewer.decide(bot.ask(approval_request_id="r", action=refund()), "approved").ok
-    freezing.note_restore(tenant.workspace, freezes=True)
+    restoring.note_restore(tenant.workspace, freezes=True)
     assert bot.redeem("/v1/approvals/r", refund()).refusal == (409, "frozen")
     page, printed = open_page("unfreeze"), command("agent", "unfreeze", "acme", "--dry-run")
     for said in ("knows of nothing after", "reviewer Reviewer", bot.key[:14], "1 unspent approval"):
@@ -86,9 +86,21 @@ def test_after_a_restore_members_keys_and_approvals_are_listed(tenant, bot, revi
     assert len(tenant.events("workspace.restored")) == 1
 
 
+def test_after_a_restore_what_was_set_aside_is_listed(tenant, puller, reviewer, open_page):
+    asked = puller.post(f"{puller.new_case()}/steps", form_step(APPROVED))["approval_request_id"]
+    assert reviewer.decide(f"/v1/approvals/{asked}", "approved").ok
+    restoring.note_restore(tenant.workspace, freezes=True)
+    assert "unless you retry them: human_answer" in open_page("unfreeze")
+    call = tenant.workspace.work.calls().get()
+    assert f"/scheduling/work/{call.pk}/change/" in open_page("unfreeze").markup
+    browser_of(tenant.manager).post(url("scheduling_work_retry", call.pk))
+    assert "They go ahead unless" in (page := open_page("unfreeze"))
+    assert "unless you retry them" not in page
+
+
 @pytest.mark.parametrize("way", ["page", "command"])
 def test_all_are_warned_until_a_manager_resumes_policies(tenant, reviewer, open_page, way):
-    freezing.note_restore(tenant.workspace, freezes=True)
+    restoring.note_restore(tenant.workspace, freezes=True)
     command("agent", "unfreeze", "acme")
     seen = open_page("index", member=reviewer)
     assert ("carried out already" in seen, "Resume policies" in seen) == (True, False)

@@ -6,7 +6,7 @@ from rest_framework.views import APIView
 
 from cases import freezes
 from supervaize.api.operation import operation
-from supervaize.operations import freezing
+from supervaize.operations import freezing, restoring
 from supervaize.protocol.base import Message
 from supervaize.protocol.freezing import FreezeOrder, FreezeRecord, UnfreezeOrder
 from supervaize.protocol.values import format_time
@@ -61,5 +61,5 @@ class ResumePolicies(APIView):
     @operation("resume_policies", body=Message, returns=FreezeRecord, keyed=False)
     def post(self, actor: Actor, body: Message) -> Any:
         """Let policies and grants approve again, which a restore has stopped."""
-        freezing.resume_policies(actor)
+        restoring.resume_policies(actor)
         return _record(actor, None, [])

@@ -1,8 +1,9 @@
-"""A manager's word that a failure needs no more attention. It stays failed, and raises no alarm."""
+"""Failures that a manager must look at, and their word that one needs no more attention."""
 
 from cases import lookup
 from cases.models import Job
-from scheduling.models import Work, WorkKind
+from scheduling import queue
+from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import transactions
 from supervaize.operations.work import attempts
 from supervaize.protocol.errors import Conflict, Invalid
@@ -10,9 +11,18 @@ from supervaize.protocol.statuses import EntityStatus, WorkStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
+SET_ASIDE = "It may have run since the restored backup was made. Retry it only if it has not."
+
+
+def set_aside(seen: Work) -> None:
+    """Have outstanding work rest as failed after a restore, until a manager retries it."""
+    with attempts.locked_work(seen) as work:
+        if work.status in OUTSTANDING:
+            queue.finish(work, WorkStatus.FAILED, error=SET_ASIDE)
+
 
 def dismiss_work(actor: Actor, seen: Work, note: str) -> Work:
-    """Dismiss failed work. A failed job goes with the last of its failed calls."""
+    """Have failed work raise no alarm. A failed job goes with the last of its failed calls."""
     said = _dismissal(actor, note)
     with attempts.locked_work(seen) as work:
         if work.status != WorkStatus.FAILED:

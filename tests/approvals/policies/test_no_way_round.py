@@ -8,7 +8,7 @@ from approvals import inboxes
 from approvals.models import BudgetEntry
 from approvals.people import people_of
 from supervaize.db import clock
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from tests.compat.stand_ins import Controller
 from tests.support.clients import APPROVED, CENTS, form_of
 
@@ -50,7 +50,7 @@ def test_after_a_restore_nothing_approves_until_a_manager_says_so(tenant, bot, m
     tenant.policy("All", effect="approve", action="refund")
     tenant.policy("Reads", effect="review", action="read", allow_grants=True)
     tenant.policy("Else", effect="reject", fallback=True)
-    freezing.note_restore(tenant.workspace, freezes=True)
+    restoring.note_restore(tenant.workspace, freezes=True)
     assert manager.post("/v1/unfreeze", {}).ok["policies_paused"]
     repeat = bot.try_to_ask(**refund(5), approval_request_id="paid-after-the-backup")
     assert repeat["status"] == "pending"
@@ -69,7 +69,7 @@ def test_a_job_from_before_a_restore_may_have_paid_already(tenant, bot, manager,
     tenant.policy("All", effect="approve")
     case = bot.new_case()
     bot.ask(**refund(5), approval_request_id="r")
-    freezing.note_restore(tenant.workspace, freezes=True)
+    restoring.note_restore(tenant.workspace, freezes=True)
     assert manager.post("/v1/unfreeze", {"revoke": False}).ok["withdrawn"] == []
     assert manager.post("/v1/resume-policies").ok
     asked = [bot.ask(case, **refund(5)), bot.ask(**refund(5))]

@@ -15,7 +15,7 @@ from django.test import override_settings
 from approvals.declarations import editing
 from scheduling import outbound, queue
 from scheduling.models import Work
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from supervaize.operations.approvals import decision_csv, sending
 from supervaize.operations.work import attempts, tasks
 from supervaize.protocol import exact_json
@@ -448,7 +448,7 @@ def test_a_restore_never_sends_what_may_have_been_sent(tenant, bot, manager, ban
     requests = [approved(tenant)]
     tries()
     requests.append(approved(tenant))
-    freezing.note_restore(tenant.workspace, freezes=freezes)
+    restoring.note_restore(tenant.workspace, freezes=freezes)
     listed = command("agent", "unfreeze", "acme", "--dry-run")
     assert listed.count("Outcome unknown, and not sent again") == (2 if freezes else 0)
     assert manager.post("/v1/unfreeze").ok
@@ -466,7 +466,7 @@ def test_a_restore_doubts_only_the_latest_round(tenant, bot, manager, bank, trav
         )
         assert manager.decide(request, "approved", revision=round).ok
         travel(hours=2)
-    freezing.note_restore(tenant.workspace, freezes=True)
+    restoring.note_restore(tenant.workspace, freezes=True)
     assert [ending(bot.get(f"{request}?round={round}")) for round in (1, 2)] == [
         "expired",
         "unknown",

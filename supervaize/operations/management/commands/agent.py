@@ -3,6 +3,7 @@ from typing import Any
 
 from approvals import erased_ids
 from cases import agents
+from scheduling.calls import job_of
 from supervaize.operations import freezing
 from supervaize.protocol.values import format_time
 from supervaize.workspaces.commands import CommandGroup, one_line
@@ -74,6 +75,9 @@ class Command(CommandGroup):
             self.stdout.write(one_line(f"Unspent approval: {request.approval_request_id}, {title}"))
         for request_id in listed.in_doubt.values_list("approval_request_id", flat=True):
             self.stdout.write(one_line(f"Outcome unknown, and not sent again: {request_id}"))
+        for work in listed.set_aside:
+            said = f"May have run, and waits for a retry: {work}, in job {job_of(work).job_id}"
+            self.stdout.write(one_line(said))
         for job_id in listed.going_ahead.values_list("job__job_id", flat=True):
             said = f"Approved with no action, so it goes ahead unless job {job_id} is stopped."
             self.stdout.write(one_line(said))

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from approvals.policies import editing
-from supervaize.operations import freezing
+from supervaize.operations import restoring
 from supervaize.protocol import exact_json
 from supervaize.protocol.policies import ApplyPolicies, PolicySet
 from supervaize.workspaces.commands import CommandGroup, one_line
@@ -50,7 +50,7 @@ class Command(CommandGroup):
 
     def resume(self, slug: str, **_: Any) -> None:
         """Let policies and grants approve again, once no program may repeat a forgotten payment."""
-        was_paused = freezing.resume_policies(self.operator(slug))
+        was_paused = restoring.resume_policies(self.operator(slug))
         said = "are resumed" if was_paused else "were not paused"
         self.stdout.write(f"The policies of {slug} {said}.")
 

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from cases.models import Agent
-from supervaize.operations import freezing
+from supervaize.operations import freezing, restoring
 from supervaize.workbench import viewer
 from supervaize.workbench.pages.reviewing.request_controls import ReasonForm
 from supervaize.workbench.responses import form_page, posted
@@ -68,6 +68,7 @@ def unfreeze(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         unspent=list(listed.unspent.select_related("agent")[:_SHOWN]),
         going_ahead=list(listed.going_ahead[:_SHOWN]),
         in_doubt=list(listed.in_doubt[:_SHOWN]),
+        set_aside=list(listed.set_aside[:_SHOWN]),
         unspent_count=listed.unspent.count(),
     )
 
@@ -79,7 +80,7 @@ def resume_policies(request: HttpRequest) -> HttpResponse:
         return redirect("admin:overview")
 
     def save() -> HttpResponse:
-        freezing.resume_policies(actor)
+        restoring.resume_policies(actor)
         messages.success(request, _("Policies approve again."))
         return redirect("admin:overview")
 

@@ -1,0 +1,73 @@
+"""Keeping a restored workspace from doing again what its backup has forgotten."""
+
+from datetime import datetime
+
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.notifications import notifying
+from supervaize.db import transactions
+from supervaize.operations import freezing
+from supervaize.operations.approvals import sending
+from supervaize.operations.work import failures
+from supervaize.protocol.statuses import WorkStatus
+from supervaize.protocol.values import format_time
+from supervaize.workspaces import rules
+from supervaize.workspaces.access import Actor
+from supervaize.workspaces.audit import trail
+from supervaize.workspaces.models import Workspace
+
+
+@transactions.atomic()
+def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
+    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of."""
+    actor, last = Actor.operator(workspace), workspace.audit_events.order_by("sequence").last()
+    known_until = last.at if last else workspace.created_at
+    trail.record(
+        actor, "workspace.restored", workspace.slug, last_event_at=format_time(known_until)
+    )
+    if freezes:
+        freezing.for_each_unsent(workspace, None, sending.doubt_after_restore)
+        _set_aside_what_was_approved(workspace)
+        stored = freezing.freeze(actor, None, "It was restored from a backup.")
+        # An earlier restore's losses may not have been checked yet.
+        known_until = stored.restored_to = stored.restored_to or known_until
+        stored.save(update_fields=["restored_to"])
+        workspace.restored_at, workspace.policies_paused = timezone.now(), True
+        workspace.save(update_fields=["restored_at", "policies_paused"])
+        rules.changed(workspace)
+    return known_until
+
+
+@transactions.atomic()
+def resume_policies(actor: Actor) -> bool:
+    """Let policies and grants approve again after a restore. Returns whether they were paused.
+
+    Unfreezing does not: the backup lacks the ids that were first paid after it, and a policy would
+    approve those again.
+    """
+    actor.require_manager("resume policies")
+    actor.require_recent_sign_on("resume policies")
+    workspace = actor.workspace
+    workspace.lock()
+    paused = Workspace.objects.filter(pk=workspace.pk, policies_paused=True)
+    was_paused, workspace.policies_paused = bool(paused.update(policies_paused=False)), False
+    if was_paused:
+        trail.record(actor, "workspace.policies_resumed", workspace.slug)
+        notifying.update_all_slack(workspace)
+        notifying.alert_managers(
+            workspace, f"Policies approve again: workspace {workspace.slug}", f"By {actor.name}."
+        )
+    return was_paused
+
+
+def _set_aside_what_was_approved(workspace: Workspace) -> None:
+    """Fail the work that may have acted, since the backup, on an approval that nothing redeems."""
+    approved = workspace.requests.approved_with_no_action()
+    steps = approved.values("step")
+    # Its answer, a call that waited for it, or any later call in its job.
+    follows = Q(question__in=steps) | Q(waiting_on__in=steps)
+    follows |= Q(question=None, job__in=approved.values("job"))
+    may_have_run = Q(status=WorkStatus.EXECUTING) | Q(due_at__lte=timezone.now())
+    for work in workspace.work.setting_agents_going().filter(follows, may_have_run).distinct():
+        failures.set_aside(work)
