@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
+from django.db import connection
 from django.http import HttpRequest
 
 from supervaize.db import transactions, writes
@@ -42,11 +43,10 @@ def once(
     # Only a repeat that has the same content can supply what the answer echoed.
     sent = None if replay_key else body
     with transactions.atomic():
-        # A duplicate that arrives at the same moment waits here, on the unique index.
-        receipt, created = Receipt.objects.select_for_update().get_or_create(
-            digest=digest, defaults={"workspace": actor.workspace, "fingerprint": fingerprint}
-        )
-        if created:
+        receipt = Receipt.objects.select_for_update().filter(digest=digest).first()
+        if receipt is None:
+            receipt = Receipt(workspace=actor.workspace, digest=digest, fingerprint=fingerprint)
+            _claim(receipt)
             return _store(receipt, job_id, sent, *write())
         if receipt.packed is None:
             raise Conflict("What was stored under this key has been erased.", code="erased")
@@ -63,6 +63,13 @@ def once(
                 if error.code != "case_closed":
                     raise
     return stored, status
+
+
+def _claim(receipt: Receipt) -> None:
+    """Take a key. On PostgreSQL a duplicate waits here, on the unique index, and is run again."""
+    writes.add(receipt)
+    if connection.vendor == "postgresql":
+        writes.send()
 
 
 def _storable(value: Any) -> Any:

@@ -30,6 +30,8 @@ class Error(BaseModel):
 
 
 _ERRORS = dict.fromkeys((400, 401, 403, 404, 409, 413, 429, 503), Error)
+# About a hundred questions.
+_LONG_BATCH_BYTES = 20_000
 _KEY_HEADER = OpenApiParameter(
     "Idempotency-Key", str, "header", description="Repeating a key gives the first answer again."
 )
@@ -78,7 +80,7 @@ def operation(
             elif writes:
                 # Or a key such as dry_run would be dropped, and the write made.
                 Message.read(codec.read_body(http) or {})
-            if before and (ready := before(actor, arguments.get("body"))):
+            if before and (ready := before(actor, arguments.get("body"))) is not None:
                 arguments["ready"] = ready
 
             def handle() -> idempotency.Answer:
@@ -89,8 +91,10 @@ def operation(
                 return undone is not None and undone(actor, stored, **arguments)
 
             job_id = arguments.get("job_id", "")
+            is_long = isinstance(raw, list) and len(http.body) >= _LONG_BATCH_BYTES
+            retried = transactions.retried_locking_late if is_long else transactions.retried
             with recording_refusals(actor):
-                data, status = transactions.retried(
+                data, status = retried(
                     lambda: (
                         idempotency.once(http, actor, raw, job_id, handle, is_undone)
                         if writes

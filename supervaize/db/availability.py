@@ -70,13 +70,21 @@ def taking_turns() -> Iterator[None]:
     link = connections[DEFAULT_DB_ALIAS]
     if link.vendor != "sqlite" or link.in_atomic_block:
         yield
-        return
-    if not (turn := _turn()).acquire(timeout=link.settings_dict["OPTIONS"]["timeout"]):
+    else:
+        with turn():
+            yield
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """Hold this process's turn to write to SQLite."""
+    seconds = connections[DEFAULT_DB_ALIAS].settings_dict["OPTIONS"]["timeout"]
+    if not (lock := _turn()).acquire(timeout=seconds):
         raise OperationalError("database is locked")
     try:
         yield
     finally:
-        turn.release()
+        lock.release()
 
 
 @contextmanager

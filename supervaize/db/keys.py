@@ -5,7 +5,7 @@ from itertools import starmap
 
 from django.db import connection
 
-from supervaize.db import statements
+from supervaize.db import late_locking, statements
 
 # With its count as a parameter, PostgreSQL would plan it anew each time.
 _NEXT = "ARRAY(SELECT nextval(pg_get_serial_sequence('{}', 'id')) FROM generate_series(1, {:d}))"
@@ -16,7 +16,8 @@ def take(counts: Mapping[str, int]) -> list[list[int]]:
     if connection.vendor == "postgresql":
         arrays = ", ".join(starmap(_NEXT.format, counts.items()))
         return [*statements.run(f"SELECT {arrays}", [])[0]]
-    return [_take_on_sqlite(table, count) for table, count in counts.items()]
+    with late_locking.apart():
+        return [_take_on_sqlite(table, count) for table, count in counts.items()]
 
 
 def _take_on_sqlite(table: str, count: int) -> list[int]:

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import IntegrityError, transaction
 
-from supervaize.db import availability, writes
+from supervaize.db import availability, late_locking, writes
 from supervaize.protocol.errors import Conflict
 
 _TRIES = 5
@@ -55,10 +55,17 @@ def atomic(*, savepoint: bool = False) -> Iterator[None]:
         except BaseException:
             del deferred[earlier:]
             raise
-        return
-    token = _deferred.set(deferred := [])
+    else:
+        with availability.taking_turns(), _begun():
+            yield
+
+
+@contextmanager
+def _begun() -> Iterator[None]:
+    deferred: list[_Deferred] = []
+    token = _deferred.set(deferred)
     try:
-        with availability.taking_turns(), transaction.atomic(), writes.held_back():
+        with transaction.atomic(), writes.held_back():
             if lock := _first_lock.get():
                 lock()
             yield
@@ -108,6 +115,18 @@ def retried(operation: Callable[[], _Result]) -> _Result:
         return operation()
     finally:
         _first_lock.reset(token)
+
+
+def retried_locking_late(operation: Callable[[], _Result]) -> _Result:
+    """`retried`, for one transaction that spends long working out what to write.
+
+    On SQLite it first tries that without the lock, which would hold up every workspace.
+    """
+    if late_locking.is_useful():
+        lost_race = suppress(late_locking.Outdated, Overtaken, IntegrityError)
+        with lost_race, late_locking.taken_late(), _begun():
+            return operation()
+    return retried(operation)
 
 
 def _write(deferred: list[_Deferred]) -> None:

@@ -1,6 +1,6 @@
 """Routes for cases and their steps."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import RootModel
 from rest_framework.views import APIView
@@ -39,13 +39,8 @@ class ManySteps(RootModel[list[Step]]):
     pass
 
 
-class _Batch(NamedTuple):
-    updates: list[CaseNodeUpdate]
-    built: steps.Built
-
-
-def _read_steps(actor: Actor, body: Any) -> _Batch:
-    """Do all that needs no lock, and end the lapsed rounds that these steps follow."""
+def _read_steps(actor: Actor, body: Any) -> list[CaseNodeUpdate]:
+    """Read steps before any lock is taken, and end the lapsed rounds that they follow."""
     if not isinstance(body, list):
         updates = [CaseNodeUpdate.read(body)]
     elif len(body) > limits.BATCH_STEPS:
@@ -56,7 +51,7 @@ def _read_steps(actor: Actor, body: Any) -> _Batch:
         match update.payload:
             case {"supervaizer_form": {"round": _, "approval_request_id": str(name)}}:
                 asking.end_lapsed_round(actor, name)
-    return _Batch(updates, steps.build_ahead(updates))
+    return updates
 
 
 def _patch_is_undone(actor: Actor, stored: Any, *, job_id: str, case_id: str, **_: Any) -> bool:
@@ -105,9 +100,11 @@ class Steps(APIView):
         returns=OneOrManySteps,
         statuses=(200, 201),
     )
-    def post(self, actor: Actor, job_id: str, case_id: str, body: Any, ready: _Batch) -> Any:
+    def post(
+        self, actor: Actor, job_id: str, case_id: str, body: Any, ready: list[CaseNodeUpdate]
+    ) -> Any:
         """Add one step, or an array of them: all or none."""
-        stored, is_new = steps.report(actor, job_id, case_id, *ready)
+        stored, is_new = steps.report(actor, job_id, case_id, ready)
         said = records.step_records(stored)
         return created(said if isinstance(body, list) else said[0], is_new)
 

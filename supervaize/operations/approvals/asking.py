@@ -1,5 +1,6 @@
 """Asking a person."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from django.db.models import Exists, QuerySet
@@ -60,6 +61,7 @@ def ask(actor: Actor, asked: Ask, *, by_handover: bool = False) -> tuple[Approva
     lookup.require_open(job)
     case = case or cases.add_case(job, NewCase(name=name), implicit=True)
     create_request(actor, job, case, Step(), asked, request, current)
+    ending.go_on_if_decided(job, [request])
     return request, True
 
 
@@ -136,6 +138,18 @@ def find_repeat(
     return stored
 
 
+def unused_ids(actor: Actor, ids: Iterable[str]) -> set[str]:
+    """Those under which a first round repeats nothing, so that it needs no `find_repeat`."""
+    workspace, unused, column = actor.workspace, set(ids), "approval_request_id"
+    for rows in (workspace.requests.all(), workspace.redemptions.filter(spends_id=True)):
+        unused -= {*rows.filter(approval_request_id__in=unused).values_list(column, flat=True)}
+    # Last, since erasing takes the others away as it adds these.
+    current = rules.relied_on(workspace)
+    by_digest = {erased_ids.digest_of(current, one): one for one in unused}
+    erased = workspace.erased_ids.filter(digest__in=by_digest).values_list("digest", flat=True)
+    return unused - {by_digest[digest] for digest in erased}
+
+
 @Prepared
 def _having_used(workspace: int, request_id: str, digest: str) -> QuerySet[Workspace]:
     """The workspace, if it has a request under this id, or what is left of one."""
@@ -158,6 +172,7 @@ def create_request(
     """Store a built request as `step`, and apply policies to it.
 
     The caller holds the job's lock, found no repeat, and built it under the rules that it gives.
+    It then calls `ending.go_on_if_decided`, once for a whole batch.
     """
     lookup.require_open(job)
     if case.closed_at:
@@ -208,7 +223,7 @@ def create_request(
         granting.approve_under(grant, job, request)
         return
     if is_decided:
-        ending.decide_by_policy(job, request, verdict, was_announced=False)
+        ending.decide_by_policy(job, request, verdict)
         return
     case.status = job.status = EntityStatus.AWAITING
     writes.save(case, "status")

@@ -38,35 +38,33 @@ _ENDING_COLUMNS = (
 
 
 def end_request(
-    actor: Actor,
-    job: Job,
-    request: ApprovalRequest,
-    status: RequestStatus,
-    *,
-    was_announced: bool = True,
-    **how: Any,
+    actor: Actor, job: Job, request: ApprovalRequest, status: RequestStatus, **how: Any
 ) -> None:
     """Give one request its final status, with all that follows. `how` is for `give_status`.
 
     The caller holds the job's lock, and has read the pending request and its case under it.
     """
-    with together(job, [request], was_announced=was_announced):
+    with together(job, [request]):
         give_status(actor, job, request, status, **how)
 
 
 @contextmanager
-def together(
-    job: Job, ending: Sequence[ApprovalRequest], *, was_announced: bool = True
-) -> Iterator[None]:
+def together(job: Job, ending: Sequence[ApprovalRequest]) -> Iterator[None]:
     """End a set of a locked job's pending requests. Within this, `give_status` to each."""
-    if ending and was_announced:
+    if ending:
         inboxes.remove(*ending)
         queue.cancel_follow_ups([request.step_id for request in ending], "The request is over.")
     yield
-    for request in ending if was_announced else ():
+    for request in ending:
         notifying.update_slack(job, request)
     if ending:
-        _go_on_after(job, ending, was_announced=was_announced)
+        _go_on_after(job, ending, was_announced=True)
+
+
+def go_on_if_decided(job: Job, new: Sequence[ApprovalRequest]) -> None:
+    """Let a job go on after those of its new requests that were decided as they were asked."""
+    if decided := [request for request in new if not request.is_pending]:
+        _go_on_after(job, decided, was_announced=False)
 
 
 def give_status(
@@ -80,7 +78,7 @@ def give_status(
     decided_by: Sequence[str] = (),
     call_agent: bool = True,
 ) -> None:
-    """Store how a request ended, and tell its agent. Call it within `together`."""
+    """Store how a request ended, and tell its agent. Unless it is new, do so within `together`."""
     if status == RequestStatus.EXPIRED:
         fields = request.as_asked.get("default_fields")
     now, request.workspace, request.agent = timezone.now(), job.workspace, job.agent
@@ -137,19 +135,17 @@ def _go_on_after(job: Job, ended: Sequence[ApprovalRequest], *, was_announced: b
     job_status.refresh_status(job, outstanding, has_open_case=has_open_case)
 
 
-def decide_by_policy(
-    job: Job, request: ApprovalRequest, verdict: Verdict, *, was_announced: bool = True
-) -> None:
+def decide_by_policy(job: Job, request: ApprovalRequest, verdict: Verdict) -> None:
+    """`give_status`, as a policy has it."""
     name = verdict.applied[0].policy.name
     status = RequestStatus.APPROVED if verdict.effect == Effect.APPROVE else RequestStatus.REJECTED
-    end_request(
+    give_status(
         Actor.policy(job.workspace, name),
         job,
         request,
         status,
         feedback=f"{status.capitalize()} by policy {name!r}.",
         fields=button_fields(request, status),
-        was_announced=was_announced,
     )
 
 

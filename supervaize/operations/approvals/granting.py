@@ -77,7 +77,7 @@ def approve_under(grant: Grant, job: Job, request: ApprovalRequest) -> None:
     for requirement in request.required if request.has_requirements else ():
         requirement.approved_by, requirement.met = [grant.username], True
         writes.save(requirement, "approved_by", "met")
-    ending.end_request(
+    ending.give_status(
         Actor.grant(job.workspace, grant.public_id),
         job,
         request,
@@ -85,7 +85,6 @@ def approve_under(grant: Grant, job: Job, request: ApprovalRequest) -> None:
         feedback=f"Approved under a grant by {grant.username}.",
         fields=button_fields(request, RequestStatus.APPROVED),
         decided_by=[grant.username],
-        was_announced=False,
     )
 
 

@@ -76,7 +76,8 @@ def conclude(
     verdict = routing.judge_again(request, current.get(read_policies))
     if verdict.effect == Effect.REJECT:
         routing.note_rejection(request, verdict)
-        ending.decide_by_policy(job, request, verdict)
+        with ending.together(job, [request]):
+            ending.decide_by_policy(job, request, verdict)
         return True
     ending.end_request(
         actor,

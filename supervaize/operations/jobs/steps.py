@@ -1,17 +1,12 @@
 """Recording an agent's steps: plain, patched, scheduled and asking."""
 
-import gc
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import Exists, OuterRef, Q
-from django.utils import timezone
 
 from approvals import building
 from approvals.declarations.applying import read_declarations
@@ -22,60 +17,30 @@ from scheduling import queue
 from scheduling.models import Work
 from supervaize.db import prepared, transactions, writes
 from supervaize.db.prepared import Prepared
-from supervaize.operations.approvals import asking
+from supervaize.operations.approvals import asking, ending
 from supervaize.operations.jobs import deadlines, retries, stopping
 from supervaize.protocol import exact_json
 from supervaize.protocol.approvals import Ask
-from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch, TooLarge
+from supervaize.protocol.errors import Conflict, Invalid, ReplayMismatch
 from supervaize.protocol.statuses import MethodRole
 from supervaize.protocol.steps import FORM_KEY, CaseNodeUpdate
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
+from supervaize.workspaces.rules import Rules
 
 _NOT_CONTENT = ("index", "upsert", "replay_key", "scheduled_status")
 _PAUSE_SECONDS = 0.000_01
-_LARGE_BATCH = 250
 _FORM = f"payload.{FORM_KEY}"
-
-
-@dataclass
-class Built:
-    """What was worked out before the lock, by the identity of each update."""
-
-    fingerprints: dict[int, str] = field(default_factory=dict)
-    # Each is used once, so a transaction that is retried builds anew.
-    questions: dict[int, tuple[Ask, ApprovalRequest]] = field(default_factory=dict)
-
-
-def build_ahead(updates: Sequence[CaseNodeUpdate]) -> Built:
-    """Check a batch before taking a lock, which on SQLite holds every writer up."""
-    built = Built()
-    if sum(update.asks for update in updates) >= _LARGE_BATCH:
-        # Earlier batches' rows refer to each other. Left to pile up, they are freed under the lock.
-        gc.collect()
-    for update in updates:
-        # A fault is raised in its turn, since a repeat needs no check.
-        with suppress(Invalid, TooLarge):
-            built.fingerprints[id(update)] = _checked_fingerprint(update)
-            # An action is held to its declaration as that stands under the lock.
-            if update.asks and not (asked := building.ask_of_step(update)).action:
-                request = building.build_request(asked, None, form_path=_FORM)
-                built.questions[id(update)] = asked, request
-    return built
 
 
 @transactions.atomic()
 def report(
-    actor: Actor,
-    job_id: str,
-    case_id: str,
-    updates: Sequence[CaseNodeUpdate],
-    built: Built | None = None,
+    actor: Actor, job_id: str, case_id: str, updates: Sequence[CaseNodeUpdate]
 ) -> tuple[list[Step], bool]:
     """Store all of the steps or none. Returns them, and whether any is new."""
     job = deadlines.lock_job(actor, job_id)
     actor.require_agent("report steps")
-    writer = _Writer(actor, job, case_id, updates, built or Built())
+    writer = _Writer(actor, job, case_id, updates)
     steps = []
     for position, update in enumerate(updates):
         try:
@@ -85,6 +50,7 @@ def report(
                 raise
             raise error.within(str(position)) from None
     writer.flush()
+    ending.go_on_if_decided(job, writer.requests)
     writes.send()
     stopping.enforce_limits(job, error=writer.first_error)
     return steps, writer.created
@@ -94,16 +60,17 @@ class _Writer:
     """Gathers new steps, so that a batch is one insert."""
 
     def __init__(
-        self, actor: Actor, job: Job, case_id: str, updates: Sequence[CaseNodeUpdate], built: Built
+        self, actor: Actor, job: Job, case_id: str, updates: Sequence[CaseNodeUpdate]
     ) -> None:
         self.actor, self.job = actor, job
         self.created = False
-        self._built = built
         self.first_error: str | None = None
+        self.requests: list[ApprovalRequest] = []
         self._unsaved: list[Step] = []
         self._calls: list[Work] = []
         questions = sum(update.asks for update in updates)
         writes.reserve_keys({Step: questions, ApprovalRequest: questions})
+        self._unused_ids = asking.unused_ids(actor, _ids_in(updates)) if questions > 1 else set()
         self._known: dict[tuple[str, str | None], Step] = {}
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]
@@ -118,8 +85,7 @@ class _Writer:
                 self._remember(step)
 
     def write(self, update: CaseNodeUpdate) -> Step:
-        if (fingerprint := self._built.fingerprints.get(id(update))) is None:
-            fingerprint = _checked_fingerprint(update)
+        fingerprint = _checked_fingerprint(update)
         if update.upsert:
             return self._patch(update, fingerprint)
         step = self._match(update, fingerprint)
@@ -183,21 +149,27 @@ class _Writer:
 
     def _ask(self, update: CaseNodeUpdate, step: Step) -> Step:
         self.flush()
-        built = self._built.questions.pop(id(update), None)
-        asked, request = built or (building.ask_of_step(update), None)
-        current = rules.relied_on(self.actor.workspace)
-        if stored := asking.find_repeat(self.actor, asked, self.job, self.case, current):
+        asked, current = building.ask_of_step(update), rules.relied_on(self.actor.workspace)
+        if stored := self._repeated_by(asked, current):
             return stored.step
         declared = current.get(read_declarations).of(asked)
-        if request is None:
-            request = building.build_request(asked, declared, form_path=_FORM)
-        request.created_at, request.answer_by_call = timezone.now(), True
+        request = building.build_request(asked, declared, form_path=_FORM)
+        request.answer_by_call = True
         transport = settings.SUPERVAIZE_TRANSPORTS[self.job.agent.transport]
         request.by_handover = transport.get("hands_over", False)
         asking.create_request(self.actor, self.job, self.case, step, asked, request, current)
+        self.requests.append(request)
         self.created = True
         _let_other_threads_run()
         return step
+
+    def _repeated_by(self, asked: Ask, current: Rules) -> ApprovalRequest | None:
+        is_unused = asked.approval_request_id in self._unused_ids
+        self._unused_ids -= {asked.approval_request_id}
+        # Looking for each would send the batch's writes one question at a time.
+        if is_unused and asked.round == 1:
+            return None
+        return asking.find_repeat(self.actor, asked, self.job, self.case, current)
 
     def _schedule(self, update: CaseNodeUpdate, step: Step) -> Work:
         lookup.require_open(self.job)
@@ -258,15 +230,20 @@ def _case_lacking(job: int, case_id: str, step_id: str, replay_key: str) -> Case
     return Case.objects.filter(~is_known, job=job, case_id=case_id)
 
 
+def _ids_in(updates: Sequence[CaseNodeUpdate]) -> Iterator[str]:
+    for update in updates:
+        match update.payload:
+            case {"supervaizer_form": {"approval_request_id": str(request_id)}}:
+                yield request_id
+
+
 def _let_other_threads_run() -> None:
     """Hand the GIL over.
 
     Each random id lets go of it for too short a time for a waiting thread to take it, and restarts
     that thread's wait. So a long batch would starve other requests.
     """
-    # On SQLite they wait for its lock anyway, which this would hold for longer.
-    if connection.vendor != "sqlite":
-        time.sleep(_PAUSE_SECONDS)
+    time.sleep(_PAUSE_SECONDS)
 
 
 def _checked_fingerprint(update: CaseNodeUpdate) -> str:

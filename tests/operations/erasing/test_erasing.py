@@ -14,7 +14,7 @@ from supervaize.operations.erasing import erasures, finding, removing
 from supervaize.operations.erasing.texts import Texts
 from supervaize.operations.models import Receipt
 from supervaize.protocol import exact_json
-from tests.support.clients import APPROVED, form_step
+from tests.support.clients import APPROVED, form_step, refund
 from tests.support.customers import end, paid, payment_for, write_everywhere
 from tests.support.pages import Page
 from tests.support.tenant import Tenant, browser_of, command
@@ -134,6 +134,24 @@ def test_others_in_the_same_job_or_case_stay(tenant, bot, manager):
             .status_code
             == 200
         )
+
+
+@pytest.mark.parametrize(
+    ("removal", "code"),
+    [
+        (("erase", "acme", "--request", "no", "--reason", "Asked"), "erased"),
+        (("prune", "--older-than", 0), "already_redeemed"),
+    ],
+)
+def test_a_batch_cannot_ask_under_an_id_that_stays_taken(bot, manager, removal, code):
+    asked = bot.ask(approval_request_id="no", action=refund())
+    assert manager.decide(asked, "rejected" if code == "erased" else "approved").ok
+    if code == "already_redeemed":
+        assert bot.redeem(asked, refund()).ok
+        assert bot.post(f"{asked}/outcome", {"attempt": "first", "status": "succeeded"}).ok
+    command(*removal)
+    batch = [form_step(APPROVED, approval_request_id=one) for one in ("new", "no")]
+    assert bot.post(f"{bot.new_case()}/steps", batch).refusal == (409, code)
 
 
 def test_an_erased_id_stays_taken_under_a_new_secret_key(tenant, bot, manager, settings):

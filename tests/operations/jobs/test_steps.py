@@ -48,6 +48,18 @@ def test_a_batch_is_all_or_none(bot, case, bad, field):
     assert bot.get("/v1/approvals")["results"] == []
 
 
+@pytest.mark.parametrize(
+    ("names", "status"),
+    [("ok ok", "in_progress"), ("ok ask", "awaiting"), ("ask ok", "awaiting")],
+)
+def test_a_batch_waits_only_if_a_policy_left_a_question_open(tenant, bot, case, names, status):
+    tenant.policy("Some", effect="approve", action="ok")
+    batch = [form_step(APPROVED, action={"name": one, "arguments": {}}) for one in names.split()]
+    assert bot.post(f"{case}/steps", batch).ok
+    assert (bot.status(case), bot.status(job_of(case))) == (status, status)
+    assert len([*iter(tenant.claim, None)]) == names.count("ok")
+
+
 def test_step_ids_and_idempotency_keys_make_repeats_harmless(bot, case):
     steps = f"{case}/steps"
     assert [bot.post(steps, {"step_id": "a", "cost": 1}).status for _ in range(2)] == [201, 200]

@@ -1,0 +1,122 @@
+"""On SQLite, others write while a large batch is worked out, and it ends as if none had."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import pytest
+from django.db import connections
+
+from supervaize.operations.jobs import steps
+from tests.databases import is_postgresql, new_database
+from tests.support.clients import APPROVED, form_step, job_of, refund
+from tests.support.tenant import Tenant, command
+
+pytestmark = pytest.mark.skipif(is_postgresql(), reason="PostgreSQL locks only the job.")
+COUNT = 150
+KEY = {"Idempotency-Key": "one"}
+
+
+def questions(**keys):
+    return [form_step(APPROVED, approval_request_id=f"q{n}", **keys) for n in range(COUNT)]
+
+
+@pytest.fixture
+def tenant(django_db_blocker, tmp_path, monkeypatch):
+    """A workspace in a database of its own, where transactions really commit."""
+    new_database(tmp_path)
+    with django_db_blocker.unblock(), closing(link := connections["default"]):
+        link.close()
+        monkeypatch.setitem(link.settings_dict, "NAME", str(tmp_path / "supervaize.sqlite3"))
+        monkeypatch.setitem(link.settings_dict["OPTIONS"], "timeout", 5)
+        yield Tenant("acme")
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Has another thread make a call once a batch's last question is built, and waits for it."""
+
+    def apart(call):
+        with closing(connections["default"]):
+            return call()
+
+    def plan(call):
+        built = []
+
+        def pause():
+            built.append(True)
+            if len(built) == COUNT:
+                with ThreadPoolExecutor(1) as pool:
+                    assert pool.submit(apart, call).result()
+
+        monkeypatch.setattr(steps, "_let_other_threads_run", pause)
+        return built
+
+    return plan
+
+
+@pytest.mark.parametrize("effect", ["review", "approve"])
+@pytest.mark.parametrize("headers", [{}, KEY])
+def test_a_neighbour_writes_meanwhile(tenant, bot, meanwhile, tmp_path, effect, headers):
+    tenant.policy("All", effect=effect)
+    case, other = bot.new_case(), Tenant("other").bot
+    built = meanwhile(other.ask)
+    assert bot.post(f"{case}/steps", questions(action=refund()), headers=headers).status == 201
+    assert len(built) == tenant.workspace.requests.count() == COUNT
+    going_on = "awaiting" if effect == "review" else "in_progress"
+    assert (bot.status(case), bot.status(job_of(case))) == (going_on, going_on)
+    (trail := tmp_path / "trail").write_text(command("audit", "export", "acme"))
+    assert command("audit", "verify", trail).startswith("Intact")
+
+
+def test_a_step_that_comes_meanwhile_keeps_its_place_and_its_cost(bot, meanwhile):
+    case = bot.new_case()
+    meanwhile(lambda: bot.post(f"{case}/steps", {"name": "First", "cost": "5"}).ok)
+    stored = bot.post(f"{case}/steps", [one | {"cost": "1"} for one in questions()]).ok
+    assert [one["index"] for one in stored] == [*range(2, COUNT + 2)]
+    assert int(bot.get(job_of(case))["total_cost"]) == COUNT + 5
+
+
+def test_a_stop_that_comes_meanwhile_holds(tenant, bot, manager, meanwhile):
+    case = bot.new_case()
+    meanwhile(lambda: manager.post(f"{job_of(case)}/stop").ok)
+    assert bot.post(f"{case}/steps", questions()).refusal == (409, "job_stopped")
+    assert not tenant.workspace.requests.exists()
+
+
+def test_a_policy_that_is_deleted_meanwhile_approves_nothing(tenant, bot, manager, meanwhile):
+    tenant.policy("All", effect="approve")
+    case = bot.new_case()
+    meanwhile(lambda: manager.request("DELETE", "/v1/policies/All").status < 300)
+    assert bot.post(f"{case}/steps", questions(action=refund())).ok
+    assert tenant.workspace.requests.pending().count() == COUNT
+
+
+def test_an_id_that_is_taken_meanwhile_is_refused(tenant, bot, meanwhile):
+    case = bot.new_case()
+    meanwhile(partial(bot.ask, approval_request_id="q7"))
+    assert "'q7' was asked with other content" in bot.post(f"{case}/steps", questions()).message
+    assert tenant.workspace.requests.count() == 1
+
+
+def test_a_duplicate_that_overtakes_it_is_the_only_one_stored(tenant, bot, meanwhile):
+    batch = [form_step(APPROVED) | {"message": "word " * 20}] * COUNT
+    send = partial(bot.post, f"{bot.new_case()}/steps", batch, headers=KEY)
+    meanwhile(lambda: send().status == 201)
+    assert send().status == 200
+    assert tenant.workspace.requests.count() == COUNT
+
+
+def test_a_refusal_that_rests_on_an_outdated_read_is_not_given(bot, manager, meanwhile):
+    case = bot.new_case()
+    meanwhile(lambda: manager.post(f"{job_of(case)}/stop").ok)
+    refused = bot.post(f"{case}/steps", [*questions(), {"upsert": True}])
+    assert refused.refusal == (409, "job_stopped")
+
+
+def test_a_fault_in_its_last_step_stores_nothing(tenant, bot):
+    case = bot.new_case()
+    twice = form_step(APPROVED, approval_request_id="q0", title="Another")
+    assert bot.post(f"{case}/steps", [*questions(), twice], headers=KEY).status == 409
+    assert (bot.steps(case), tenant.events("request.")) == ([], [])
+    assert bot.post(f"{case}/steps", questions(), headers=KEY).status == 201
