@@ -22,8 +22,7 @@ _SETTING = re.compile(
       | " (?P<double> [^"]{1,200} ) "
       | ' (?P<single> [^']{1,200} ) '
       | \{ (?P<braced> [^{}"]{1,200} ) \}
-      | (?! & (?: [\w.-]{1,100} = | amp; | [a-z]{1,30} (?: & | $ ) ) )
-        (?P<bare> [^\s"';] [^\r\n]{0,200} ) )
+      | (?P<bare> [^\s"';] [^\r\n]{0,200} ) )
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -34,6 +33,8 @@ _ENDS = (
     re.compile(r"\s"),
     re.compile(r""";|[&,\s][\w.-]{1,100}=|"\s{0,40}[,}]| #"""),
 )
+# Before a query's setting. There alone, a value that begins with an ampersand is empty.
+_IN_QUERY = re.compile(r"(?:[?&]|&amp;)[\w.-]{0,100}\Z")
 _FLAG = re.compile(r"""(?i:true|false|null|none)(?:["';]?(?:[\s,}]|$)|[;&][\w. -]{1,100}=)""")
 _IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
 _IN_HEADER = re.compile(
@@ -67,9 +68,14 @@ def _known_by_place(secret: str) -> Iterator[str]:
         if not (bare := found["bare"]):
             quoted = found["double"] or found["single"] or found["braced"]
             yield quoted or json.loads(found["json"], strict=False)
-        elif not _FLAG.match(bare):
+        elif not (_FLAG.match(bare) or _is_empty_in_query(found)):
             readings = [end.split(bare, 1)[0].strip() for end in _ENDS]
             yield from filter(None, dict.fromkeys([*readings, *map(unquote, readings)]))
+
+
+def _is_empty_in_query(setting: re.Match[str]) -> bool:
+    before = setting.string[max(0, setting.start() - 105) : setting.start()]
+    return setting["bare"].startswith("&") and bool(_IN_QUERY.search(before))
 
 
 def _known_by_look(secret: str) -> Iterator[str]:
