@@ -43,6 +43,9 @@ def covering(
     """The oldest grant that approves a new request. The caller holds the job's lock."""
     if request.job.implicit or not verdict.applied or _why_not_covered(request, verdict, is_frozen):
         return None
+    # Counting a grant's uses reads the requests, and so sends a batch's held writes.
+    if not _given(request.job_id, request.action_name):
+        return None
     tally = Tally(request, people, ())
     for grant in _unspent(request.job_id, request.action_name):
         grant.workspace = request.workspace
@@ -51,6 +54,11 @@ def covering(
         if is_in_time and giver and tally.is_met_by(giver) and _has_signed_on_lately(grant):
             return grant
     return None
+
+
+@Prepared
+def _given(job: int, action: str) -> GrantQuerySet:
+    return Grant.objects.filter(job=job, action_name=action, end_reason="").only("pk")[:1]
 
 
 @Prepared

@@ -1,7 +1,7 @@
 """A long transaction on SQLite that leaves the one write lock free until it first writes.
 
 Until then its statements run on their own, and what they read is noted. Once it has the lock it
-reads all that again, and goes on only if nothing differs. So it is as if it had always had it.
+reads all that again, and goes on only if nothing differs.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from supervaize.db import availability
 
 
 class Outdated(Exception):
-    """Something that the transaction read has changed since. It has stored nothing."""
+    """Something that the transaction read has changed since. It has stored no row."""
 
 
 class _Read(NamedTuple):

@@ -12,6 +12,8 @@ from supervaize.db import availability, late_locking, writes
 from supervaize.protocol.errors import Conflict
 
 _TRIES = 5
+# An agent's own heartbeat can outdate one.
+_LATE_TRIES = 2
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -122,7 +124,7 @@ def retried_locking_late(operation: Callable[[], _Result]) -> _Result:
 
     On SQLite it first tries that without the lock, which would hold up every workspace.
     """
-    if late_locking.is_useful():
+    for _ in range(_LATE_TRIES if late_locking.is_useful() else 0):
         lost_race = suppress(late_locking.Outdated, Overtaken, IntegrityError)
         with lost_race, late_locking.taken_late(), _begun():
             return operation()

@@ -90,6 +90,17 @@ def send() -> None:
         held.send()
 
 
+@contextmanager
+def not_needed() -> Iterator[None]:
+    """Go on holding the writes, for statements whose results none of them can change."""
+    held = _held.get() or _Held()
+    waiting, held.tables = held.tables, set()
+    try:
+        yield
+    finally:
+        held.tables |= waiting
+
+
 def add(*rows: Model) -> None:
     """Insert rows as they stand when they are sent.
 
@@ -113,9 +124,8 @@ def reserve_keys(counts: Mapping[type[Model], int]) -> None:
     short = {model: count for model, count in short.items() if count > 0}
     if short:
         # It names their tables, and reads none.
-        waiting, held.tables = held.tables, set()
-        taken = keys.take({model._meta.db_table: count for model, count in short.items()})
-        held.tables = waiting
+        with not_needed():
+            taken = keys.take({model._meta.db_table: count for model, count in short.items()})
         for model, new in zip(short, taken, strict=True):
             held.spare_keys[model].extend(new)
 

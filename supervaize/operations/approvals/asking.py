@@ -150,6 +150,13 @@ def unused_ids(actor: Actor, ids: Iterable[str]) -> set[str]:
     return unused - {by_digest[digest] for digest in erased}
 
 
+def require_still_unspent(actor: Actor, ids: set[str]) -> None:
+    """Check `unused_ids` once they are stored. One may have been redeemed and pruned meanwhile."""
+    spent = actor.workspace.redemptions.filter(spends_id=True, request=None)
+    if ids and spent.filter(approval_request_id__in=ids).exists():
+        raise transactions.Overtaken("One of these ids has just been redeemed.")
+
+
 @Prepared
 def _having_used(workspace: int, request_id: str, digest: str) -> QuerySet[Workspace]:
     """The workspace, if it has a request under this id, or what is left of one."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any
 
@@ -52,6 +53,7 @@ def report(
     writer.flush()
     ending.go_on_if_decided(job, writer.requests)
     writes.send()
+    asking.require_still_unspent(actor, writer.unused_ids)
     stopping.enforce_limits(job, error=writer.first_error)
     return steps, writer.created
 
@@ -69,8 +71,11 @@ class _Writer:
         self._unsaved: list[Step] = []
         self._calls: list[Work] = []
         questions = sum(update.asks for update in updates)
-        writes.reserve_keys({Step: questions, ApprovalRequest: questions})
-        self._unused_ids = asking.unused_ids(actor, _ids_in(updates)) if questions > 1 else set()
+        self._asks_many = questions > 1
+        scheduled = sum(bool(update.scheduled_at) for update in updates) if self._asks_many else 0
+        writes.reserve_keys({Step: questions + scheduled, ApprovalRequest: questions})
+        self.unused_ids = asking.unused_ids(actor, _ids_in(updates)) if self._asks_many else set()
+        self._asked_ids: set[str | None] = set()
         self._known: dict[tuple[str, str | None], Step] = {}
         step_ids = [update.step_id for update in updates if update.step_id]
         replay_keys = [update.replay_key for update in updates if update.replay_key]
@@ -98,7 +103,7 @@ class _Writer:
     def flush(self) -> None:
         if self._unsaved:
             ledger.add_steps(self.job, self.case, self._unsaved)
-            queue.enqueue(*self._calls)
+            queue.follow_up(*self._calls)
             self._unsaved, self._calls = [], []
 
     def _remember(self, step: Step) -> None:
@@ -151,7 +156,7 @@ class _Writer:
         self.flush()
         asked, current = building.ask_of_step(update), rules.relied_on(self.actor.workspace)
         if stored := self._repeated_by(asked, current):
-            return stored.step
+            return stored
         declared = current.get(read_declarations).of(asked)
         request = building.build_request(asked, declared, form_path=_FORM)
         request.answer_by_call = True
@@ -163,13 +168,16 @@ class _Writer:
         _let_other_threads_run()
         return step
 
-    def _repeated_by(self, asked: Ask, current: Rules) -> ApprovalRequest | None:
-        is_unused = asked.approval_request_id in self._unused_ids
-        self._unused_ids -= {asked.approval_request_id}
-        # Looking for each would send the batch's writes one question at a time.
-        if is_unused and asked.round == 1:
+    def _repeated_by(self, asked: Ask, current: Rules) -> Step | None:
+        """The stored question that this one repeats. Looking sends no held write, if it can."""
+        is_new = asked.approval_request_id not in self._asked_ids
+        is_first = self._asks_many and is_new and asked.round == 1
+        self._asked_ids.add(asked.approval_request_id)
+        if is_first and asked.approval_request_id in self.unused_ids:
             return None
-        return asking.find_repeat(self.actor, asked, self.job, self.case, current)
+        with writes.not_needed() if is_first else nullcontext():
+            stored = asking.find_repeat(self.actor, asked, self.job, self.case, current)
+            return stored.step if stored else None
 
     def _schedule(self, update: CaseNodeUpdate, step: Step) -> Work:
         lookup.require_open(self.job)
@@ -183,6 +191,9 @@ class _Writer:
             if moment := getattr(update, name):
                 building.check_horizon(moment, name)
         step.step_type = StepType.SCHEDULED
+        if self._asks_many:
+            # Or its call could not be held back with the questions.
+            writes.give_key(step)
         return queue.build_call(
             self.job,
             MethodRole.SCHEDULED,
