@@ -23,6 +23,8 @@ OUTSTANDING = (*WAITING, WorkStatus.EXECUTING)
 MAIL, CHAT = "mail", "chat:"
 # Their errors are shown, and change nothing.
 ADVISORY_METHODS = (MethodRole.JOB_POLL, MethodRole.JOB_STATUS, MethodRole.JOB_STOP)
+# The error of work that a restore has set aside. It does not fail its job.
+SET_ASIDE = "It may have run since the restored backup was made. Retry it only if it has not."
 _FAILING_AFTER = 3
 
 
@@ -75,6 +77,10 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
     def setting_agents_going(self) -> "WorkQuerySet":
         """Calls and callbacks, but for those that only ask about a job, or stop it."""
         return self.filter(kind__in=TO_AGENTS).exclude(method__in=ADVISORY_METHODS)
+
+    def set_aside(self) -> "WorkQuerySet":
+        """Work that a restore has failed, and that a manager has yet to retry or dismiss."""
+        return self.filter(status=WorkStatus.FAILED, error=SET_ASIDE, dismissal="")
 
     def failing(self) -> "WorkQuerySet":
         """Deliveries that have failed again and again, and are still being tried."""

@@ -14,7 +14,6 @@ from scheduling import wakeups
 from scheduling.models import OUTSTANDING, TO_AGENTS, Queue, WorkKind, WorkQuerySet
 from supervaize.db import availability, transactions
 from supervaize.operations.approvals import ending, requests, sending
-from supervaize.operations.work import failures
 from supervaize.protocol.errors import Invalid
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.workspaces import rules
@@ -34,7 +33,7 @@ class Checklist:
     going_ahead: RequestQuerySet
     # Actions that the server may or may not have sent. It will not send them again.
     in_doubt: RequestQuerySet
-    # Work that followed an approval with no action, and may have run since a restored backup.
+    # Failed work that may have acted on such an approval since a restored backup.
     set_aside: WorkQuerySet
     members: QuerySet[Membership]
     keys: QuerySet[ApiKey]
@@ -64,7 +63,7 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
     own = ApprovalRequest.objects.filter(workspace=workspace, is_latest=True).order_by("pk")
     own = own.filter(agent=agent) if agent else own
     is_restored = stored and stored.restored_to
-    work = workspace.work.filter(agent=agent) if agent else workspace.work.all()
+    failed = able_to_repeat(workspace).unresolved().select_related("job").order_by("pk")
     held = workspace.work.filter(status=WorkStatus.PENDING, kind__in=TO_AGENTS)
     is_unheard = Q(step__in=held.values("question")) | Q(step__in=held.values("waiting_on"))
     members = workspace.memberships.select_related("user").order_by("user__username")
@@ -74,10 +73,19 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
         _unspent(own, stored) if stored else own.none(),
         own.approved_with_no_action().filter(is_unheard),
         own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
-        work.unresolved().filter(error=failures.SET_ASIDE).select_related("job").order_by("pk"),
+        failed if is_restored else failed.none(),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
     )
+
+
+def able_to_repeat(workspace: Workspace) -> WorkQuerySet:
+    """The work of each agent that has an approval with no action.
+
+    Any of its calls can read that approval and act on it, and nothing redeems it.
+    """
+    holders = workspace.requests.approved_with_no_action().values("agent")
+    return workspace.work.setting_agents_going().filter(job__agent__in=holders)
 
 
 def unfreeze(actor: Actor, slug: str | None, *, revoke: bool | None = None) -> list[str]:

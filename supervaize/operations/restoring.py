@@ -28,7 +28,7 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
     )
     if freezes:
         freezing.for_each_unsent(workspace, None, sending.doubt_after_restore)
-        _set_aside_what_was_approved(workspace)
+        _set_aside_what_may_have_run(workspace)
         stored = freezing.freeze(actor, None, "It was restored from a backup.")
         # An earlier restore's losses may not have been checked yet.
         known_until = stored.restored_to = stored.restored_to or known_until
@@ -61,13 +61,7 @@ def resume_policies(actor: Actor) -> bool:
     return was_paused
 
 
-def _set_aside_what_was_approved(workspace: Workspace) -> None:
-    """Fail the work that may have acted, since the backup, on an approval that nothing redeems."""
-    approved = workspace.requests.approved_with_no_action()
-    steps = approved.values("step")
-    # Its answer, a call that waited for it, or any later call in its job.
-    follows = Q(question__in=steps) | Q(waiting_on__in=steps)
-    follows |= Q(question=None, job__in=approved.values("job"))
+def _set_aside_what_may_have_run(workspace: Workspace) -> None:
     may_have_run = Q(status=WorkStatus.EXECUTING) | Q(due_at__lte=timezone.now())
-    for work in workspace.work.setting_agents_going().filter(follows, may_have_run).distinct():
+    for work in freezing.able_to_repeat(workspace).filter(may_have_run):
         failures.set_aside(work)

@@ -55,7 +55,7 @@ def test_an_approval_with_no_action_is_told_again_only_on_a_retry(
     assert not had_begun or tenant.claim()
     assert "waits for a retry: human_answer, in job payout" in restore_and_unfreeze()
     assert tenant.claim() is None
-    assert "Retry it only if it has not" in manager.get("/v1/jobs/payout")["error_message"]
+    assert manager.status("/v1/jobs/payout") == "in_progress"
     assert manager.post(f"/v1/calls/{Work.objects.calls().get().public_id}/retry").ok
     assert tenant.claim()["arguments"]["decision"] == "approved"
     assert manager.status("/v1/jobs/payout") == "in_progress"
@@ -67,28 +67,64 @@ def test_nor_is_its_callback_sent(tenant, puller, manager, receiver):
     assert (tenant.run_due_work("callback"), receiver.received) == (0, [])
 
 
-def test_nor_does_a_call_go_on_that_waited_for_it_in_another_job(tenant, puller, manager):
+@pytest.mark.parametrize("waits", [True, False])
+def test_nor_does_a_call_in_another_job_go_on(tenant, puller, manager, waits):
     asked = puller.ask(approval_request_id="r")
     assert manager.post("/v1/agents/bot/jobs", {"job_id": "waiting"}).ok
-    assert tenant.finish(tenant.claim(), suspended={"approval_request_id": "r", "round": 1}).ok
+    call = tenant.claim()
+    assert not waits or tenant.finish(call, suspended={"approval_request_id": "r", "round": 1}).ok
     assert manager.decide(asked, "approved").ok
     assert "in job waiting" in restore_and_unfreeze()
     assert tenant.claim() is None
 
 
-def test_of_scheduled_steps_only_those_wait_that_it_may_have_set_off(
-    tenant, puller, manager, travel
-):
-    approved, other = approve_with_no_action(puller, manager), puller.new_case()
+def test_nor_is_a_later_answer_delivered(tenant, puller, manager):
+    case = approve_with_no_action(puller, manager)
+    question = form_step({"name": "iban", "type": "str"}, approval_request_id="q")
     assert tenant.finish(tenant.claim()).ok
-    for case in (approved, other):
-        assert puller.post(f"{case}/steps", [scheduled(hours=1), scheduled(hours=9)]).ok
+    assert puller.post(f"{case}/steps", question).ok
+    assert manager.post("/v1/approvals/q/decision", {"fields": {"iban": "DE1"}}).ok
+    assert "human_answer, in job payout" in restore_and_unfreeze()
+    assert tenant.claim() is None
+
+
+@pytest.mark.parametrize(("is_approved", "status"), [(True, "failed"), (False, "pending")])
+def test_a_scheduled_step_waits_only_if_it_was_due_and_could_act_on_one(
+    tenant, puller, manager, travel, is_approved, status
+):
+    if is_approved:
+        approve_with_no_action(puller, manager)
+    case = puller.new_case()
+    assert puller.post(f"{case}/steps", [scheduled(hours=1), scheduled(hours=9)]).ok
     travel(hours=2)
     restore_and_unfreeze()
-    statuses = [
-        [one["scheduled_status"] for one in puller.steps(c)[-2:]] for c in (approved, other)
-    ]
-    assert statuses == [["failed", "pending"], ["pending", "pending"]]
+    assert [one["scheduled_status"] for one in puller.steps(case)] == [status, "pending"]
+
+
+def test_an_answer_that_had_failed_is_listed_since_it_may_have_been_retried(
+    tenant, puller, manager
+):
+    approve_with_no_action(puller, manager)
+    assert tenant.finish(tenant.claim(), error="The bank is down.").ok
+    assert "waits for a retry: human_answer" in restore_and_unfreeze()
+
+
+def test_what_is_set_aside_keeps_its_job_open_until_it_is_dismissed(
+    tenant, puller, manager, travel
+):
+    approve_with_no_action(puller, manager)
+    other, job = puller.new_case("/v1/jobs/payout"), "/v1/jobs/payout"
+    restore_and_unfreeze()
+    call = Work.objects.calls().get().public_id
+    assert puller.post(f"{other}/steps", form_step(APPROVED, approval_request_id="b")).ok
+    assert manager.decide("/v1/approvals/b", "approved").ok
+    assert tenant.finish(tenant.claim(), response={"status": "completed"}).ok
+    assert manager.status(job) == "in_progress"
+    assert manager.post(f"/v1/calls/{call}/dismiss", {"note": "It ran."}).ok
+    assert (manager.status(job), puller.status(other)) == ("completed", "completed")
+    travel(days=2)
+    command("prune", "--older-than", 1)
+    assert manager.get(job).status == 404
 
 
 def test_a_move_sets_nothing_aside(tenant, puller, manager):

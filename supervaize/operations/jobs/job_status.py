@@ -10,7 +10,7 @@ from django.utils import timezone
 from approvals.models import ApprovalRequest
 from cases.models import Case, Job, JobQuerySet, Step, StepType
 from scheduling import queue, wakeups
-from scheduling.models import ADVISORY_METHODS, Work, WorkKind, WorkQuerySet
+from scheduling.models import ADVISORY_METHODS, SET_ASIDE, Work, WorkKind, WorkQuerySet
 from supervaize.db import write_statements, writes
 from supervaize.db.prepared import Prepared
 from supervaize.protocol.statuses import ENDED, EntityStatus, MethodRole, WorkStatus
@@ -123,13 +123,13 @@ def _cut_short(job: Job) -> QuerySet[Case]:
 
 def _failures(job: int) -> WorkQuerySet:
     failed = Work.objects.calls().filter(job=job, status=WorkStatus.FAILED)
-    return failed.exclude(method__in=ADVISORY_METHODS)
+    return failed.exclude(method__in=ADVISORY_METHODS).exclude(error=SET_ASIDE)
 
 
 @Prepared
 def _outstanding(job: int, question: int) -> JobQuerySet:
     """One query, because the job's other calls wait for its lock meanwhile."""
-    calls = Work.objects.keeping_a_job_open().filter(job=job)
+    calls = (Work.objects.keeping_a_job_open() | Work.objects.calls().set_aside()).filter(job=job)
     return (
         Job.objects.filter(pk=job)
         .only("pk")

@@ -33,7 +33,7 @@ def prunable(cutoff: datetime) -> JobQuerySet:
     ).exclude(job=OuterRef("job"))
     recent = Q(decided_at=None) | Q(decided_at__gte=cutoff)
     return Job.objects.filter(
-        ~Exists(work.filter(Q(status__in=OUTSTANDING) | undelivered_answer)),
+        ~Exists(work.filter(Q(status__in=OUTSTANDING) | undelivered_answer, dismissal="")),
         ~Exists(requests.pending()),
         ~Exists(requests.redeemable().exclude(action_name="")),
         ~Exists(requests.filter(redemption__outcome_status="")),

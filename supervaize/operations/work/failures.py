@@ -3,15 +3,13 @@
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
-from scheduling.models import OUTSTANDING, Work, WorkKind
+from scheduling.models import OUTSTANDING, SET_ASIDE, Work, WorkKind
 from supervaize.db import transactions
 from supervaize.operations.work import attempts
 from supervaize.protocol.errors import Conflict, Invalid
 from supervaize.protocol.statuses import EntityStatus, WorkStatus
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
-
-SET_ASIDE = "It may have run since the restored backup was made. Retry it only if it has not."
 
 
 def set_aside(seen: Work) -> None:

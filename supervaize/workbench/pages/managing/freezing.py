@@ -66,9 +66,10 @@ def unfreeze(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         subject=agent or actor.workspace,
         listed=listed,
         unspent=list(listed.unspent.select_related("agent")[:_SHOWN]),
-        going_ahead=list(listed.going_ahead[:_SHOWN]),
-        in_doubt=list(listed.in_doubt[:_SHOWN]),
-        set_aside=list(listed.set_aside[:_SHOWN]),
+        # Each of these is dealt with on its own, so none is left out.
+        going_ahead=list(listed.going_ahead),
+        in_doubt=list(listed.in_doubt),
+        set_aside=list(listed.set_aside),
         unspent_count=listed.unspent.count(),
     )
 
