@@ -97,7 +97,9 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
         failed = self.filter(status=WorkStatus.FAILED, dismissal="").exclude(
             kind=WorkKind.CALL, job__started_again_as__status=EntityStatus.COMPLETED
         )
-        in_time = failed.exclude(has_paused=False, not_after__lt=timezone.now())
+        # What was set aside may have run in time.
+        late = models.Q(has_paused=False, not_after__lt=timezone.now()) & ~models.Q(error=SET_ASIDE)
+        in_time = failed.exclude(late)
         return in_time.exclude(job__stopped_at__gt=models.F("created_at"))
 
     def not_held(self) -> "WorkQuerySet":

@@ -63,7 +63,7 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
     own = ApprovalRequest.objects.filter(workspace=workspace, is_latest=True).order_by("pk")
     own = own.filter(agent=agent) if agent else own
     is_restored = stored and stored.restored_to
-    failed = able_to_repeat(workspace).unresolved().select_related("job").order_by("pk")
+    failed = workspace.work.setting_agents_going().unresolved().select_related("job").order_by("pk")
     held = workspace.work.filter(status=WorkStatus.PENDING, kind__in=TO_AGENTS)
     is_unheard = Q(step__in=held.values("question")) | Q(step__in=held.values("waiting_on"))
     members = workspace.memberships.select_related("user").order_by("user__username")
@@ -73,19 +73,15 @@ def checklist(actor: Actor, slug: str | None) -> Checklist:
         _unspent(own, stored) if stored else own.none(),
         own.approved_with_no_action().filter(is_unheard),
         own.filter(run=True, redemption__given_up=True, redemption__outcome_at=None),
-        failed if is_restored else failed.none(),
+        failed.filter(job__agent__in=able_to_repeat(workspace)) if is_restored else failed.none(),
         members if is_restored else members.none(),
         keys if is_restored else keys.none(),
     )
 
 
-def able_to_repeat(workspace: Workspace) -> WorkQuerySet:
-    """The work of each agent that has an approval with no action.
-
-    Any of its calls can read that approval and act on it, and nothing redeems it.
-    """
-    holders = workspace.requests.approved_with_no_action().values("agent")
-    return workspace.work.setting_agents_going().filter(job__agent__in=holders)
+def able_to_repeat(workspace: Workspace) -> QuerySet[Agent]:
+    """The agents that have an approval with no action. Any of their calls can act on it again."""
+    return Agent.objects.filter(pk__in=workspace.requests.approved_with_no_action().values("agent"))
 
 
 def unfreeze(actor: Actor, slug: str | None, *, revoke: bool | None = None) -> list[str]:

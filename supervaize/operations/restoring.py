@@ -9,6 +9,7 @@ from approvals.notifications import notifying
 from supervaize.db import transactions
 from supervaize.operations import freezing
 from supervaize.operations.approvals import sending
+from supervaize.operations.jobs import deadlines, recurrences
 from supervaize.operations.work import failures
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
@@ -62,6 +63,12 @@ def resume_policies(actor: Actor) -> bool:
 
 
 def _set_aside_what_may_have_run(workspace: Workspace) -> None:
-    may_have_run = Q(status=WorkStatus.EXECUTING) | Q(due_at__lte=timezone.now())
-    for work in freezing.able_to_repeat(workspace).filter(may_have_run):
-        failures.set_aside(work)
+    agents = freezing.able_to_repeat(workspace)
+    # Timers that fell due since the backup go first, or their calls would come after this.
+    deadlines.expire_overdue(workspace.requests.filter(agent__in=agents))
+    for timer in workspace.work.filter(recurrence__agent__in=agents, due_at__lte=timezone.now()):
+        recurrences.run_occurrence(timer)
+    work = workspace.work.setting_agents_going().filter(job__agent__in=agents)
+    has_begun = Q(status__in=(WorkStatus.EXECUTING, WorkStatus.SUSPENDED))
+    for one in work.filter(has_begun | Q(due_at__lte=timezone.now())):
+        failures.set_aside(one)

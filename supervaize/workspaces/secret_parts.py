@@ -33,8 +33,9 @@ _ENDS = (
     re.compile(r"\s"),
     re.compile(r""";|[&,\s][\w.-]{1,100}=|"\s{0,40}[,}]| #"""),
 )
-# Before a query's setting. There alone, a value that begins with an ampersand is empty.
+# What stands before and after a query's setting that has no value.
 _IN_QUERY = re.compile(r"(?:[?&]|&amp;)[\w.-]{0,100}\Z")
+_NEXT_IN_QUERY = re.compile(r"&(?:[\w.-]{1,100}=|amp;|[a-z]{1,30}(?:&|$))", re.ASCII)
 _FLAG = re.compile(r"""(?i:true|false|null|none)(?:["';]?(?:[\s,}]|$)|[;&][\w. -]{1,100}=)""")
 _IN_ADDRESS = re.compile(r"://[^/\s:]{0,100}:([^/\s]{1,200})@")
 _IN_HEADER = re.compile(
@@ -75,7 +76,7 @@ def _known_by_place(secret: str) -> Iterator[str]:
 
 def _is_empty_in_query(setting: re.Match[str]) -> bool:
     before = setting.string[max(0, setting.start() - 105) : setting.start()]
-    return setting["bare"].startswith("&") and bool(_IN_QUERY.search(before))
+    return bool(_IN_QUERY.search(before) and _NEXT_IN_QUERY.match(setting["bare"]))
 
 
 def _known_by_look(secret: str) -> Iterator[str]:

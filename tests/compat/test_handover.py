@@ -10,6 +10,7 @@ from cases import agents
 from scheduling.models import Work
 from tests.support.clients import APPROVED, form_step, refund
 from tests.support.postgres import free_port
+from tests.support.tenant import command
 
 R = "/v1/approvals/r"
 NOTE = {"name": "Note"}
@@ -344,3 +345,14 @@ def test_a_frozen_node_is_handed_nothing(node, manager, revoke, told):
     assert (polled.status, polled.body["error"], Redemption.objects.count()) == (409, "frozen", 0)
     assert manager.post("/v1/agents/bot/unfreeze", {"revoke": revoke}).ok
     assert node.approval(execution)["status"] == told
+
+
+def test_an_execution_ends_though_a_restore_set_its_answer_aside(tenant, node, manager):
+    execution = node.execute()
+    assert manager.decide(tenant.bot.ask(), "approved").ok
+    assert node.pause(execution).ok
+    assert manager.decide("/v1/approvals/r", "rejected").ok
+    command("restore", "--in-place")
+    assert "waits for a retry: human_answer" in command("agent", "unfreeze", "acme")
+    assert node.report(execution, "succeeded", result=1).status == 200
+    assert manager.status(f"/v1/jobs/{execution}") == "completed"

@@ -10,7 +10,7 @@ from approvals.policies import trial
 from scheduling.models import Work
 from supervaize.operations import restoring
 from supervaize.operations.work import attempts
-from tests.support.clients import APPROVED, form_step, refund, scheduled
+from tests.support.clients import APPROVED, form_step, later, refund, scheduled
 from tests.support.tenant import command
 
 
@@ -125,6 +125,41 @@ def test_what_is_set_aside_keeps_its_job_open_until_it_is_dismissed(
     travel(days=2)
     command("prune", "--older-than", 1)
     assert manager.get(job).status == 404
+
+
+@pytest.mark.parametrize("hours", [0, 2])
+def test_a_call_that_waits_for_another_question_may_have_gone_on(
+    tenant, puller, manager, travel, hours
+):
+    assert manager.decide(puller.ask(), "approved").ok
+    assert manager.post("/v1/agents/bot/jobs", {"job_id": "waiting"}).ok
+    puller.ask(approval_request_id="q", expires_in_hours=1)
+    assert tenant.finish(tenant.claim(), suspended={"approval_request_id": "q", "round": 1}).ok
+    travel(hours=hours)
+    assert "job_start, in job waiting" in restore_and_unfreeze()
+    travel(hours=2)
+    tenant.run_due_work("expire")
+    assert tenant.claim() is None
+
+
+def test_timers_that_fell_due_since_the_backup_call_nobody(tenant, puller, manager, travel):
+    assert manager.decide(puller.ask(), "approved").ok
+    assert puller.post(f"{puller.new_case()}/steps", form_step(APPROVED, expires_in_hours=1)).ok
+    hourly = {"cron": "0 * * * *", "time_zone": "UTC"}
+    assert manager.put("/v1/agents/bot/recurrences/pay", hourly).ok
+    travel(hours=2)
+    printed = restore_and_unfreeze()
+    assert ("a retry: human_answer" in printed, "a retry: job_start" in printed) == (True, True)
+    tenant.run_due_work("expire", "recur")
+    assert tenant.claim() is None
+
+
+def test_a_step_that_is_too_late_by_now_is_listed_too(puller, manager, travel):
+    assert manager.decide(puller.ask(), "approved").ok
+    step = scheduled(hours=1) | {"scheduled_not_after": later(hours=2)}
+    assert puller.post(f"{puller.new_case(puller.new_job(job_id='late'))}/steps", step).ok
+    travel(hours=3)
+    assert "in job late" in restore_and_unfreeze()
 
 
 def test_a_move_sets_nothing_aside(tenant, puller, manager):

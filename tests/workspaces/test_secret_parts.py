@@ -41,6 +41,7 @@ from supervaize.workspaces.secret_parts import with_parts
         ("https://bank.example/a?use_token=true&key=false&x=1", []),
         ("key=true;x=1", []),
         ("DB_PASSWORD=&xq!7Rt2Zp", ["&xq!7Rt2Zp"]),
+        ("user=bob&password=&xq!7Rt2Zp", ["&xq!7Rt2Zp"]),
         ("DB_PASSWORD=&xqzrtwpl", ["&xqzrtwpl"]),
         ("DB_PASSWORD=&Xy7abc=9!", ["&Xy7abc=9!"]),
         ("https://bank.example/?api_token=&debug\n", []),

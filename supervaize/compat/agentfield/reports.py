@@ -132,6 +132,8 @@ def _end(actor: Actor, job: Job, response: JobResponse) -> None:
     deadlines.expire_overdue_in_job(job)
     pauses.abandon(actor, job, "The execution ended without waiting for it.")
     queue.cancel_waiting(job.work.calls(), "The execution has ended.")
+    answers = job.work.calls().filter(method=MethodRole.HUMAN_ANSWER)
+    answers.set_aside().update(status=WorkStatus.CANCELLED)
     # A dispatch that was given up as doubtful did arrive, so it must not be retried.
     doubted = job.work.calls().filter(status=WorkStatus.FAILED)
     if doubted.exclude(method=MethodRole.HUMAN_ANSWER).update(status=WorkStatus.COMPLETED):
