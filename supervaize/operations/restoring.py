@@ -20,8 +20,11 @@ from supervaize.workspaces.models import Workspace
 
 
 @transactions.atomic()
-def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
-    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of."""
+def note_restore(workspace: Workspace, *, freezes: bool, has_key: bool = True) -> datetime:
+    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of.
+
+    Without the backup's secret key, overdue timers are left alone, since they read secrets.
+    """
     actor, last = Actor.operator(workspace), workspace.audit_events.order_by("sequence").last()
     known_until = last.at if last else workspace.created_at
     trail.record(
@@ -29,6 +32,8 @@ def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
     )
     if freezes:
         freezing.for_each_unsent(workspace, None, sending.doubt_after_restore)
+        if has_key:
+            _run_overdue_timers(workspace)
         _set_aside_what_may_have_run(workspace)
         stored = freezing.freeze(actor, None, "It was restored from a backup.")
         # An earlier restore's losses may not have been checked yet.
@@ -62,13 +67,16 @@ def resume_policies(actor: Actor) -> bool:
     return was_paused
 
 
-def _set_aside_what_may_have_run(workspace: Workspace) -> None:
+def _run_overdue_timers(workspace: Workspace) -> None:
+    """Queue the calls that timers may have made since the backup, so that they can be set aside."""
     agents = freezing.able_to_repeat(workspace)
-    # Timers that fell due since the backup go first, or their calls would come after this.
     deadlines.expire_overdue(workspace.requests.filter(agent__in=agents))
     for timer in workspace.work.filter(recurrence__agent__in=agents, due_at__lte=timezone.now()):
         recurrences.run_occurrence(timer)
-    work = workspace.work.setting_agents_going().filter(job__agent__in=agents)
+
+
+def _set_aside_what_may_have_run(workspace: Workspace) -> None:
+    own = workspace.work.filter(job__agent__in=freezing.able_to_repeat(workspace))
     has_begun = Q(status__in=(WorkStatus.EXECUTING, WorkStatus.SUSPENDED))
-    for one in work.filter(has_begun | Q(due_at__lte=timezone.now())):
-        failures.set_aside(one)
+    for work in own.setting_agents_going().filter(has_begun | Q(due_at__lte=timezone.now())):
+        failures.set_aside(work)

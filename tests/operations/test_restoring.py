@@ -7,11 +7,13 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from approvals.policies import trial
+from cases import agents
+from cases.models import Agent
 from scheduling.models import Work
 from supervaize.operations import restoring
 from supervaize.operations.work import attempts
 from tests.support.clients import APPROVED, form_step, later, refund, scheduled
-from tests.support.tenant import command
+from tests.support.tenant import ALL_METHODS, command
 
 
 @pytest.mark.parametrize(("flags", "status"), [((), 409), (("--no-revoke",), 200)])
@@ -142,14 +144,28 @@ def test_a_call_that_waits_for_another_question_may_have_gone_on(
     assert tenant.claim() is None
 
 
-def test_timers_that_fell_due_since_the_backup_call_nobody(tenant, puller, manager, travel):
+@pytest.mark.parametrize("first_key", [None, "another" * 8], ids=["own key", "another first"])
+def test_timers_that_fell_due_since_the_backup_call_nobody(
+    tenant, puller, manager, travel, settings, first_key
+):
+    token = {"name": "TOKEN", "is_secret": True, "is_required": True}
+    assert puller.put("/v1/agents/bot", {**ALL_METHODS, "parameters": [token]}).ok
+    agents.set_parameters(tenant.operator, Agent.objects.get(), {"TOKEN": "xq7Rt2Zp-0041"})
+    assert manager.post("/v1/agents/bot/jobs", {"job_id": "queued"}).ok
     assert manager.decide(puller.ask(), "approved").ok
     assert puller.post(f"{puller.new_case()}/steps", form_step(APPROVED, expires_in_hours=1)).ok
     hourly = {"cron": "0 * * * *", "time_zone": "UTC"}
     assert manager.put("/v1/agents/bot/recurrences/pay", hourly).ok
     travel(hours=2)
+    if first_key:
+        own_key, settings.SECRET_KEY = settings.SECRET_KEY, first_key
+        with pytest.raises(CommandError, match=r"The data is restored.*--in-place"):
+            command("restore", "--in-place")
+        settings.SECRET_KEY = own_key
     printed = restore_and_unfreeze()
-    assert ("a retry: human_answer" in printed, "a retry: job_start" in printed) == (True, True)
+    assert "a retry: human_answer" in printed
+    # A workspace that is frozen already skips the recurring job.
+    assert printed.count("a retry: job_start") == (1 if first_key else 2)
     tenant.run_due_work("expire", "recur")
     assert tenant.claim() is None
 
