@@ -14,7 +14,7 @@ from django.utils import timezone
 from cases.models import Agent, Job
 from scheduling import backoff, wakeups
 from scheduling.backoff import FailureKind
-from scheduling.models import SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
+from scheduling.models import SET_ASIDE, SLOW_KINDS, WAITING, Queue, Work, WorkKind, WorkQuerySet
 from supervaize.db import clock, prepared, transactions, write_statements, writes
 from supervaize.protocol.statuses import MethodRole, WorkStatus
 from supervaize.protocol.values import abridged, format_time
@@ -125,6 +125,13 @@ def finish(work: Work, status: WorkStatus, *, error: str = "", traceback: str = 
     _move(work, status, None, note=error)
     if work.kind == WorkKind.CALL and work.method != MethodRole.SCHEDULED:
         wakeups.wake(wakeups.topic(Work, work.pk))
+
+
+def set_aside(work: Work) -> None:
+    """Have work rest as failed after a restore. Only a running attempt counts as having failed."""
+    note = SET_ASIDE if work.status == WorkStatus.EXECUTING else "Set aside by a restore."
+    work.error, work.traceback, work.finished_at = SET_ASIDE, "", timezone.now()
+    _move(work, WorkStatus.FAILED, None, note=note)
 
 
 def retry_later(

@@ -9,7 +9,6 @@ from approvals.notifications import notifying
 from supervaize.db import transactions
 from supervaize.operations import freezing
 from supervaize.operations.approvals import sending
-from supervaize.operations.jobs import deadlines, recurrences
 from supervaize.operations.work import failures
 from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
@@ -20,11 +19,8 @@ from supervaize.workspaces.models import Workspace
 
 
 @transactions.atomic()
-def note_restore(workspace: Workspace, *, freezes: bool, has_key: bool = True) -> datetime:
-    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of.
-
-    Without the backup's secret key, overdue timers are left alone, since they read secrets.
-    """
+def note_restore(workspace: Workspace, *, freezes: bool) -> datetime:
+    """Audit a restore, and freeze the workspace. Returns the last time that its backup knows of."""
     actor, last = Actor.operator(workspace), workspace.audit_events.order_by("sequence").last()
     known_until = last.at if last else workspace.created_at
     trail.record(
@@ -32,8 +28,6 @@ def note_restore(workspace: Workspace, *, freezes: bool, has_key: bool = True) -
     )
     if freezes:
         freezing.for_each_unsent(workspace, None, sending.doubt_after_restore)
-        if has_key:
-            _run_overdue_timers(workspace)
         _set_aside_what_may_have_run(workspace)
         stored = freezing.freeze(actor, None, "It was restored from a backup.")
         # An earlier restore's losses may not have been checked yet.
@@ -67,15 +61,8 @@ def resume_policies(actor: Actor) -> bool:
     return was_paused
 
 
-def _run_overdue_timers(workspace: Workspace) -> None:
-    """Queue the calls that timers may have made since the backup, so that they can be set aside."""
-    agents = freezing.able_to_repeat(workspace)
-    deadlines.expire_overdue(workspace.requests.filter(agent__in=agents))
-    for timer in workspace.work.filter(recurrence__agent__in=agents, due_at__lte=timezone.now()):
-        recurrences.run_occurrence(timer)
-
-
 def _set_aside_what_may_have_run(workspace: Workspace) -> None:
+    """Deal with the stored calls. A timer that is overdue checks `restored_at` when it fires."""
     own = workspace.work.filter(job__agent__in=freezing.able_to_repeat(workspace))
     has_begun = Q(status__in=(WorkStatus.EXECUTING, WorkStatus.SUSPENDED))
     for work in own.setting_agents_going().filter(has_begun | Q(due_at__lte=timezone.now())):

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -206,27 +205,19 @@ def _note_restore(freezes: bool) -> dict[str, datetime]:
         except encryption.Undecryptable:
             # The data is worth having without its key. `require_its_secret_key` then says so.
             workspace.stand_in_mask = masking.EVERYTHING
-    note = partial(restoring.note_restore, freezes=freezes, has_key=_has_its_secret_key())
-    return {one.slug: note(one) for one in restored}
+    return {one.slug: restoring.note_restore(one, freezes=freezes) for one in restored}
 
 
 def require_its_secret_key() -> None:
-    if not _has_its_secret_key():
-        raise Invalid(
-            "The data is restored, but its secrets are encrypted under another secret key. "
-            "Set SUPERVAIZE_SECRET_KEY to that key, and run `restore --in-place` before you start "
-            "the server. After a move with --no-freeze, only set the key."
-        )
-
-
-def _has_its_secret_key() -> bool:
     try:
         for rows, name in encryption.encrypted_columns():
             for encrypted in rows.values_list(name, flat=True):
                 encryption.decrypt(encrypted)
     except encryption.Undecryptable:
-        return False
-    return True
+        raise Invalid(
+            "The data is restored, but its secrets are encrypted under another secret key. "
+            "Set SUPERVAIZE_SECRET_KEY to that key before you start the server."
+        ) from None
 
 
 def _run_postgres(program: str, *arguments: str) -> None:

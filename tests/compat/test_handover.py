@@ -353,6 +353,6 @@ def test_an_execution_ends_though_a_restore_set_its_answer_aside(tenant, node, m
     assert node.pause(execution).ok
     assert manager.decide("/v1/approvals/r", "rejected").ok
     command("restore", "--in-place")
-    assert "waits for a retry: human_answer" in command("agent", "unfreeze", "acme")
+    assert "Retry or dismiss: human_answer" in command("agent", "unfreeze", "acme")
     assert node.report(execution, "succeeded", result=1).status == 200
     assert manager.status(f"/v1/jobs/{execution}") == "completed"

@@ -55,7 +55,7 @@ def test_an_approval_with_no_action_is_told_again_only_on_a_retry(
 ):
     approve_with_no_action(puller, manager)
     assert not had_begun or tenant.claim()
-    assert "waits for a retry: human_answer, in job payout" in restore_and_unfreeze()
+    assert "Retry or dismiss: human_answer, in job payout" in restore_and_unfreeze()
     assert tenant.claim() is None
     assert manager.status("/v1/jobs/payout") == "in_progress"
     assert manager.post(f"/v1/calls/{Work.objects.calls().get().public_id}/retry").ok
@@ -108,7 +108,7 @@ def test_an_answer_that_had_failed_is_listed_since_it_may_have_been_retried(
 ):
     approve_with_no_action(puller, manager)
     assert tenant.finish(tenant.claim(), error="The bank is down.").ok
-    assert "waits for a retry: human_answer" in restore_and_unfreeze()
+    assert "Retry or dismiss: human_answer" in restore_and_unfreeze()
 
 
 def test_what_is_set_aside_keeps_its_job_open_until_it_is_dismissed(
@@ -144,30 +144,49 @@ def test_a_call_that_waits_for_another_question_may_have_gone_on(
     assert tenant.claim() is None
 
 
-@pytest.mark.parametrize("first_key", [None, "another" * 8], ids=["own key", "another first"])
 def test_timers_that_fell_due_since_the_backup_call_nobody(
-    tenant, puller, manager, travel, settings, first_key
+    tenant, puller, manager, travel, receiver
 ):
-    token = {"name": "TOKEN", "is_secret": True, "is_required": True}
-    assert puller.put("/v1/agents/bot", {**ALL_METHODS, "parameters": [token]}).ok
-    agents.set_parameters(tenant.operator, Agent.objects.get(), {"TOKEN": "xq7Rt2Zp-0041"})
-    assert manager.post("/v1/agents/bot/jobs", {"job_id": "queued"}).ok
     assert manager.decide(puller.ask(), "approved").ok
-    assert puller.post(f"{puller.new_case()}/steps", form_step(APPROVED, expires_in_hours=1)).ok
+    for hours in (1, 3):
+        question = form_step(APPROVED, expires_in_hours=hours, approval_request_id=f"in-{hours}")
+        assert puller.post(f"{puller.new_case()}/steps", question).ok
+    puller.ask(expires_in_hours=1, callback_url=receiver.url)
     hourly = {"cron": "0 * * * *", "time_zone": "UTC"}
     assert manager.put("/v1/agents/bot/recurrences/pay", hourly).ok
     travel(hours=2)
-    if first_key:
-        own_key, settings.SECRET_KEY = settings.SECRET_KEY, first_key
-        with pytest.raises(CommandError, match=r"The data is restored.*--in-place"):
-            command("restore", "--in-place")
-        settings.SECRET_KEY = own_key
-    printed = restore_and_unfreeze()
-    assert "a retry: human_answer" in printed
-    # A workspace that is frozen already skips the recurring job.
-    assert printed.count("a retry: job_start") == (1 if first_key else 2)
+    restore_and_unfreeze()
+    tenant.run_due_work("expire", "recur", "callback")
+    assert (tenant.claim(), receiver.received) == (None, [])
+    assert sorted(Work.objects.unresolved().values_list("kind", flat=True)) == ["call", "callback"]
+    travel(hours=2)
     tenant.run_due_work("expire", "recur")
-    assert tenant.claim() is None
+    later_calls = {call["method"]: call["arguments"] for call in iter(tenant.claim, None)}
+    assert sorted(later_calls) == ["human_answer", "job_start"]
+    assert later_calls["human_answer"]["approval_request_id"] == "in-3"
+
+
+def test_a_restore_under_another_secret_key_sets_calls_aside_too(tenant, puller, manager, settings):
+    token = {"name": "TOKEN", "is_secret": True, "is_required": True}
+    assert puller.put("/v1/agents/bot", {**ALL_METHODS, "parameters": [token]}).ok
+    agents.set_parameters(tenant.operator, Agent.objects.get(), {"TOKEN": "xq7Rt2Zp-0041"})
+    approve_with_no_action(puller, manager)
+    own_key, settings.SECRET_KEY = settings.SECRET_KEY, "another" * 8
+    with pytest.raises(CommandError, match="The data is restored"):
+        command("restore", "--in-place")
+    settings.SECRET_KEY = own_key
+    assert "Retry or dismiss: human_answer" in command("agent", "unfreeze", "acme")
+
+
+@pytest.mark.parametrize("is_suspended", [False, True])
+def test_a_call_that_had_only_paused_has_not_failed(tenant, puller, manager, is_suspended):
+    assert manager.decide(puller.ask(), "approved").ok
+    assert manager.post("/v1/agents/bot/jobs", {}).ok
+    call, waiting = tenant.claim(), {"approval_request_id": "q", "round": 1}
+    puller.ask(approval_request_id="q")
+    assert not is_suspended or tenant.finish(call, suspended=waiting).ok
+    restore_and_unfreeze()
+    assert Work.objects.calls().get().history[-1]["failed"] is not is_suspended
 
 
 def test_a_step_that_is_too_late_by_now_is_listed_too(puller, manager, travel):

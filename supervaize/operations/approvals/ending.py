@@ -220,6 +220,17 @@ def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> No
     if request.run and request.redeem_by:
         work.append(_build_action(job, request))
     queue.follow_up(*work)
+    for one in work if work and _may_act_twice_if_told(job, request) else ():
+        queue.set_aside(one)
+
+
+def _may_act_twice_if_told(job: Job, request: ApprovalRequest) -> bool:
+    """Whether it lapsed before a restore, and its agent holds an approval that nothing redeems."""
+    restored_at = job.workspace.restored_at
+    if not restored_at or request.status not in (RequestStatus.EXPIRED, RequestStatus.CANCELLED):
+        return False
+    had_lapsed = any(end and end <= restored_at for end in (request.expires_at, job.deadline))
+    return had_lapsed and job.agent.requests.approved_with_no_action().exists()
 
 
 def _build_action(job: Job, request: ApprovalRequest) -> Work:

@@ -132,6 +132,9 @@ def run_occurrence(timer: Work) -> None:
     occurrence = Occurrence(recurrence=recurrence, due_at=due_at, status=OccurrenceStatus.STARTED)
     if freezes.holding(rules.current(recurrence.workspace), recurrence.agent.slug):
         occurrence.status, occurrence.reason = OccurrenceStatus.SKIPPED, "Its agent was frozen."
+    elif (restored_at := recurrence.workspace.restored_at) and due_at <= restored_at:
+        occurrence.status = OccurrenceStatus.SKIPPED
+        occurrence.reason = "It was due before a backup was restored, so it may have run."
     elif still_open := _job_in_the_way(recurrence):
         occurrence.status = OccurrenceStatus.SKIPPED
         occurrence.reason = f"The last job, {still_open}, was still open."
@@ -201,7 +204,7 @@ def _job_in_the_way(recurrence: Recurrence) -> Job | None:
 
 def _start(recurrence: Recurrence, due_at: datetime) -> Job:
     rule, workspace, slug = recurrence.rule, recurrence.workspace, recurrence.agent.slug
-    # A restored backup that repeats an occurrence gives its job the same id.
+    # A database that was set back, and repeats an occurrence, gives its job the same id.
     identity = exact_json.fingerprint([workspace.slug, slug, recurrence.name, format_time(due_at)])
     start = StartJob(
         job_id=f"job_{identity[:32]}",

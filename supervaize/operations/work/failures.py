@@ -3,7 +3,7 @@
 from cases import lookup
 from cases.models import Job
 from scheduling import queue
-from scheduling.models import OUTSTANDING, SET_ASIDE, Work, WorkKind
+from scheduling.models import OUTSTANDING, Work, WorkKind
 from supervaize.db import transactions
 from supervaize.operations.work import attempts
 from supervaize.protocol.errors import Conflict, Invalid
@@ -16,7 +16,7 @@ def set_aside(seen: Work) -> None:
     """Have outstanding work rest as failed after a restore, until a manager retries it."""
     with attempts.locked_work(seen) as work:
         if work.status in OUTSTANDING:
-            queue.finish(work, WorkStatus.FAILED, error=SET_ASIDE)
+            queue.set_aside(work)
 
 
 def dismiss_work(actor: Actor, seen: Work, note: str) -> Work:

@@ -76,7 +76,7 @@ class Command(CommandGroup):
         for request_id in listed.in_doubt.values_list("approval_request_id", flat=True):
             self.stdout.write(one_line(f"Outcome unknown, and not sent again: {request_id}"))
         for work in listed.set_aside:
-            said = f"May have run, and waits for a retry: {work}, in job {job_of(work).job_id}"
+            said = f"May have run. Retry or dismiss: {work}, in job {job_of(work).job_id}"
             self.stdout.write(one_line(said))
         for job_id in listed.going_ahead.values_list("job__job_id", flat=True):
             said = f"Approved with no action, so it goes ahead unless job {job_id} is stopped."
