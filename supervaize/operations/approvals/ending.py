@@ -229,7 +229,8 @@ def _may_act_twice_if_told(job: Job, request: ApprovalRequest) -> bool:
     restored_at = job.workspace.restored_at
     if not restored_at or request.status not in (RequestStatus.EXPIRED, RequestStatus.CANCELLED):
         return False
-    had_lapsed = any(end and end <= restored_at for end in (request.expires_at, job.deadline))
+    ends = (request.expires_at, request.case.closed_at, job.deadline)
+    had_lapsed = any(end and end <= restored_at for end in ends)
     return had_lapsed and job.agent.requests.approved_with_no_action().exists()
 
 
