@@ -11,6 +11,7 @@ from cases import agents
 from cases.models import Agent
 from scheduling.models import Work
 from supervaize.operations import restoring
+from supervaize.operations.approvals import lapsing
 from supervaize.operations.work import attempts
 from tests.support.clients import APPROVED, form_step, later, refund, scheduled
 from tests.support.tenant import ALL_METHODS, command
@@ -164,6 +165,16 @@ def test_timers_that_fell_due_since_the_backup_call_nobody(
     later_calls = {call["method"]: call["arguments"] for call in iter(tenant.claim, None)}
     assert sorted(later_calls) == ["human_answer", "job_start"]
     assert later_calls["human_answer"]["approval_request_id"] == "in-3"
+
+
+def test_nor_does_the_clearing_up_of_a_case_that_had_closed(tenant, puller, manager, receiver):
+    assert manager.decide(puller.ask(), "approved").ok
+    case, question = puller.new_case(), form_step(APPROVED, callback_url=receiver.url)
+    assert puller.post(f"{case}/steps", [question] * (lapsing.BATCH + 1)).ok
+    assert puller.post(f"{case}/close", {"case_result": {}}).ok
+    restore_and_unfreeze()
+    assert tenant.run_due_work("clear_up") == 1
+    assert (tenant.run_due_work("callback"), tenant.claim(), receiver.received) == (0, None, [])
 
 
 def test_a_restore_under_another_secret_key_sets_calls_aside_too(tenant, puller, manager, settings):
