@@ -94,13 +94,14 @@ class WorkQuerySet(ScopedQuerySet["Work"]):
 
     def unresolved(self) -> "WorkQuerySet":
         """Work that rests as failed, unless it was dismissed, done anew, stopped or is too late."""
-        failed = self.filter(status=WorkStatus.FAILED, dismissal="").exclude(
+        done_anew = models.Q(
             kind=WorkKind.CALL, job__started_again_as__status=EntityStatus.COMPLETED
         )
-        # What was set aside may have run in time.
-        late = models.Q(has_paused=False, not_after__lt=timezone.now()) & ~models.Q(error=SET_ASIDE)
-        in_time = failed.exclude(late)
-        return in_time.exclude(job__stopped_at__gt=models.F("created_at"))
+        late = models.Q(has_paused=False, not_after__lt=timezone.now())
+        stopped = models.Q(job__stopped_at__gt=models.F("created_at"))
+        # What was set aside may have run before any of that, so only a manager clears it.
+        is_moot = (done_anew | late | stopped) & ~models.Q(error=SET_ASIDE)
+        return self.filter(status=WorkStatus.FAILED, dismissal="").exclude(is_moot)
 
     def not_held(self) -> "WorkQuerySet":
         """The work that neither a paused schedule nor a freeze holds back."""

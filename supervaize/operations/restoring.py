@@ -6,11 +6,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.notifications import notifying
+from scheduling.models import OUTSTANDING
 from supervaize.db import transactions
 from supervaize.operations import freezing
 from supervaize.operations.approvals import sending
 from supervaize.operations.work import failures
-from supervaize.protocol.statuses import WorkStatus
 from supervaize.protocol.values import format_time
 from supervaize.workspaces import rules
 from supervaize.workspaces.access import Actor
@@ -64,6 +64,6 @@ def resume_policies(actor: Actor) -> bool:
 def _set_aside_what_may_have_run(workspace: Workspace) -> None:
     """Deal with the stored calls. A timer that is overdue checks `restored_at` when it fires."""
     own = workspace.work.filter(job__agent__in=freezing.able_to_repeat(workspace))
-    has_begun = Q(status__in=(WorkStatus.EXECUTING, WorkStatus.SUSPENDED))
-    for work in own.setting_agents_going().filter(has_begun | Q(due_at__lte=timezone.now())):
+    outstanding = own.setting_agents_going().filter(status__in=OUTSTANDING)
+    for work in outstanding.filter(Q(attempts__gt=0) | Q(due_at__lte=timezone.now())):
         failures.set_aside(work)

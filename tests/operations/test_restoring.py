@@ -9,10 +9,13 @@ from django.utils import timezone
 from approvals.policies import trial
 from cases import agents
 from cases.models import Agent
+from scheduling import queue
+from scheduling.backoff import Undelivered
 from scheduling.models import Work
 from supervaize.operations import restoring
 from supervaize.operations.approvals import lapsing
 from supervaize.operations.work import attempts
+from supervaize.workspaces import members
 from tests.support.clients import APPROVED, form_step, later, refund, scheduled
 from tests.support.tenant import ALL_METHODS, command
 
@@ -206,6 +209,43 @@ def test_a_step_that_is_too_late_by_now_is_listed_too(puller, manager, travel):
     assert puller.post(f"{puller.new_case(puller.new_job(job_id='late'))}/steps", step).ok
     travel(hours=3)
     assert "in job late" in restore_and_unfreeze()
+
+
+def test_a_deadline_that_stops_its_job_does_not_hide_it(tenant, puller, manager, travel):
+    job = puller.new_job(job_id="payout", job_instructions={"max_duration": 3600})
+    question = form_step(APPROVED, approval_request_id="r")
+    assert puller.post(f"{puller.new_case(job)}/steps", question).ok
+    assert manager.decide("/v1/approvals/r", "approved").ok
+    travel(hours=2)
+    command("restore", "--in-place")
+    assert (tenant.run_due_work("job_deadline"), manager.status(job)) == (1, "cancelled")
+    assert "human_answer, in job payout" in command("agent", "unfreeze", "acme", "--dry-run")
+    call = Work.objects.unresolved().get().public_id
+    assert manager.post(f"/v1/calls/{call}/dismiss", {"note": "It ran."}).ok
+    assert "human_answer" not in command("agent", "unfreeze", "acme", "--dry-run")
+
+
+def test_a_delivery_that_is_between_two_tries_waits_too(tenant, puller, manager, receiver):
+    assert manager.decide(puller.ask(callback_url=receiver.url), "approved").ok
+    callbacks = Work.objects.filter(kind="callback")
+    assert queue.claim(callbacks, "worker", 1)
+    attempts.undelivered(callbacks.get(), Undelivered("Busy.", retry_after=3600))
+    assert "Retry or dismiss: Decision callback" in restore_and_unfreeze()
+
+
+@pytest.mark.parametrize("keys", [{}, {"action": refund()}])
+@pytest.mark.parametrize("last", ["ana", "cy"])
+def test_votes_from_before_it_end_nothing_without_a_person(tenant, bot, keys, last):
+    finance = {name: tenant.member(name, teams=["finance"]) for name in ("ana", "ben", "cy")}
+    request = bot.ask(reviewers={"teams": ["finance"]}, quorum=2, **keys)
+    assert finance["ana"].decide(request, "approved").ok
+    members.set_member(tenant.operator, finance["ana"].membership.user, "reviewer", [])
+    assert finance["ben"].decide(request, "approved").ok
+    members.set_member(tenant.operator, finance["ana"].membership.user, "reviewer", ["finance"])
+    restore_and_unfreeze()
+    assert tenant.run_due_work("recount")
+    assert bot.status(request) == "pending"
+    assert finance[last].decide(request, "approved")["status"] == "approved"
 
 
 def test_a_move_sets_nothing_aside(tenant, puller, manager):

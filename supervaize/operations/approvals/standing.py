@@ -58,6 +58,8 @@ def conclude(
     if tally.is_met and gate.against_approving(request, current):
         # With its progress not stored, the recount after the freeze finds it behind.
         return False
+    if tally.is_met and actor.membership is None and _all_precede_a_restore(job, tally):
+        return False
     store_progress(tally)
     if not tally.is_met:
         inboxes.replace(tally)
@@ -89,6 +91,12 @@ def conclude(
         decided_by=tally.voters,
     )
     return True
+
+
+def _all_precede_a_restore(job: Job, tally: Tally) -> bool:
+    """Whether these votes may have ended the request since a backup. A person must then end it."""
+    restored_at = job.workspace.restored_at
+    return restored_at is not None and all(vote.created_at <= restored_at for vote in tally.votes)
 
 
 def escalation_timers(request: ApprovalRequest, opened: list[Requirement]) -> list[Work]:
