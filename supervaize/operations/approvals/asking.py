@@ -152,8 +152,8 @@ def unused_ids(actor: Actor, ids: Iterable[str]) -> set[str]:
 
 def require_still_unspent(actor: Actor, ids: set[str]) -> None:
     """Check `unused_ids` once they are stored. One may have been redeemed and pruned meanwhile."""
-    spent = actor.workspace.redemptions.filter(spends_id=True, request=None)
-    if ids and spent.filter(approval_request_id__in=ids).exists():
+    spent = {"spends_id": True, "request": None, "approval_request_id__in": ids}
+    if ids and actor.workspace.redemptions.filter(**spent).exists():
         raise transactions.Overtaken("One of these ids has just been redeemed.")
 
 

@@ -1,9 +1,11 @@
 """A ceiling on the statements of each busy operation. Unlike time, it holds on any machine."""
 
 import re
+from unittest.mock import patch
 
 import psycopg
 import pytest
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from supervaize.operations.jobs import deadlines
@@ -53,6 +55,21 @@ def test_a_call_that_a_policy_approves_writes_each_row_once_as_it_asks(tenant, b
     assert re.findall(r'UPDATE "(\w+)"', " ".join(sent)) == ["workspaces_audithead"]
     outcome = {"attempt": "first", "status": "succeeded"}
     assert count(lambda: bot.post("/v1/approvals/r/outcome", outcome).ok) <= 6
+
+
+def test_a_step_and_a_whole_approval_build_no_query(bot, reviewer):
+    def work():
+        assert bot.post(f"{case}/steps", {"name": "Looked", "replay_key": unique("key")}).ok
+        request = bot.ask(action=refund())
+        assert reviewer.decide(request, "approved").ok
+        assert bot.redeem(request, refund()).ok
+        assert bot.post(f"{request}/outcome", {"attempt": "first", "status": "succeeded"}).ok
+
+    case = bot.new_case()
+    work()
+    with patch.object(QuerySet, "filter", autospec=True, side_effect=QuerySet.filter) as built:
+        work()
+    assert [call.args[0].model for call in built.call_args_list] == []
 
 
 def test_questions_are_asked_and_expire_in_sets(tenant, bot, count):
