@@ -4,6 +4,7 @@ On the busiest paths, building a query costs several times more than running it.
 compiler's internals, so Django's version is bounded. What it would get wrong raises TypeError.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import itemgetter
@@ -12,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 from django.db.models.query import ModelIterable
+from psycopg.sql import quote
 
 from supervaize.db import statements
 
@@ -53,7 +55,7 @@ class _Plan:
         if rows._iterable_class is not ModelIterable:
             raise TypeError("A prepared query gives instances. Use only() in place of values().")
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
-        self._sql, self._parameters = compiler.as_sql()
+        self._sql, self._parameters = _with_constants(*compiler.as_sql())
         selected = [column[0] for column in compiler.select]
         self._converters = [
             (position, convert, expression)
@@ -80,6 +82,15 @@ class _Plan:
         for name, position in self._annotations:
             setattr(instance, name, row[position])
         return instance
+
+
+def _with_constants(sql: str, parameters: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """Write a query's fixed values into its text, so that PostgreSQL can keep one plan for it."""
+    if connections[DEFAULT_DB_ALIAS].vendor != "postgresql":
+        return sql, parameters
+    texts = ("%s" if type(one) is _Slot else quote(one).replace("%", "%%") for one in parameters)
+    slots = [one for one in parameters if type(one) is _Slot]
+    return re.sub("%[s%]", lambda found: "%%" if found[0] == "%%" else next(texts), sql), slots
 
 
 class _ModelColumns:

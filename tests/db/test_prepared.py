@@ -62,6 +62,14 @@ def test_a_read_that_it_would_get_wrong_is_refused(db, build, value, cause):
         Prepared(build)(value)
 
 
+@pytest.mark.parametrize("title", ["it's", "%s", "%%", "100%", "$1", "a\\", "\\'; --", "é"])
+def test_a_fixed_value_stays_text(tenant, bot, title):
+    bot.ask(title=title)
+    bot.ask(title="Other")
+    query = Prepared(lambda workspace: REQUESTS.filter(title=title).filter(workspace=workspace))
+    assert [row.title for row in query(tenant.workspace.pk)] == [title]
+
+
 def test_a_new_row_is_the_orms(tenant):
     given = {"workspace": tenant.workspace, "title": "Hello", "created_at": timezone.now()}
     ours, other = (prepared.new(ApprovalRequest, **given) for _ in range(2))
