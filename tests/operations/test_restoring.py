@@ -13,7 +13,7 @@ from scheduling import queue
 from scheduling.backoff import Undelivered
 from scheduling.models import Work
 from supervaize.operations import restoring
-from supervaize.operations.approvals import lapsing
+from supervaize.operations.approvals import ending, lapsing
 from supervaize.operations.work import attempts
 from supervaize.workspaces import members
 from tests.support.clients import APPROVED, form_step, later, refund, scheduled
@@ -233,19 +233,38 @@ def test_a_delivery_that_is_between_two_tries_waits_too(tenant, puller, manager,
     assert "Retry or dismiss: Decision callback" in restore_and_unfreeze()
 
 
-@pytest.mark.parametrize("keys", [{}, {"action": refund()}])
-@pytest.mark.parametrize("last", ["ana", "cy"])
-def test_votes_from_before_it_end_nothing_without_a_person(tenant, bot, keys, last):
-    finance = {name: tenant.member(name, teams=["finance"]) for name in ("ana", "ben", "cy")}
-    request = bot.ask(reviewers={"teams": ["finance"]}, quorum=2, **keys)
-    assert finance["ana"].decide(request, "approved").ok
-    members.set_member(tenant.operator, finance["ana"].membership.user, "reviewer", [])
-    assert finance["ben"].decide(request, "approved").ok
-    members.set_member(tenant.operator, finance["ana"].membership.user, "reviewer", ["finance"])
+def restore_before_a_recount(tenant, bot, **keys):
+    """Has two votes become enough through a change of members. Returns the request and a voter."""
+    ana, ben = (tenant.member(name, teams=["finance"]) for name in ("ana", "ben"))
+    request = bot.ask(approval_request_id="r", reviewers={"teams": ["finance"]}, quorum=2, **keys)
+    assert ana.decide(request, "approved").ok
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", [])
+    assert ben.decide(request, "approved").ok
+    members.set_member(tenant.operator, ana.membership.user, "reviewer", ["finance"])
     restore_and_unfreeze()
+    return request, ana
+
+
+@pytest.mark.parametrize("keys", [{}, {"action": refund()}])
+def test_votes_from_before_it_approve_nothing_by_themselves(tenant, bot, manager, keys):
+    request, _ = restore_before_a_recount(tenant, bot, **keys)
     assert tenant.run_due_work("recount")
-    assert bot.status(request) == "pending"
-    assert finance[last].decide(request, "approved")["status"] == "approved"
+    assert (bot.status(request), bot.get(request)["feedback"]) == ("cancelled", ending.OLD_VOTES)
+    tenant.policy("All", effect="approve")
+    assert manager.post("/v1/resume-policies").ok
+    assert bot.try_to_ask(approval_request_id="r", round=2, **keys)["status"] == "pending"
+
+
+def test_nor_is_their_cancellation_told_unasked(tenant, bot, manager, receiver):
+    assert manager.decide(bot.ask(), "approved").ok
+    restore_before_a_recount(tenant, bot, callback_url=receiver.url)
+    tenant.run_due_work("recount", "callback")
+    assert (Work.objects.set_aside().get().kind, receiver.received) == ("callback", [])
+
+
+def test_a_person_who_approves_again_makes_them_count(tenant, bot):
+    request, voter = restore_before_a_recount(tenant, bot)
+    assert voter.decide(request, "approved")["status"] == "approved"
 
 
 def test_a_move_sets_nothing_aside(tenant, puller, manager):

@@ -31,6 +31,8 @@ from supervaize.protocol.statuses import (
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
+# Why a request is cancelled when a recount finds enough votes, and none since a restore.
+OLD_VOTES = "Its votes are from before a backup was restored, so it may have been carried out."
 _ENDING_COLUMNS = (
     *("status", "decided_at", "decided_by", "feedback", "fields"),
     *("redeem_by", "stranded"),
@@ -225,13 +227,13 @@ def _notify_agent(job: Job, request: ApprovalRequest, *, call_agent: bool) -> No
 
 
 def _may_act_twice_if_told(job: Job, request: ApprovalRequest) -> bool:
-    """Whether it lapsed before a restore, and its agent holds an approval that nothing redeems."""
+    """Whether it may have ended before a restore, and its agent has an approval with no action."""
     restored_at = job.workspace.restored_at
     if not restored_at or request.status not in (RequestStatus.EXPIRED, RequestStatus.CANCELLED):
         return False
     ends = (request.expires_at, request.case.closed_at, job.deadline)
-    had_lapsed = any(end and end <= restored_at for end in ends)
-    return had_lapsed and job.agent.requests.approved_with_no_action().exists()
+    had_ended = request.feedback == OLD_VOTES or any(end and end <= restored_at for end in ends)
+    return had_ended and job.agent.requests.approved_with_no_action().exists()
 
 
 def _build_action(job: Job, request: ApprovalRequest) -> Work:

@@ -55,10 +55,12 @@ def conclude(
     `current` comes from `rules.relied_on`. The people of the requirements in `news` are told.
     """
     request, opened = tally.request, _newly_opened_stages(tally)
+    if tally.is_met and actor.membership is None and _all_precede_a_restore(job, tally):
+        store_progress(tally)
+        ending.end_request(actor, job, request, RequestStatus.CANCELLED, feedback=ending.OLD_VOTES)
+        return True
     if tally.is_met and gate.against_approving(request, current):
         # With its progress not stored, the recount after the freeze finds it behind.
-        return False
-    if tally.is_met and actor.membership is None and _all_precede_a_restore(job, tally):
         return False
     store_progress(tally)
     if not tally.is_met:
@@ -94,7 +96,7 @@ def conclude(
 
 
 def _all_precede_a_restore(job: Job, tally: Tally) -> bool:
-    """Whether these votes may have ended the request since a backup. A person must then end it."""
+    """Whether these votes may have ended the request already, in what a restored backup lacks."""
     restored_at = job.workspace.restored_at
     return restored_at is not None and all(vote.created_at <= restored_at for vote in tally.votes)
 
