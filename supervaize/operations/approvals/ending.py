@@ -31,7 +31,7 @@ from supervaize.protocol.statuses import (
 from supervaize.workspaces.access import Actor
 from supervaize.workspaces.audit import trail
 
-# Why a request is cancelled when a recount finds enough votes, and none since a restore.
+# Why a request is cancelled when its votes become enough, with none cast since a restore.
 OLD_VOTES = "Its votes are from before a backup was restored, so it may have been carried out."
 _ENDING_COLUMNS = (
     *("status", "decided_at", "decided_by", "feedback", "fields"),
