@@ -94,10 +94,13 @@ def rotate_the_secret_key(plant):
 def terminate_workers_and_agents(plant, seconds=7):
     """A service manager signals every process of one, and only the first process of the other."""
     first, *others = leaving = [*plant.workers, *plant.replicas]
+    # A replica that the last fault started may still be importing, with no handler yet.
+    eventually(lambda: all(psutil.Process(one.pid).net_connections() for one in plant.replicas))
     with plant.paying():
         send(signal.SIGTERM, [*family(first), *others])
         time.sleep(seconds)
-    assert [process.wait(60) for process in leaving] == [0] * 4
+    statuses = [process.wait(60) for process in leaving]
+    assert statuses == [0] * 4, statuses
     plant.replicas = [plant.start_replica() for _ in range(2)]
     plant.workers = [plant.start_worker(place) for place in range(2)]
 
